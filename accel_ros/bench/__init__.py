@@ -1,0 +1,1 @@
+"""Benchmarks. A suite is a module here whose `run(session)` checks outputs, then yields results."""

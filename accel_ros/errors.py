@@ -1,0 +1,28 @@
+"""The errors that we raise. Each message says where, what, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AccelError(Exception):
+    """An expected failure. The command line prints it without a traceback and exits with 1."""
+
+
+class InputError(AccelError, ValueError):
+    """A file, message or argument is wrong. The command line exits with 2."""
+
+
+class CompileError(AccelError):
+    """A compiler refused a kernel. The message holds its log."""
+
+
+class DeviceError(AccelError):
+    """A device is missing, or failed while it worked."""
+
+
+def suggest(wrong: object, choices: Iterable[object]) -> str:
+    """The end of a message about an unknown word: the nearest choice, or all of them."""
+    names = sorted(map(str, choices))
+    if near := get_close_matches(str(wrong), names, n=1):
+        return f' (did you mean "{near[0]}"?)'
+    return f" (choose from {', '.join(names)})" if names else ""

@@ -1,0 +1,39 @@
+"""Where we keep files between runs, and how we write them so that a crash leaves no half."""
+
+import os
+import secrets
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from accel_ros.errors import AccelError
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def cache_folder() -> Path:
+    """`ACCEL_ROS_CACHE`, else the user's cache folder, else a private temporary one."""
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
+    return _usable(Path(os.environ.get("ACCEL_ROS_CACHE") or Path(home, "accel_ros")))
+
+
+@cache
+def _usable(wanted: Path) -> Path:
+    spare = Path(tempfile.gettempdir(), f"accel_ros-cache-{os.getuid()}")
+    for folder in (wanted, spare):
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # The cache holds machine code, so one in a shared place must be this user's own.
+            if os.access(folder, os.W_OK) and (folder is wanted or folder.lstat().st_uid == os.getuid()):
+                return folder
+        except OSError:
+            continue
+    raise AccelError(f"cannot write to {wanted} or {spare}; set ACCEL_ROS_CACHE to a writable folder")

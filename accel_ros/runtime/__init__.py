@@ -1,0 +1,7 @@
+"""One OpenCL device: its queues, its memory and its loaded kernels."""
+
+from accel_ros.runtime.array import DeviceArray, DeviceImage
+from accel_ros.runtime.kernel import Kernel, LocalMemory
+from accel_ros.runtime.runtime import Runtime
+
+__all__ = ["DeviceArray", "DeviceImage", "Kernel", "LocalMemory", "Runtime"]

@@ -1,0 +1,185 @@
+"""Calls a kernel: checks the arguments against its signature, then queues it."""
+
+from __future__ import annotations
+
+import operator
+import re
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from accel_ros.errors import InputError, suggest
+from accel_ros.model.signature import Argument, Entry
+from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.driver import cl
+
+if TYPE_CHECKING:
+    from accel_ros.runtime.runtime import Runtime
+
+Size = int | Sequence[int]
+SCALARS = {
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
+    "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class LocalMemory:
+    """The argument for a `local` pointer."""
+
+    nbytes: int
+
+
+@dataclass(frozen=True)
+class Program:
+    """Device code, loaded and ready."""
+
+    name: str
+    handle: Any
+    entries: tuple[Entry, ...]
+    origin: str  # "artefact" or "source"
+
+    def entry(self, name: str | None) -> Entry:
+        """The entry point called `name`, or the only one."""
+        found = [entry for entry in self.entries if name in (None, entry.name)]
+        if len(found) != 1:
+            names = [entry.name for entry in self.entries]
+            raise InputError(f'{self.name} has no entry point "{name or ""}"{suggest(name, names)}')
+        return found[0]
+
+
+class Kernel:
+    """One entry point of a program. Any number of threads may call it at once."""
+
+    def __init__(self, runtime: Runtime, program: Program, entry: str | None = None) -> None:
+        self.runtime = runtime
+        self.program = program
+        self.entry = program.entry(entry)
+        self.name = program.name
+        self.origin = program.origin
+        self._converters = [_converter(argument, runtime) for argument in self.entry.arguments]
+        self._idle: list[cl.Kernel] = []  # arguments are state of a kernel object, so each call needs its own
+
+    def __call__(
+        self,
+        *arguments: Any,
+        global_size: Size,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+    ) -> None:
+        """Queues the kernel and returns. Reading an array waits for the kernels that were given it."""
+        values = self._checked(arguments)
+        size, local, offset = self._geometry(global_size, local_size, global_offset)
+        if 0 in size:
+            return
+        try:
+            handle = self._idle.pop()
+        except IndexError:
+            handle = cl.Kernel(self.program.handle, self.entry.name)
+
+        def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
+            for position, value in enumerate(values):
+                handle.set_arg(position, value)
+            return cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
+
+        blocks = [argument.block for argument in arguments if isinstance(argument, DeviceArray)]
+        # Pooled memory may be leased again at once, for its next use waits. Lent memory has another owner.
+        lent = [a.lease for a in arguments if isinstance(a, DeviceArray) and not a.block.pooled]
+        queues = self.runtime.queues
+        try:
+            queues.submit(self.entry.name, queues.compute, blocks, launch, keep=(handle, self.program, lent))
+        finally:
+            self._idle.append(handle)
+
+    def _checked(self, arguments: Sequence[Any]) -> list[Any]:
+        declared = self.entry.arguments
+        if len(arguments) != len(declared):
+            signature = ", ".join(f"{argument.type} {argument.name}" for argument in declared)
+            raise InputError(
+                f"{self.name} takes {len(declared)} arguments ({signature}), not {len(arguments)}"
+            )
+        values: list[Any] = []
+        try:
+            for convert, value in zip(self._converters, arguments, strict=True):
+                values.append(convert(value))
+        except (TypeError, ValueError, OverflowError) as error:
+            wrong = declared[len(values)]
+            place = f"argument {len(values) + 1} ({wrong.type} {wrong.name})"
+            raise InputError(f"{self.name}: {place} {error}") from None
+        return values
+
+    def _geometry(self, size: Size, local: Size | None, offset: Size | None) -> tuple[Any, Any, Any]:
+        size = self._sizes("global_size", size)
+        required = self.entry.work_group_size
+        if local is None and required is not None:
+            local = required[: len(size)]
+        if local is not None:
+            local = self._sizes("local_size", local, len(size))
+            if required is not None and (*local, 1, 1)[:3] != required:
+                raise InputError(f"{self.name} requires the local size {required}, not {local}")
+            if 0 in local or any(map(operator.mod, size, local)):
+                raise InputError(f"{self.name}: global_size {size} is not a multiple of local_size {local}")
+        return size, local, None if offset is None else self._sizes("global_offset", offset, len(size))
+
+    def _sizes(self, what: str, given: Any, count: int | None = None) -> tuple[int, ...]:
+        try:
+            sizes = (
+                tuple(map(operator.index, given)) if hasattr(given, "__len__") else (operator.index(given),)
+            )
+        except TypeError:
+            sizes = ()
+        if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or count not in (None, len(sizes)):
+            wanted = count or "one to three"
+            raise InputError(f"{self.name}: {what} must be {wanted} whole number(s), not {given!r}")
+        return sizes
+
+
+def _converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Any]:
+    """A function from what the caller gave to what the driver takes. It raises if the two do not agree."""
+    known = re.fullmatch(r"([a-z]+?)(\d*)\*?", argument.type.replace("unsigned ", "u").replace(" ", ""))
+    dtype = np.dtype(SCALARS[known[1]]) if known and known[1] in SCALARS else None
+    lanes = int(known[2] or 1) if known else 1
+
+    def array(value: Any) -> cl.Buffer:
+        if not isinstance(value, DeviceArray):
+            advice = "; pass runtime.upload(array)" if isinstance(value, np.ndarray) else ""
+            raise TypeError(f"must be a device array, not {type(value).__name__}{advice}")
+        if value.runtime is not runtime:
+            raise ValueError("belongs to another runtime")
+        if dtype is not None and value.dtype != dtype:
+            raise TypeError(f"must be an array of {dtype}, not of {value.dtype}")
+        return value.block.buffer
+
+    def local(value: Any) -> cl.LocalMemory:
+        if not isinstance(value, LocalMemory | cl.LocalMemory):
+            raise TypeError(f"must be LocalMemory(nbytes), not {type(value).__name__}")
+        nbytes = value.nbytes if isinstance(value, LocalMemory) else value.size
+        if not 0 < nbytes <= runtime.device.local_memory:
+            raise ValueError(f"asks for {nbytes} bytes; the device has {runtime.device.local_memory}")
+        return cl.LocalMemory(nbytes)
+
+    def opaque(value: Any) -> bytes:
+        if not isinstance(value, np.generic | np.ndarray):
+            raise TypeError("has a type of the kernel's own, so it must be a NumPy value of that layout")
+        return value.tobytes()
+
+    if argument.space != "private":
+        return local if argument.space == "local" else array
+    return opaque if dtype is None else _numbers(dtype, lanes)
+
+
+def _numbers(dtype: np.dtype, lanes: int) -> Callable[[Any], bytes]:
+    # A vector of three has the size of four.
+    layout = struct.Struct(f"{lanes}{dtype.char}{dtype.itemsize * (lanes == 3)}x")
+    wanted = str(dtype) if lanes == 1 else f"{lanes} values of {dtype}"
+
+    def convert(value: Any) -> bytes:
+        try:
+            return layout.pack(value) if lanes == 1 else layout.pack(*value)
+        except (struct.error, TypeError, OverflowError):
+            raise ValueError(f"must be {wanted}, not {value!r}") from None
+
+    return convert

@@ -1,0 +1,30 @@
+"""The OpenCL calls that pyopencl does not wrap, reached through a driver's own dispatch table.
+
+The first word of every OpenCL object points at that table (cl_khr_icd), so this works with whichever
+loader pyopencl was linked against.
+"""
+
+import ctypes
+from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
+from typing import Any
+
+GET_DEVICE_INFO, GET_EXTENSION_FUNCTION = 3, 121  # positions in cl_icd_dispatch
+
+
+def dispatched(owner: Any, position: int, result: Any, *arguments: Any) -> Any:
+    """The function at `position` in the table of the driver that made `owner`."""
+    table = ctypes.cast(owner.int_ptr, ctypes.POINTER(ctypes.POINTER(c_void_p)))[0]
+    return ctypes.CFUNCTYPE(result, *arguments)(table[position])
+
+
+def extension(platform: Any, name: str, result: Any, *arguments: Any) -> Any:
+    """An extension's function, or None if the platform lacks it."""
+    find = dispatched(platform, GET_EXTENSION_FUNCTION, c_void_p, c_void_p, c_char_p)
+    address = find(platform.int_ptr, name.encode())
+    return ctypes.CFUNCTYPE(result, *arguments)(address) if address else None
+
+
+def device_info(device: Any, query: int, size: int) -> bytes | None:
+    ask = dispatched(device, GET_DEVICE_INFO, c_int, c_void_p, c_uint, c_size_t, c_void_p, c_void_p)
+    answer = ctypes.create_string_buffer(size)
+    return answer.raw if ask(device.int_ptr, query, size, answer, None) == 0 else None

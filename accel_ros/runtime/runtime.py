@@ -1,0 +1,136 @@
+"""The runtime: what a program holds to use one device."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.model.encoding import Format
+from accel_ros.runtime import compiler, loader
+from accel_ros.runtime.array import DeviceArray, DeviceImage
+from accel_ros.runtime.devices import Device, select
+from accel_ros.runtime.driver import cl
+from accel_ros.runtime.kernel import Kernel, Program
+from accel_ros.runtime.memory import Memory
+from accel_ros.runtime.pool import Lease
+from accel_ros.runtime.queues import Queues
+
+Shape = int | Sequence[int]
+
+
+class Runtime:
+    """One device, with its queues, buffer pool and kernels. Threads may share it.
+
+    `strict` forbids compiling: every kernel must come from an artefact. `pool_cap` is in bytes. With a
+    `deadline`, a wait of more seconds than that ends the process with status 1, since OpenCL cannot
+    cancel a kernel.
+    """
+
+    def __init__(
+        self,
+        device: str | Device | None = None,
+        *,
+        strict: bool = False,
+        pool_cap: int | None = None,
+        deadline: float | None = None,
+        profile: bool = False,
+    ) -> None:
+        self.device = device if isinstance(device, Device) else select(device)
+        self.strict = strict
+        try:
+            self.context = cl.Context([self.device.handle])
+            self.queues = Queues(self.context, self.device, deadline, profile)
+        except cl.Error as error:
+            raise DeviceError(f"cannot open {self.device}: {error}. Run `accel-ros doctor`.") from None
+        cap = min(self.device.memory // 4, 2 << 30) if pool_cap is None else pool_cap
+        self.memory = Memory(self.context, self.device, self.queues, cap)
+        self._kernels: dict[tuple[str, str | None], Kernel] = {}
+        self._programs: dict[str, tuple[Program, str]] = {}
+
+    def kernel(self, name: str, entry: str | None = None) -> Kernel:
+        """The declared kernel `package/name`, or another entry point of its file."""
+        if (name, entry) not in self._kernels:
+            if name not in self._programs:
+                self._programs[name] = loader.load(self, name)
+            program, declared_entry = self._programs[name]
+            self._kernels[name, entry] = Kernel(self, program, entry or declared_entry)
+        return self._kernels[name, entry]
+
+    def compile(self, name: str, source: str, options: Sequence[str] = (), inputs: str = "") -> Program:
+        """Source that is not declared anywhere, built through the cache."""
+        if self.strict:
+            raise AccelError(
+                f"{name} has no artefact for {self.device}, and `strict` forbids compiling. "
+                "Run `accel-ros build`."
+            )
+        return compiler.through_cache(self.context, self.device, name, source, options, inputs)
+
+    def empty(self, shape: Shape, dtype: Any) -> DeviceArray:
+        shape, dtype, nbytes = _layout(shape, dtype)
+        return DeviceArray(self, self._lease(nbytes), shape, dtype)
+
+    def empty_image(self, format: Format, header: Any = None) -> DeviceImage:
+        return DeviceImage(self, self._lease(format.nbytes), format, header)
+
+    def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
+        array = self.empty(shape, dtype)
+        block, words = array.block, -(-array.nbytes // 16) or 1
+        self.queues.submit(
+            "zeros",
+            self.queues.compute,
+            [block],
+            lambda queue, after: cl.enqueue_fill_buffer(queue, block.buffer, _ZEROS, 0, 16 * words, after),
+        )
+        return array
+
+    def upload(self, array: Any) -> DeviceArray:
+        """A copy of `array` on the device."""
+        array = np.asarray(array)
+        copy = self.empty(array.shape, array.dtype)
+        self.memory.write(copy, array)
+        return copy
+
+    def borrow(self, array: np.ndarray) -> DeviceArray:
+        """`array` as a read-only input, with no copy on a CPU. Leave it unchanged until the work is done.
+
+        It may be aligned only to its elements, so kernels must read vectors from it with `vloadn`.
+        """
+        if array.dtype.isnative and (lease := self.memory.lend(array)):
+            return DeviceArray(self, lease, array.shape, array.dtype)
+        copy = self.empty(array.shape, array.dtype)
+        self.memory.write(copy, array, wait=False)
+        return copy
+
+    def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
+        """An ndarray in page-locked memory, which a GPU reads several times faster than ordinary memory."""
+        return self.memory.host_empty(*_layout(shape, dtype))
+
+    def finish(self) -> None:
+        """Waits for all queued work."""
+        self.queues.finish()
+
+    def _lease(self, nbytes: int) -> Lease:
+        if nbytes > self.device.max_allocation:
+            raise InputError(
+                f"{nbytes} bytes is past the limit of {self.device.max_allocation} on {self.device}"
+            )
+        return self.memory.pool.take(nbytes)
+
+
+_ZEROS = np.zeros(16, np.uint8)
+
+
+def _layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
+    try:
+        sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
+        dtype = np.dtype(dtype)
+    except TypeError as error:
+        raise InputError(f"shape {shape!r} and type {dtype!r} describe no array: {error}") from None
+    if min(sizes, default=0) < 0 or dtype.kind not in "biufcV" or dtype.hasobject:
+        raise InputError(f"a device cannot hold an array of shape {sizes} and type {dtype}")
+    return sizes, dtype if dtype.isnative else dtype.newbyteorder("="), math.prod(sizes) * dtype.itemsize

@@ -1,0 +1,1 @@
+"""Stages: the operations that pipelines and nodes are made of."""

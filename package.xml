@@ -1,0 +1,21 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>accel_ros</name>
+  <version>0.1.0</version>
+  <description>Declare a kernel once, build it for every accelerator, and run it from ROS 2 nodes.</description>
+  <maintainer email="maintainers@accel-ros.example">The accel_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-pyopencl</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+    <accel_ros manifest="accel_ros/pipeline/accel.yaml"/>
+  </export>
+</package>

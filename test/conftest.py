@@ -1,0 +1,45 @@
+"""Fixtures for every test: real devices, and the recorded data where a checkout has it."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from accel_ros.runtime import Runtime
+from accel_ros.runtime.devices import matching
+
+DATA = Path(os.environ.get("ACCEL_ROS_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def need():
+    """`need(present, what)`: a missing real part fails in CI, and skips elsewhere."""
+
+    def check(present, what):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is missing")
+        return present
+
+    return check
+
+
+@pytest.fixture(scope="session")
+def data(need):
+    need(DATA.is_dir(), "the recorded test data (ACCEL_ROS_TEST_DATA)")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    return Runtime("cpu")
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"] if matching("gpu") else ["cpu"])
+def runtime(request):
+    """Each kind of device that is present."""
+    return Runtime(request.param)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not matching("gpu"):
+        terminalreporter.write_line("No GPU is present: the tests that take any device ran on the CPU alone.")
