@@ -1,0 +1,1 @@
+"""Reads and writes images, clouds, calibrations and bags, without ROS."""

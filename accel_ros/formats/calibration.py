@@ -1,0 +1,161 @@
+"""Reads calibration files: ROS YAML and INI, a CameraInfo as JSON or YAML, and OpenCV's and PCL's own."""
+
+import logging
+import re
+from difflib import get_close_matches
+from pathlib import Path
+from xml.etree import ElementTree
+
+from accel_ros.errors import InputError
+from accel_ros.model import document
+from accel_ros.model.camera import Calibration
+from accel_ros.model.document import Value
+
+log = logging.getLogger(__name__)
+
+# What each part is called, in lower case and without underscores or spaces.
+_NAMES = {
+    "k": ("cameramatrix", "k"),
+    "d": ("distortioncoefficients", "distcoeffs", "distortion", "d"),
+    "r": ("rectificationmatrix", "rectification", "r"),
+    "p": ("projectionmatrix", "projection", "p"),
+    "width": ("imagewidth", "width"),
+    "height": ("imageheight", "height"),
+    "size": ("resolution", "imagesize"),
+    "model": ("distortionmodel",),
+    "fisheye": ("fisheyemodel",),
+    "binning_x": ("binningx",),
+    "binning_y": ("binningy",),
+    "roi": ("roi",),
+}
+_PARTS = {name: part for part, names in _NAMES.items() for name in names}
+_COUNTS = {"k": 9, "r": 9, "p": 12, "size": 2}
+_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+def read(path: Path | str) -> Calibration:
+    """The layout is told from the content, whatever the file is called."""
+    name = str(path)
+    text = document.read_text(Path(path)).replace("\r\n", "\n").replace("\r", "\n")
+    if text.lstrip().startswith("<"):
+        return _interpret(_xml(text, name), foreign=True)
+    if re.search(r"^\s*\[image\]", text, re.MULTILINE | re.IGNORECASE):
+        return _interpret(_ini(text, name))
+    # OpenCV's first line is not YAML. JSON is, but for tabs. `ros2 topic echo` ends a message with ---.
+    text, opencv = re.subn(r"\A\s*%YAML:.*", "", text)
+    if text.lstrip().startswith("{"):
+        text = text.replace("\t", " ")
+    text = re.sub(r"^---\s*\Z", "", text, flags=re.MULTILINE)
+    return _interpret(document.parse(text, name), foreign=bool(opencv) or "opencv-matrix" in text)
+
+
+def warn_if_doubtful(camera: Calibration, source: str) -> None:
+    if camera.model == "plumb_bob" and len(camera.d) == 4 and any(camera.d):
+        log.warning(
+            f"{source} says plumb_bob but has four coefficients, as a fisheye calibration does. "
+            "It is read as plumb_bob; if the lens is a fisheye, set distortion_model to equidistant."
+        )
+
+
+def _interpret(root: Value, foreign: bool = False) -> Calibration:
+    """`foreign` files hold whatever keys their author chose, so a near miss there is no misspelling."""
+    parts: dict[str, Value] = {}
+    for key, value in root.mapping().items():
+        name = re.sub(r"[_ ]", "", key.lower())
+        if name in _PARTS and value.data is not None:
+            parts[_PARTS[name]] = value
+        elif name not in _PARTS and not foreign and get_close_matches(name, _PARTS, cutoff=0.85):
+            raise value.error(f'unknown key "{key}"; check its spelling')
+    for part, names in (("k", "camera_matrix or K"), ("d", "distortion_coefficients or D")):
+        if part not in parts:
+            raise root.error(f"this is not a camera calibration: it has no {names}")
+
+    k, d, r, p, size = (_numbers(parts.get(part), _COUNTS.get(part)) for part in ("k", "d", "r", "p", "size"))
+    sides = size or _integers(parts, "width", "height")
+    width, height = (document.wrap(side, root.place, "size").integer() for side in sides)
+    across, down = _integers(parts, "binning_x", "binning_y")
+    region = parts["roi"].mapping() if "roi" in parts else {}
+    x, y, columns, rows = _integers(region, "x_offset", "y_offset", "width", "height")
+    model = _model(parts, len(d))
+    try:
+        camera = Calibration(
+            width, height, k, d, r, p, model, (across or 1, down or 1), (x, y, columns, rows)
+        )
+    except InputError as error:
+        raise root.error(str(error)) from None
+    if "model" in parts:
+        warn_if_doubtful(camera, parts["model"].place)
+    return camera
+
+
+def _model(parts: dict[str, Value], coefficients: int) -> str:
+    if "model" in parts:
+        return parts["model"].text()
+    if "fisheye" in parts:
+        if parts["fisheye"].data:
+            return "equidistant"
+    elif coefficients == 4:
+        log.warning(
+            f"{parts['d'].place} has four coefficients and names no model. It is read as equidistant, which "
+            "OpenCV's fisheye calibration writes; if the lens is no fisheye, add distortion_model: plumb_bob."
+        )
+        return "equidistant"
+    return "rational_polynomial" if coefficients > 5 else "plumb_bob"
+
+
+def _integers(values: dict[str, Value], *keys: str) -> list[int]:
+    return [values[key].integer() if key in values else 0 for key in keys]
+
+
+def _numbers(matrix: Value | None, count: int | None) -> tuple[float, ...]:
+    """A list, a list of rows, or a mapping whose `data` is either."""
+    if matrix is None:
+        return ()
+    data = matrix.mapping().get("data", matrix) if isinstance(matrix.data, dict) else matrix
+    numbers = tuple(item.number() for row in data.items() for item in row.one_or_more())
+    if count not in (None, len(numbers)):
+        raise matrix.error(f'"{matrix.key}" has {len(numbers)} numbers, not {count}')
+    return numbers
+
+
+def _ini(text: str, name: str) -> Value:
+    """Videre's layout: a line with a name, then lines of numbers."""
+    entries: dict[str, Value] = {}
+    numbers: list[Value] | None = None
+    for index, raw in enumerate(text.split("\n"), 1):
+        line, place = re.split("[#;]", raw)[0].strip(), f"{name}:{index}"
+        if not line or line.startswith("["):
+            continue
+        if line[0].isalpha() or numbers is None:
+            if line in entries:
+                raise InputError(f'{place}: a second "{line}"; give each camera a file of its own')
+            numbers = []
+            entries[line] = Value(numbers, place, key=line)
+        else:
+            numbers += _words(line, place)
+    for key, value in entries.items():
+        if len(value.data) == 1:
+            entries[key] = value.items()[0]
+    return Value(entries, name)
+
+
+def _xml(text: str, name: str) -> Value:
+    """OpenCV's storage, or the <rgb> and <depth> elements that PCL writes side by side."""
+    try:
+        root = ElementTree.fromstring("<all>" + re.sub(r"<\?xml.*?\?>", "", text, count=1) + "</all>")
+    except ElementTree.ParseError as error:
+        raise InputError(f"{name}:{error.position[0]}: not valid XML") from None
+    if (depth := root.find("depth")) is not None:
+        keys = [f"{part}_{axis}" for part in ("focal_length", "principal_point") for axis in "xy"]
+        found = Value({e.tag: word for e in depth for word in _words(e.text or "", name)}, name)
+        fields = found.fields(keys, ["z_multiplication_factor"])
+        fx, fy, cx, cy = (fields[key].number() for key in keys)
+        return document.wrap({"k": [fx, 0, cx, 0, fy, cy, 0, 0, 1], "d": []}, name)
+    words = {
+        e.tag: _words(e.findtext("data") or e.text or "", name) for e in root.iterfind("opencv_storage/*")
+    }
+    return Value({tag: w[0] if len(w) == 1 else Value(w, name, key=tag) for tag, w in words.items()}, name)
+
+
+def _words(text: str, place: str) -> list[Value]:
+    return [Value(float(w) if _NUMBER.fullmatch(w) else w, place, spelling=w) for w in text.split()]

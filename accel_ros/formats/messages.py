@@ -1,0 +1,49 @@
+"""Converts the fields of Image and CameraInfo messages, whether rclpy or a bag made them."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.formats.calibration import warn_if_doubtful
+from accel_ros.model.camera import Calibration
+from accel_ros.model.encoding import Format
+
+
+def pixels(image: Any) -> np.ndarray:
+    """An Image's pixels: a view of its data, strided if rows are padded. Only a swap of bytes copies."""
+    form = Format.image(image.width, image.height, image.encoding)
+    rows, step, size = form.shape[0], image.step, len(image.data)
+    row = form.nbytes // rows
+    if step < row:
+        raise InputError(f"step is {step}, but a row of {form} takes {row} bytes")
+    if size < step * (rows - 1) + row:
+        raise InputError(
+            f"the data is too short: {size} bytes, but {form} with step {step} takes {step * rows}"
+        )
+    stored = form.dtype.newbyteorder(">" if image.is_bigendian else "<")
+    strides = (step, form.channels * stored.itemsize, stored.itemsize)[: len(form.shape)]
+    view = np.ndarray(form.shape, stored, image.data, strides=strides)
+    return view.view(form.dtype) if stored.isnative else view.astype(form.dtype)
+
+
+def calibration(info: Any) -> Calibration:
+    """A CameraInfo's calibration. It is cheap to ask for every frame."""
+    matrices = (tuple(matrix.tolist()) for matrix in (info.k, info.d, info.r, info.p))
+    binning = (info.binning_x or 1, info.binning_y or 1)
+    roi = (info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height)
+    return _calibration(info.width, info.height, *matrices, info.distortion_model, binning, roi)
+
+
+@lru_cache(maxsize=32)
+def _calibration(*fields: Any) -> Calibration:
+    camera = Calibration(*fields)
+    warn_if_doubtful(camera, "CameraInfo")
+    return camera
+
+
+def info_fields(camera: Calibration) -> dict[str, Any]:
+    """The fields of a fitted calibration's CameraInfo, but for header, binning and region."""
+    matrices = {"k": list(camera.k), "d": list(camera.d), "r": list(camera.r), "p": list(camera.p)}
+    return {"width": camera.width, "height": camera.height, "distortion_model": camera.model, **matrices}
