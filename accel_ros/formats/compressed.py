@@ -1,0 +1,73 @@
+"""The payloads of sensor_msgs/CompressedImage, as image_transport's `compressed` and `compressedDepth` have them."""
+
+import re
+import struct
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.formats import images
+from accel_ros.formats.images import Frame
+from accel_ros.model.encoding import Format
+
+TRANSPORTS = ("compressed", "compressedDepth")
+_DEPTH_HEADER = struct.Struct("<iff")  # a format number, then a and b in: metres = a / (level - b)
+_DEPTH_MAX, _DEPTH_QUANTISATION = 10.0, 100.0  # metres; compressed_depth_image_transport's defaults
+
+
+def decode(message: Any) -> Frame:
+    """`format` is a bare "jpeg", or such as "rgb8; jpeg compressed bgr8": the original, then what was stored."""
+    original, _, stored = (part.strip() for part in message.format.rpartition(";"))
+    if "compressedDepth" in stored:
+        return _decode_depth(memoryview(message.data), original, stored)
+    pixels = images.decode(message.data)
+    order = "rgb" if "compressed rgb" in stored else "bgr"
+    if pixels.ndim == 2 and re.match("bayer|(8|16)UC1", original):
+        return Frame(pixels, Format.of(pixels.shape, pixels.dtype, original).encoding)
+    if original.startswith(("rgb", "bgr")) and original[:3] != order:
+        pixels, order = images.swap_red_and_blue(pixels), original[:3]
+    return Frame(pixels, images.plain_encoding(pixels, order))
+
+
+def encode(frame: Frame, codec: str = "jpeg", jpeg_quality: int = 95) -> tuple[str, bytes]:
+    """A message's `format` and `data`. What JPEG cannot hold goes as PNG; alpha is left out."""
+    if codec == "compressedDepth":
+        return f"{frame.encoding}; compressedDepth png", _encode_depth(frame)
+    stored = frame
+    if frame.format.channels >= 3 and frame.pixels.dtype.kind == "u":
+        order = "rgb" if frame.encoding.startswith("rgb") else "bgr"
+        stored = Frame(frame.pixels[..., :3], f"{order}{8 * frame.pixels.itemsize}")
+    if not images.holds(".png", stored.format):
+        raise InputError(f"{frame.encoding} cannot be sent as JPEG or PNG")
+    codec = codec if images.holds(".jpeg", stored.format) else "png"
+    form = f"{frame.encoding}; {codec} compressed {stored.encoding.replace('rgb', 'bgr')}"
+    return form, images.encode(stored, f".{codec}", jpeg_quality)
+
+
+def codec_of(message: Any) -> str:
+    return next((codec for codec in ("compressedDepth", "png") if codec in message.format), "jpeg")
+
+
+def _decode_depth(data: memoryview, encoding: str, stored: str) -> Frame:
+    if "rvl" in stored:
+        raise InputError("compressedDepth in RVL is not supported; set the publisher's format to png")
+    levels = images.decode(data[_DEPTH_HEADER.size :])
+    if encoding == "32FC1":
+        _, a, b = _DEPTH_HEADER.unpack_from(data)
+        with np.errstate(all="ignore"):
+            levels = np.where(levels, a / (levels.astype(np.float32) - b), np.float32("nan"))
+    return Frame(levels, Format.of(levels.shape, levels.dtype, encoding).encoding)
+
+
+def _encode_depth(frame: Frame) -> bytes:
+    levels, a, b = frame.pixels, 0.0, 0.0
+    if frame.encoding == "32FC1":
+        a = _DEPTH_QUANTISATION * (_DEPTH_QUANTISATION + 1)
+        b = 1 - a / _DEPTH_MAX
+        with np.errstate(all="ignore"):
+            inverse = a / levels + b
+            levels = np.where((inverse > 1) & (inverse < 65_535), inverse.round(), 0).astype(np.uint16)
+    elif frame.encoding not in ("16UC1", "mono16"):
+        raise InputError(f"compressedDepth takes 16UC1 or 32FC1, not {frame.encoding}")
+    return _DEPTH_HEADER.pack(0, a, b) + images.encode(Frame(levels, "mono16"), ".png")

@@ -1,0 +1,72 @@
+import cv2
+import numpy as np
+import pytest
+
+from accel_ros.errors import InputError
+from accel_ros.formats import images
+from accel_ros.formats.images import Frame
+from accel_ros.model.encoding import Format
+
+
+def noise(encoding):
+    form = Format.image(10, 6, encoding)
+    return Frame(
+        np.random.default_rng(0).uniform(0, 250**form.dtype.itemsize, form.shape).astype(form.dtype), encoding
+    )
+
+
+@pytest.mark.parametrize(
+    ("encoding", "suffix"),
+    [(encoding, ".png") for encoding in ("mono8", "mono16", "rgb8", "rgba8", "rgb16", "rgba16")]
+    + [(encoding, ".TIFF") for encoding in ("mono16", "rgb8", "rgba8", "16SC1", "32FC1", "32FC3", "32FC4")]
+    + [("mono16", ".pgm"), ("rgb8", ".ppm"), ("rgb8", ".bmp"), ("rgb8", ".webp"), ("32FC2", ".npy")],
+)
+def test_a_file_keeps_every_value(tmp_path, encoding, suffix):
+    frame, path = noise(encoding), tmp_path / f"é {suffix}"
+    path.write_bytes(images.encode(frame, suffix))
+    assert images.read(path).encoding == encoding
+    np.testing.assert_array_equal(images.read(path).pixels, frame.pixels, strict=True)
+
+
+def test_red_stays_red(tmp_path):
+    path = tmp_path / "red.ppm"
+    path.write_bytes(b"P6 1 1 255\n\xff\x00\x00")
+    assert images.read(path).pixels.tolist() == [[[255, 0, 0]]]
+    assert images.read(path, "bgr8").pixels.tolist() == [[[0, 0, 255]]]
+    for encoding in ("rgb8", "bgr8"):
+        assert images.encode(images.read(path, encoding), ".ppm").endswith(b"\xff\x00\x00")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "suffix", "cause"),
+    [
+        ("32FC1", ".png", "use .tiff or .npy"),
+        ("mono16", ".jpg", "use .png"),
+        ("rgb8", ".pgn", "did you mean"),
+    ],
+)
+def test_a_file_that_would_lose_the_values_is_refused(encoding, suffix, cause):
+    with pytest.raises(InputError, match=cause):
+        images.encode(noise(encoding), suffix)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tiff", ".npy"])
+@pytest.mark.parametrize("share", [0, 0.1, 0.8])
+def test_a_file_cut_short_is_refused(tmp_path, suffix, share):
+    data = images.encode(Frame(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), suffix)
+    path = tmp_path / f"cut{suffix}"
+    path.write_bytes(data[: int(len(data) * share)])
+    with pytest.raises(InputError, match=f"cut{suffix}: not a"):
+        images.read(path)
+
+
+def test_an_encoding_that_the_file_contradicts_is_refused(data):
+    with pytest.raises(InputError, match="bayer_rggb8 has 1 channel"):
+        images.read(data / "photo/rocket.jpg", "bayer_rggb8")
+
+
+def test_recorded_depth_keeps_its_millimetres(data):
+    depth = images.read(data / "depth/kinect_depth.tiff")
+    assert (depth.encoding, depth.pixels.max()) == ("mono16", 1713)
+    rocket = data / "photo/rocket.jpg"
+    np.testing.assert_array_equal(images.read(rocket).pixels, cv2.imread(str(rocket))[..., ::-1])

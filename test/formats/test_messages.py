@@ -1,0 +1,45 @@
+import array
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from accel_ros.errors import InputError
+from accel_ros.formats.messages import pixels
+
+
+def image(**fields):
+    usual = {"width": 5, "height": 3, "encoding": "rgb8", "step": 16, "is_bigendian": 0}
+    return SimpleNamespace(**usual | {"data": array.array("B", range(48))} | fields)
+
+
+def test_padded_rows_read_as_if_unpadded_and_without_a_copy():
+    message = image()
+    np.testing.assert_array_equal(pixels(message), np.arange(48).reshape(3, 16)[:, :15].reshape(3, 5, 3))
+    assert np.shares_memory(pixels(message), np.frombuffer(message.data, np.uint8))
+
+
+@pytest.mark.parametrize(("is_bigendian", "value"), [(1, 258), (0, 513)])
+def test_the_byte_order_is_the_messages(is_bigendian, value):
+    found = pixels(
+        image(width=1, height=2, encoding="mono16", step=3, is_bigendian=is_bigendian, data=b"\1\2-" * 2)
+    )
+    np.testing.assert_array_equal(found, np.full((2, 1), value, np.uint16), strict=True)
+
+
+def test_nv12_has_its_chroma_below_the_luma():
+    assert pixels(image(width=4, height=2, encoding="nv12", step=4)).shape == (3, 4)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"step": 14}, "step is 14, but a row of 5x3:rgb8 takes 15 bytes"),
+        ({"data": bytes(46)}, "too short: 46 bytes"),
+        ({"width": 0}, "empty"),
+        ({"encoding": "rbg8"}, 'unknown encoding "rbg8"'),
+    ],
+)
+def test_a_wrong_image_is_refused_with_the_cause(fields, cause):
+    with pytest.raises(InputError, match=cause):
+        pixels(image(**fields))
