@@ -16,6 +16,6 @@
 
   <export>
     <build_type>ament_python</build_type>
-    <accel_ros manifest="accel_ros/pipeline/accel.yaml"/>
+    <accel_ros manifest="accel_ros/**/accel.yaml"/>
   </export>
 </package>

@@ -42,6 +42,17 @@ def from_binary(
         handle = cl._cl._Program(context, [device.handle], [binary])
     except cl.Error as error:
         raise CompileError(f"{name}: {device} refused the binary: {error}") from None
+    _built(handle, device, name, [])
+    return Program(name, handle, entries or tuple(_entry(k, device) for k in handle.all_kernels()), origin)
+
+
+def from_spirv(
+    context: cl.Context, device: Device, name: str, module: bytes, entries: tuple[Entry, ...], origin: str
+) -> Program:
+    try:
+        handle = cl._cl._create_program_with_il(context, module)
+    except cl.Error as error:
+        raise CompileError(f"{name}: {device} refused the SPIR-V: {error}") from None
     return Program(name, _built(handle, device, name, []), entries, origin)
 
 

@@ -10,7 +10,8 @@ import uuid
 from dataclasses import dataclass, field
 from functools import cache
 
-from accel_ros.errors import DeviceError
+from accel_ros.errors import DeviceError, suggest
+from accel_ros.model import index
 from accel_ros.runtime.driver import cl, opencl_devices
 from accel_ros.runtime.native import device_info
 from accel_ros.runtime.pocl import cpu_flags
@@ -88,11 +89,11 @@ def select(selector: str | None = None) -> Device:
 
 def matching(selector: str) -> list[Device]:
     """The devices that `selector` names, best first. A final `#N` keeps only the one at index N."""
-    wanted, _, index = selector.lower().partition("#")
+    wanted, _, number = selector.lower().partition("#")
     found = [device for device in devices() if _matches(device, wanted)]
-    if not index:
+    if not number:
         return found
-    return found[int(index) : int(index) + 1] if index.isdecimal() else []
+    return found[int(number) : int(number) + 1] if number.isdecimal() else []
 
 
 def _matches(device: Device, selector: str) -> bool:
@@ -107,7 +108,13 @@ def _matches(device: Device, selector: str) -> bool:
 
 
 def _firmware_selector() -> str:
-    return "auto"
+    """The first of the selected firmware's selectors that finds a device, else its first, to fail with."""
+    if (name := index.selected_firmware()) is None:
+        return "auto"
+    if name not in (known := index.firmware()):
+        raise DeviceError(f'the selected firmware "{name}" is not installed{suggest(name, known)}')
+    selectors = known[name].devices or ("auto",)
+    return next(filter(matching, selectors), selectors[0])
 
 
 def _rank(device: Device) -> tuple[bool, int, bool, int]:

@@ -1,0 +1,95 @@
+"""Toolchains. Each is a module that the entry point group `accel_ros.backends` names; see `Backend`.
+
+A backend runs in a process of its own, in its firmware's environment, so it may load drivers and crash.
+"""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Protocol
+
+from accel_ros.errors import AccelError, CompileError, suggest
+from accel_ros.model.firmware import Firmware
+from accel_ros.model.manifest import KernelDeclaration
+from accel_ros.model.record import Target
+from accel_ros.model.signature import Entry
+
+__all__ = ["Backend", "Built", "Job", "Target", "UnavailableError", "run", "tool"]
+
+
+class UnavailableError(AccelError):
+    """A toolchain or device is not on this machine. The message says what to install."""
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # "package/name"
+    source: str  # needs no other file and no define
+    options: tuple[str, ...]  # the firmware's, then the kernel's
+    firmware: Firmware
+    target: Target
+    kernel: KernelDeclaration | None  # with the firmware's overrides; None for a pipeline's generated code
+
+    def write_source(self, folder: Path) -> Path:
+        path = folder / "kernel.cl"
+        path.write_text(self.source, encoding="utf-8")
+        return path
+
+
+@dataclass(frozen=True)
+class Built:
+    file: Path  # its suffix is kept
+    entries: tuple[Entry, ...]  # empty if only the device's driver can tell
+    extras: tuple[Path, ...] = ()  # further files under the job's folder that a board needs
+
+
+class Backend(Protocol):
+    """It compiles OpenCL C, unless it lists others in `LANGUAGES`."""
+
+    def targets(self, firmware: Firmware) -> Sequence[Target]:
+        """What can be built here. Raises `UnavailableError` rather than return nothing."""
+
+    def build(self, job: Job, folder: Path) -> Built:
+        """Compiles in the empty `folder`, and validates the result. Raises `CompileError`."""
+
+
+def find(name: str) -> Backend:
+    points = entry_points(group="accel_ros.backends")
+    if name not in points.names:
+        raise UnavailableError(
+            f'no backend "{name}" is installed{suggest(name, points.names)}. If a package of this workspace '
+            "provides it, build that package first and source install/setup.bash."
+        )
+    try:
+        return points[name].load()
+    except ImportError as error:
+        raise UnavailableError(f'the backend "{name}" cannot be loaded: {error}') from None
+
+
+def tool(names: Sequence[str], install: str) -> str:
+    """The first of the programs that is on PATH."""
+    if found := next(filter(None, map(shutil.which, names)), None):
+        return found
+    raise UnavailableError(f"{names[0]} is not on PATH. Install {install}.")
+
+
+def run(*command: object, cwd: Path | None = None) -> str:
+    """Runs a tool, without a shell, and returns what it printed."""
+    done = subprocess.run(
+        list(map(str, command)),
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        end = f"was killed by signal {-done.returncode}" if done.returncode < 0 else "failed"
+        raise CompileError(f"{Path(str(command[0])).name} {end}:\n{done.stdout.strip()}")
+    return done.stdout

@@ -1,0 +1,5 @@
+format: 1
+name: local
+description: Every real device of this machine, through its own driver
+backend: driver
+devices: [auto]
