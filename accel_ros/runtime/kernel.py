@@ -41,6 +41,7 @@ class Program:
     handle: Any
     entries: tuple[Entry, ...]
     origin: str  # "artefact" or "source"
+    caller: type[Kernel] | None = None  # for code that is not launched as an OpenCL kernel
 
     def entry(self, name: str | None) -> Entry:
         """The entry point called `name`, or the only one."""
@@ -71,8 +72,8 @@ class Kernel:
         global_offset: Size | None = None,
     ) -> None:
         """Queues the kernel and returns. Reading an array waits for the kernels that were given it."""
-        values = self._checked(arguments)
-        size, local, offset = self._geometry(global_size, local_size, global_offset)
+        values = self.checked(arguments)
+        size, local, offset = self.geometry(global_size, local_size, global_offset)
         if 0 in size:
             return
         try:
@@ -94,7 +95,7 @@ class Kernel:
         finally:
             self._idle.append(handle)
 
-    def _checked(self, arguments: Sequence[Any]) -> list[Any]:
+    def checked(self, arguments: Sequence[Any]) -> list[Any]:
         declared = self.entry.arguments
         if len(arguments) != len(declared):
             signature = ", ".join(f"{argument.type} {argument.name}" for argument in declared)
@@ -111,7 +112,7 @@ class Kernel:
             raise InputError(f"{self.name}: {place} {error}") from None
         return values
 
-    def _geometry(self, size: Size, local: Size | None, offset: Size | None) -> tuple[Any, Any, Any]:
+    def geometry(self, size: Size, local: Size | None, offset: Size | None) -> tuple[Any, Any, Any]:
         size = self._sizes("global_size", size)
         required = self.entry.work_group_size
         if local is None and required is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import mmap
+import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ class Memory:
 
     def __init__(self, context: cl.Context, device: Device, queues: Queues, cap: int) -> None:
         self._context, self._queues = context, queues
+        self.diverted = threading.local()  # its `take`, where set, serves this thread in place of the pool's
         self._coherent = device.shares_host_memory and device.type == "cpu"
         self._mapped = device.shares_host_memory and not self._coherent
         if device.shares_host_memory:
@@ -38,7 +40,7 @@ class Memory:
         """An ndarray in pooled memory that the device reaches at full speed."""
         lease = self.host_pool.take(nbytes)
         self._queues.wait(lease.block.event)
-        return _exposed(lease, shape, dtype)
+        return exposed(lease, shape, dtype)
 
     def write(self, target: DeviceArray, source: np.ndarray, wait: bool = True) -> None:
         """Without `wait`, `source` must stay unchanged until the work on `target` is done."""
@@ -46,7 +48,7 @@ class Memory:
             return
         if target.block.host is not None:
             self._synchronise(target)
-            np.copyto(_exposed(target.lease, source.shape, target.dtype), source)
+            np.copyto(exposed(target.lease, source.shape, target.dtype), source)
             self._synchronise(target, cl.map_flags.WRITE)
             return
         data = np.ascontiguousarray(source, target.dtype)
@@ -76,7 +78,7 @@ class Memory:
         if source.block.host is not None:
             np.copyto(out, self.read(source).reshape(out.shape))
         elif source.nbytes:
-            if not _is_pooled(out):  # a driver blocks, and spins, in a copy to ordinary memory
+            if lease_of(out) is None:  # a driver blocks, and spins, in a copy to ordinary memory
                 source.wait()
             block = source.block
             event = self._queues.submit(
@@ -93,7 +95,7 @@ class Memory:
         if source.block.host is None:
             return self.download(source, None)
         self._synchronise(source, cl.map_flags.READ)
-        return _exposed(source.lease, source.shape, source.dtype)
+        return exposed(source.lease, source.shape, source.dtype)
 
     def _synchronise(self, array: DeviceArray, flags: int = 0) -> None:
         """Waits for the device. A GPU with unified memory also needs a mapping, to flush its caches."""
@@ -112,14 +114,14 @@ class _Exposure:
         self.__array_interface__ = np.ndarray(shape, dtype, lease.block.host).__array_interface__
 
 
-def _exposed(lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def exposed(lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return np.asarray(_Exposure(lease, shape, dtype)).view(dtype)
 
 
-def _is_pooled(array: object) -> bool:
+def lease_of(array: object) -> Lease | None:
     while isinstance(array, np.ndarray):
         array = array.base
-    return isinstance(array, _Exposure)
+    return array.lease if isinstance(array, _Exposure) else None
 
 
 def _in_host_memory(context: cl.Context, size: int) -> Block:

@@ -8,7 +8,7 @@ import ctypes
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-GET_DEVICE_INFO, GET_EXTENSION_FUNCTION = 3, 121  # positions in cl_icd_dispatch
+GET_DEVICE_INFO, GET_EXTENSION_FUNCTION = 3, 107  # positions in cl_icd_dispatch
 
 
 def dispatched(owner: Any, position: int, result: Any, *arguments: Any) -> Any:

@@ -58,7 +58,7 @@ class Runtime:
             if name not in self._programs:
                 self._programs[name] = loader.load(self, name)
             program, declared_entry = self._programs[name]
-            self._kernels[name, entry] = Kernel(self, program, entry or declared_entry)
+            self._kernels[name, entry] = (program.caller or Kernel)(self, program, entry or declared_entry)
         return self._kernels[name, entry]
 
     def compile(self, name: str, source: str, options: Sequence[str] = (), inputs: str = "") -> Program:
@@ -71,7 +71,7 @@ class Runtime:
         return compiler.through_cache(self.context, self.device, name, source, options, inputs)
 
     def empty(self, shape: Shape, dtype: Any) -> DeviceArray:
-        shape, dtype, nbytes = _layout(shape, dtype)
+        shape, dtype, nbytes = layout(shape, dtype)
         return DeviceArray(self, self._lease(nbytes), shape, dtype)
 
     def empty_image(self, format: Format, header: Any = None) -> DeviceImage:
@@ -108,7 +108,7 @@ class Runtime:
 
     def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
         """An ndarray in page-locked memory, which a GPU reads several times faster than ordinary memory."""
-        return self.memory.host_empty(*_layout(shape, dtype))
+        return self.memory.host_empty(*layout(shape, dtype))
 
     def finish(self) -> None:
         """Waits for all queued work."""
@@ -119,13 +119,13 @@ class Runtime:
             raise InputError(
                 f"{nbytes} bytes is past the limit of {self.device.max_allocation} on {self.device}"
             )
-        return self.memory.pool.take(nbytes)
+        return getattr(self.memory.diverted, "take", self.memory.pool.take)(nbytes)
 
 
 _ZEROS = np.zeros(16, np.uint8)
 
 
-def _layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
+def layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
     try:
         sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
         dtype = np.dtype(dtype)
