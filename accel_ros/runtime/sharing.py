@@ -1,0 +1,214 @@
+"""Memory that one process exports as a file descriptor, and that another opens as an array.
+
+"host" memory is a sealed memfd: a CPU device works in it, and any other copies at page-locked speed.
+"device" memory is an NVIDIA GPU's own. Neither has a name, so both vanish with their last holder.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import logging
+import mmap
+import os
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import DeviceError, InputError
+from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.cuda import ExportableMemory
+from accel_ros.runtime.driver import cl
+from accel_ros.runtime.foreign import import_memory
+from accel_ros.runtime.memory import exposed, lease_of
+from accel_ros.runtime.pool import Block, Lease, Pool
+from accel_ros.runtime.runtime import Runtime, Shape, layout
+
+SMALL = 1 << 16  # below this a copy is cheaper than a descriptor and a mapping for every temporary
+_SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
+_ids = itertools.count(1)
+log = logging.getLogger(__name__)
+
+
+class SharedBlock(Block):
+    """A block with a descriptor, which it closes. `extent` is the size of what is behind the descriptor."""
+
+    def __init__(self, opened: Block, nbytes: int, kind: str, fd: int) -> None:
+        super().__init__(opened.buffer, nbytes, opened.host, opened.event)
+        self.id, self.kind, self.fd, self.extent = next(_ids), kind, fd, opened.nbytes
+        weakref.finalize(self, os.close, fd)
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """Finished contents at the start of `block`. The block is not reused while this object lives."""
+
+    block: SharedBlock
+    lease: Lease
+
+
+class Sharing:
+    """The shareable memory of one runtime. Threads may share it."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
+        self.reach = ""  # two processes can share device memory if this is the same, and not empty
+        cap, device = runtime.memory.pool.cap, runtime.device
+        self.pools = {"host": Pool(partial(_allocate_host, runtime), cap)}
+        if device.uuid and {"ptx", "external_memory_opaque_fd"} <= set(device.features):
+            try:
+                pool = Pool(partial(_allocate_device, runtime, ExportableMemory(device.uuid)), cap)
+                pool.take(SMALL)  # a container or a virtual GPU may refuse only now
+                self.pools["device"], self.reach = pool, device.uuid
+            except DeviceError as error:
+                log.warning("frames for other processes will pass through host memory: %s", error)
+
+    def kind_for(self, reach: str) -> str:
+        return "device" if reach and reach == self.reach else "host"
+
+    @contextmanager
+    def allocating(self) -> Iterator[None]:
+        """Within this, the thread's new arrays are in shareable memory, where the device can work in it."""
+        memory = self.runtime.memory
+        shared = self.pools["host"] if _works_in_host_memory(self.runtime) else self.pools.get("device")
+        before = getattr(memory.diverted, "take", memory.pool.take)
+        memory.diverted.take = lambda nbytes: (shared if shared and nbytes >= SMALL else memory.pool).take(
+            nbytes
+        )
+        try:
+            yield
+        finally:
+            memory.diverted.take = before
+
+    def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
+        """An ndarray for a driver to fill. Exporting it to a reader of host memory copies nothing."""
+        shape, dtype, nbytes = layout(shape, dtype)
+        lease = self.pools["host"].take(nbytes)
+        self.runtime.queues.wait(lease.block.event)
+        return exposed(lease, shape, dtype)
+
+    def export(self, array: DeviceArray | np.ndarray, reach: str = "", copy: bool = False) -> Export:
+        """`array` for a reader with this `reach`, once the work on it is done."""
+        kind = self.kind_for(reach)
+        lease = array.lease if isinstance(array, DeviceArray) else _whole_lease(array)
+        if copy or lease is None or not (isinstance(lease.block, SharedBlock) and lease.block.kind == kind):
+            lease = self._copied(array, kind)
+        assert isinstance(lease.block, SharedBlock)
+        self.runtime.queues.wait(lease.block.event)
+        return Export(lease.block, lease)
+
+    def open(self, fd: int, kind: str, extent: int) -> Opened:
+        """Another process's block. This closes `fd`."""
+        try:
+            if kind not in self.pools or not 0 < extent <= self.runtime.device.max_allocation:
+                raise InputError(f'{self.runtime.device} cannot open {extent} bytes of "{kind}" memory')
+            if kind == "device":
+                return Opened(self.runtime, import_memory(self.runtime, fd, extent, np.uint8).block)
+            # Unless it is sealed, its owner could shorten it, and a read would kill us with SIGBUS.
+            if not fcntl.fcntl(fd, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK or os.fstat(fd).st_size < extent:
+                raise InputError(f"the shared memory is not sealed at {extent} bytes or more")
+            return Opened(self.runtime, _mapped(self.runtime, fd, extent))
+        except OSError as error:
+            raise InputError(f"cannot open the descriptor as shared memory: {error.strerror}") from None
+        except cl.Error as error:
+            raise DeviceError(f"{self.runtime.device} cannot use the shared memory: {error}") from None
+        finally:
+            os.close(fd)
+
+    def _copied(self, array: DeviceArray | np.ndarray, kind: str) -> Lease:
+        runtime, queues = self.runtime, self.runtime.queues
+        shape, dtype, nbytes = layout(array.shape, array.dtype)
+        lease = self.pools[kind].take(nbytes)
+        block = lease.block
+        if not nbytes:
+            return lease
+        if isinstance(array, np.ndarray):
+            runtime.memory.write(DeviceArray(runtime, lease, shape, dtype), array)
+        elif array.runtime is not runtime or array.block.host is not None:
+            runtime.memory.write(DeviceArray(runtime, lease, shape, dtype), array.runtime.memory.read(array))
+        else:
+            target, size = (
+                (block.buffer, {"byte_count": nbytes})
+                if block.host is None
+                else (block.host[:nbytes], {"is_blocking": False})
+            )
+            queues.submit(
+                "export",
+                queues.compute if block.host is None else queues.download,
+                [array.block, block],
+                lambda queue, after: cl.enqueue_copy(
+                    queue, target, array.block.buffer, wait_for=after, **size
+                ),
+                keep=array.lease,
+            )
+        return lease
+
+
+class Opened:
+    """Another process's block, mapped once and read frame after frame."""
+
+    def __init__(self, runtime: Runtime, block: Block) -> None:
+        self._runtime, self._block = runtime, block
+
+    def array(self, shape: Shape, dtype: Any, on_release: Callable[[], None]) -> DeviceArray:
+        """The frame that is there now, to be read only. `on_release` is called when nothing needs the block.
+
+        That may be on any thread, and inside the garbage collector. It is not called if this raises InputError.
+        """
+        runtime, block = self._runtime, self._block
+        shape, dtype, nbytes = layout(shape, dtype)
+        if nbytes > block.nbytes:
+            raise InputError(f"an array of {nbytes} bytes does not fit in shared memory of {block.nbytes}")
+        lease = Lease(block, lambda _: on_release())
+        if block.host is None or _works_in_host_memory(runtime):
+            return DeviceArray(runtime, lease, shape, dtype)
+        # The transfer's event holds the view, and so the lease: wait, or the writer would get it back late.
+        return runtime.upload(exposed(lease, shape, dtype))
+
+
+def _works_in_host_memory(runtime: Runtime) -> bool:
+    return runtime.device.shares_host_memory and runtime.device.type == "cpu"
+
+
+def _whole_lease(array: np.ndarray) -> Lease | None:
+    """The lease of an ndarray that lies at the start of its block, with no gaps."""
+    lease = lease_of(array)
+    if lease is None or lease.block.host is None or not (array.flags.c_contiguous and array.dtype.isnative):
+        return None
+    return lease if array.ctypes.data == lease.block.host.ctypes.data else None
+
+
+def _allocate_host(runtime: Runtime, nbytes: int) -> Block:
+    fd = os.memfd_create("accel_ros", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    try:
+        os.fchmod(fd, 0o600)
+        os.posix_fallocate(fd, 0, nbytes)  # a lack of memory is an error now, not a signal later
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, _SEALS)
+        return SharedBlock(_mapped(runtime, fd, nbytes), nbytes, "host", fd)
+    except BaseException:
+        os.close(fd)
+        raise
+
+
+def _allocate_device(runtime: Runtime, memory: ExportableMemory, nbytes: int) -> Block:
+    fd, extent = memory.allocate(nbytes)
+    try:
+        return SharedBlock(import_memory(runtime, fd, extent, np.uint8).block, nbytes, "device", fd)
+    except BaseException:
+        os.close(fd)
+        raise
+
+
+def _mapped(runtime: Runtime, fd: int, nbytes: int) -> Block:
+    host = np.frombuffer(mmap.mmap(fd, nbytes, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8)
+    buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
+    if "ptx" in runtime.device.features:
+        # NVIDIA locks the pages while they back a mapped buffer. This kind of mapping leaves them unchanged.
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION
+        host, _ = cl.enqueue_map_buffer(runtime.queues.download, buffer, flags, 0, nbytes, np.uint8)
+    return Block(buffer, nbytes, host)

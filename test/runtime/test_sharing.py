@@ -1,0 +1,170 @@
+import fcntl
+import gc
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from accel_ros.errors import InputError
+from accel_ros.runtime import Kernel, Runtime
+from accel_ros.runtime.sharing import Sharing
+
+SHAPE = (300, 401)
+COUNT = "kernel void count(global int *out, int start) { out[get_global_id(0)] = start + get_global_id(0); }"
+READER = """
+import socket, sys
+import numpy as np
+from accel_ros import Runtime
+from accel_ros.runtime.sharing import Sharing
+
+link = socket.socket(fileno=int(sys.argv[1]))
+sharing = Sharing(Runtime(sys.argv[2]))
+link.send(f"reach={sharing.reach}".encode())
+text, fds, _, _ = socket.recv_fds(link, 100, 1)
+kind, extent = text.decode().split()
+opened = sharing.open(fds[0], kind, int(extent))
+while link.recv(1):
+    link.send(str(opened.array((300, 401), np.int32, lambda: None).download().sum(dtype=np.int64)).encode())
+"""
+
+
+@pytest.fixture(scope="module")
+def count(runtime):
+    kernel = Kernel(runtime, runtime.compile("count", COUNT))
+
+    def counted(start, out=None):
+        out = runtime.empty(SHAPE, np.int32) if out is None else out
+        kernel(out, start, global_size=out.size)
+        return out
+
+    return counted
+
+
+@pytest.fixture
+def sharing(runtime):
+    return Sharing(runtime)
+
+
+def expected(start):
+    return start + np.arange(np.prod(SHAPE), dtype=np.int32).reshape(SHAPE)
+
+
+def opened(sharing, export):
+    return sharing.open(os.dup(export.block.fd), export.block.kind, export.block.extent)
+
+
+def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, sharing, count):
+    link, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    command = [sys.executable, "-c", READER, str(far.fileno()), runtime.device.type]
+    with subprocess.Popen(command, pass_fds=[far.fileno()]), link:
+        far.close()
+        reach = link.recv(100).decode().removeprefix("reach=")
+        with sharing.allocating():
+            frame = count(0)
+        block = sharing.export(frame, reach).block
+        if runtime.device.type == "cpu" or "ptx" in runtime.device.features:
+            assert block is frame.block
+        socket.send_fds(link, [f"{block.kind} {block.extent}".encode()], [block.fd])
+        for start in (5, 1000, -7):
+            assert sharing.export(count(start, frame), reach).block is block
+            link.send(b".")
+            assert int(link.recv(100)) == expected(start).sum(dtype=np.int64)
+
+
+@pytest.mark.parametrize("shared_from_the_start", [False, True])
+def test_every_pair_of_devices_gets_the_frame(cpu, runtime, sharing, count, shared_from_the_start):
+    for reader in (Sharing(cpu), Sharing(Runtime(runtime.device))):
+        for reach in ("", reader.reach):
+            with sharing.allocating():
+                early = count(3)
+            export = sharing.export(early if shared_from_the_start else count(3), reach)
+            array = opened(reader, export).array(SHAPE, np.int32, lambda: None)
+            np.testing.assert_array_equal(array.download(), expected(3))
+            np.testing.assert_array_equal(
+                opened(sharing, export).array(SHAPE, "i4", list).download(), expected(3)
+            )
+
+
+def test_a_driver_fills_shared_memory_directly(sharing):
+    frame = sharing.host_empty(SHAPE, np.int32)
+    frame[:] = expected(9)
+    assert np.shares_memory(sharing.export(frame).block.host, frame)
+    for part in (frame, frame[1:], frame[:, ::2], frame.astype(">i4"), frame[:0]):
+        export = sharing.export(part, sharing.reach)
+        np.testing.assert_array_equal(opened(sharing, export).array(part.shape, "i4", list).download(), part)
+
+
+def test_a_block_is_reused_only_after_its_export_is_dropped(sharing, count):
+    def publish(start):
+        with sharing.allocating():
+            return sharing.export(count(start), sharing.reach)
+
+    held = publish(1)
+    assert len({publish(2).block.id for _ in range(20)} | {held.block.id}) == 2
+    np.testing.assert_array_equal(opened(sharing, held).array(SHAPE, "i4", list).download(), expected(1))
+
+
+def test_a_copy_protects_readers_from_a_writer_that_keeps_its_array(sharing, count):
+    with sharing.allocating():
+        kept = count(1)
+    export = sharing.export(kept, sharing.reach, copy=True)
+    count(2, kept).wait()
+    np.testing.assert_array_equal(opened(sharing, export).array(SHAPE, "i4", list).download(), expected(1))
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_the_writer_hears_once_when_the_reader_is_done(runtime, sharing, count, staged):
+    export = sharing.export(count(1), "" if staged else sharing.reach)
+    released = []
+    array = opened(sharing, export).array(SHAPE, np.int32, lambda: released.append(True))
+    assert released == ([True] if array.block.pooled else [])
+    forwarded = sharing.export(array, sharing.reach)
+    del array
+    runtime.finish()
+    assert released == [True]
+    assert forwarded.block is not export.block
+
+
+def test_descriptors_close_with_their_blocks(runtime, count):
+    def cycle():
+        sharing = Sharing(runtime)
+        for reach in ("", sharing.reach):
+            opened(sharing, sharing.export(count(1), reach)).array(SHAPE, "i4", list).download()
+        del sharing
+        runtime.finish()
+        gc.collect()
+        return len(list(Path("/proc/self/fd").iterdir()))
+
+    before = cycle()
+    assert min(cycle() for _ in range(3)) <= before
+
+
+def test_shared_memory_cannot_be_shortened_under_a_reader(sharing):
+    export = sharing.export(np.zeros(10))
+    with pytest.raises(PermissionError):
+        os.ftruncate(export.block.fd, 0)
+    assert os.fstat(export.block.fd).st_mode & 0o077 == 0
+
+
+def test_bad_handles_are_refused(sharing, tmp_path):
+    def memfd(seals):
+        fd = os.memfd_create("test", os.MFD_ALLOW_SEALING)
+        os.ftruncate(fd, 4096)
+        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, seals)
+        return fd
+
+    for fd, kind, extent, cause in [
+        (memfd(0), "host", 4096, "not sealed"),
+        (memfd(fcntl.F_SEAL_SHRINK), "host", 8192, "not sealed at 8192"),
+        (memfd(fcntl.F_SEAL_SHRINK), "host", 0, "cannot open 0 bytes"),
+        (memfd(fcntl.F_SEAL_SHRINK), "tape", 4096, '"tape"'),
+        (os.open(tmp_path, os.O_RDONLY), "host", 4096, "shared memory"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            sharing.open(fd, kind, extent)
+    with pytest.raises(InputError, match="does not fit"):
+        sharing.open(memfd(fcntl.F_SEAL_SHRINK), "host", 4096).array(1025, np.int32, list)
