@@ -1,0 +1,9 @@
+"""Accelerated rclpy nodes, and the transport between them."""
+
+from accel_ros.ros.image import HostImage
+from accel_ros.ros.lifecycle import AcceleratedLifecycleNode
+from accel_ros.ros.node import AcceleratedNode
+from accel_ros.ros.runner import run
+from accel_ros.runtime import DeviceImage
+
+__all__ = ["AcceleratedLifecycleNode", "AcceleratedNode", "DeviceImage", "HostImage", "run"]

@@ -1,0 +1,167 @@
+"""What `accelerate` makes: inputs, a thread that processes them, and outputs."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+import traceback
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from sensor_msgs.msg import CameraInfo
+
+from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.ros.inbox import Frame, Inbox, Job
+from accel_ros.ros.input import Input
+from accel_ros.ros.output import Output
+from accel_ros.ros.status import speaker
+from accel_ros.runtime import DeviceArray
+
+if TYPE_CHECKING:
+    from accel_ros.ros.node import AcceleratedNode
+
+SILENCE_SECONDS = 3.0
+
+
+class Flow:
+    """It has one frame on the device at a time, so flows that share a device take turns there."""
+
+    def __init__(
+        self,
+        node: AcceleratedNode,
+        inputs: Sequence[tuple[type, str]],
+        outputs: Sequence[Output],
+        process: Callable[..., Any],
+        lazy: bool,
+        slop: float,
+        on_reset: Callable[[], None] | None,
+    ) -> None:
+        self.outputs = tuple(outputs)
+        self._node, self._process, self._lazy, self._on_reset = node, process, lazy, on_reset
+        self._is_setting = [kind is CameraInfo for kind, _ in inputs]
+        self._is_setting[0] &= not all(self._is_setting)
+        self._inbox = Inbox(self._is_setting, node.queue_size, slop, node.status.drop)
+        self.inputs = tuple(
+            Input(node, kind, topic, kind is CameraInfo, partial(self._arrive, position))
+            for position, (kind, topic) in enumerate(inputs)
+        )
+        self._epoch = 0
+        self._open_since: float | None = None
+        self.closed = False
+        self.thread = threading.Thread(target=self._work, name=node.get_name(), daemon=True)
+        self.thread.start()
+
+    def refresh(self) -> None:
+        """Subscribes or unsubscribes to suit the graph, and says what is missing."""
+        wanted = not self._lazy or not self.outputs or any(output.listening for output in self.outputs)
+        if not (wanted and self._node.active):
+            self._pause()
+            return
+        self._open_since = self._open_since or time.monotonic()
+        for source in self.inputs:
+            source.refresh()
+        self._complain(self._open_since)
+
+    def close(self) -> None:
+        """Stops for good. The outputs belong to the node, and stay."""
+        self.closed = True
+        self._pause()
+        self._inbox.close()
+
+    def _pause(self) -> None:
+        self._open_since = None
+        for source in self.inputs:
+            source.close()
+        self._inbox.clear()
+
+    def _complain(self, since: float) -> None:
+        long_ago, warn = time.monotonic() - SILENCE_SECONDS, self._node.status.warn
+        if since > long_ago:
+            return
+        silent = [
+            source
+            for source, setting in zip(self.inputs, self._is_setting, strict=True)
+            if source.heard_at is None or (source.heard_at < long_ago and not setting)
+        ]
+        for source in silent:
+            cause = (
+                f"it has a publisher, over {source.transport}" if source.publishers else "it has no publisher"
+            )
+            warn(f"nothing is arriving on {source.topic}: {cause}")
+        if not silent and self._inbox.paired_at < long_ago:
+            warn(f"the stamps on {' and '.join(source.topic for source in self.inputs)} never pair")
+
+    def _arrive(self, position: int, frame: Frame) -> None:
+        if not self._node.runtime.device.shares_host_memory and self._inbox.empty:
+            # It is next, so its upload can overlap the work on the frame before. A fault shows again then.
+            with contextlib.suppress(AccelError):
+                self._convert(self.inputs[position], frame)
+        self._inbox.put(position, frame)
+
+    def _convert(self, source: Input, frame: Frame) -> None:
+        if not frame.converted and type(frame.value) is not CameraInfo:
+            with self._node.status.phase("upload"):
+                frame.value = source.conversion.to_device(self._node.runtime, frame.value)
+            frame.converted = True
+
+    def _work(self) -> None:
+        node = self._node
+        speaker.set(node.status)
+        while job := self._inbox.take():
+            try:
+                self._run(job)
+            except DeviceError as error:
+                node.fail(error)
+                return
+            except Exception as error:
+                if self.closed or not node.context.ok():
+                    return
+                self._reject(error)
+            del job  # or its frames would stay held until the next ones come
+
+    def _run(self, job: Job) -> None:
+        node = self._node
+        for source, frame in zip(self.inputs, job.frames, strict=True):
+            self._convert(source, frame)
+        exporting = any(output.exporting for output in self.outputs)
+        with node.status.phase("compute"):
+            with node.turn, node.engine.sharing.allocating() if exporting else contextlib.nullcontext():
+                if self.closed:
+                    return
+                packed = self._results(job)
+            arrays = [getattr(item, "array", None) for item in packed] + [f.value for f in job.frames]
+            events = [array.block.event for array in arrays if isinstance(array, DeviceArray)]
+            del arrays
+            job.frames.clear()
+            for event in events:
+                node.runtime.queues.wait(event)
+        for output, item in zip(self.outputs, packed, strict=True):
+            if item is not None:
+                output.send(item)
+        node.status.count("processed")
+
+    def _results(self, job: Job) -> list[Any]:
+        if job.epoch != self._epoch:
+            self._epoch = job.epoch
+            if self._on_reset is not None:
+                self._on_reset()
+        results = self._process(*(frame.value for frame in job.frames))
+        if results is None or not self.outputs:
+            return [None] * len(self.outputs)
+        results = results if isinstance(results, tuple | list) else [results]
+        if len(results) != len(self.outputs):
+            raise InputError(f"process returned {len(results)} values for {len(self.outputs)} outputs")
+        header = job.frames[self._is_setting.index(False)].header
+        return [
+            None if value is None else output.pack(value, header)
+            for output, value in zip(self.outputs, results, strict=True)
+        ]
+
+    def _reject(self, error: Exception) -> None:
+        why = str(error)
+        if not isinstance(error, AccelError):  # a bug, so say where
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            why = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
+        self.inputs[self._is_setting.index(False)].reject(why)

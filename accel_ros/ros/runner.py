@@ -1,0 +1,110 @@
+"""Runs a node as a program: starts ROS, recovers from device errors, and exits cleanly."""
+
+import gc
+import math
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from rclpy.signals import SignalHandlerOptions
+
+from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.ros import tuning
+from accel_ros.ros.node import AcceleratedNode, Placement, placement
+
+HEALTHY_SECONDS = 60.0  # a device that fails again sooner than this is given up
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def run(make_node: Callable[[], AcceleratedNode], args: Sequence[str] | None = None) -> None:
+    """Spins a node until Ctrl-C or SIGTERM. An expected failure exits with 1, and wrong input with 2."""
+    for number in _SIGNALS:
+        signal.signal(number, signal.default_int_handler)
+    sys.setswitchinterval(0.0005)  # by default, a frame may wait 5 ms for another thread's Python
+    try:
+        tuning.apply()
+        _init(args)
+        _Supervisor(make_node).run()
+    except KeyboardInterrupt:
+        pass
+    except AccelError as error:
+        print(f"{Path(sys.argv[0]).stem}: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        for number in _SIGNALS:  # `ros2 launch` repeats the terminal's signal
+            signal.signal(number, signal.SIG_IGN)
+        rclpy.try_shutdown()
+
+
+def _init(args: Sequence[str] | None) -> None:
+    try:
+        rclpy.init(args=args, signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise InputError(str(error)) from None
+
+
+class _Supervisor:
+    """A node's kernels and arrays die with its runtime, so after a device error it is made anew."""
+
+    def __init__(self, make_node: Callable[[], AcceleratedNode]) -> None:
+        self._make_node = make_node
+        self._stopping = False
+        self._restored: dict[str, list[Parameter]] = {}
+        self._failed_at = -math.inf
+        self._recoveries = 0
+        self._story = ""
+
+    def run(self) -> None:
+        while not self._stopping:
+            placement.set(Placement(restored=self._restored))
+            node = self._make_node()
+            placement.set(None)
+            try:
+                self._spin(node)
+            except DeviceError as error:
+                self._plan_recovery(node, error)
+            finally:
+                node.destroy_node()
+            del node
+            gc.unfreeze()
+            gc.collect()
+
+    def _spin(self, node: AcceleratedNode) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, self._stop)
+        if self._recoveries:
+            node.status.values["recoveries"] = self._recoveries
+            node.status.warn(f"{self._story}; now on {node.status.values.get('device')}", HEALTHY_SECONDS)
+        gc.freeze()  # or a full collection walks every module, and holds up a frame for tens of milliseconds
+        with SingleThreadedExecutor() as executor:
+            for member in (node, *node.guests):
+                executor.add_node(member)
+            while not self._stopping:
+                executor.spin_once()
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _plan_recovery(self, node: AcceleratedNode, error: DeviceError) -> None:
+        members = (node, *node.guests)
+        again, self._failed_at = time.monotonic() - self._failed_at < HEALTHY_SECONDS, time.monotonic()
+        on_cpu = all(member.runtime.device.type == "cpu" for member in members)
+        if any(member.runtime.strict for member in members) or (again and on_cpu):
+            raise error
+        for member in members:
+            kept = {
+                name: parameter
+                for name, parameter in member.get_parameters_by_prefix("").items()
+                if not member.describe_parameter(name).read_only
+            }
+            if again and member.owns_engine:
+                kept["device"] = Parameter("device", value="cpu")
+            name = member.get_fully_qualified_name()
+            self._restored[name] = [*self._restored.get(name, []), *kept.values()]
+        self._recoveries += 1
+        self._story = f"{'fell back' if again else 'rebuilt the runtime'} after a device error: {error}"

@@ -1,0 +1,107 @@
+"""What a node says about itself, in its log and on /diagnostics."""
+
+import contextlib
+import logging
+import re
+import statistics
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+from rclpy.logging import get_logger
+
+PHASES = ("upload", "compute", "download", "publish")
+PROBLEM_SECONDS = 5.0  # how long a problem stays on /diagnostics, and how often the log may repeat it
+
+
+class Status:
+    """Any thread may use it. `values` holds a node's own keys for /diagnostics."""
+
+    def __init__(self, logger: Any) -> None:
+        self.values: dict[str, object] = {}
+        self.trace: Any = None
+        self.logger = logger
+        self._lock = threading.Lock()
+        self._counts = Counter(processed=0, dropped=0, rejected=0)
+        self._seconds: dict[str, deque[float]] = {phase: deque(maxlen=100) for phase in PHASES}
+        self._problems: dict[str, tuple[str, float]] = {}  # the text and its expiry, by kind
+        self._reported = (time.monotonic(), 0)
+
+    def count(self, what: str, frames: int = 1) -> None:
+        with self._lock:
+            self._counts[what] += frames
+
+    def reject(self, text: str) -> None:
+        self.warn(text)
+        self.count("rejected")
+
+    def drop(self, frames: int, why: str) -> None:
+        if frames > 0:
+            self.warn(f"dropping frames: {why}")
+            self.count("dropped", frames)
+
+    def warn(self, text: str, seconds: float = PROBLEM_SECONDS) -> None:
+        """Logs a problem and shows it for `seconds`. Texts that differ only in numbers are one problem."""
+        kind, now = re.sub(r"(?<![\w/])[-\d.]*\d", "", text), time.monotonic()
+        with self._lock:
+            if self._problems.get(kind, ("", 0))[1] > now:
+                return
+            self._problems[kind] = (text, now + seconds)
+        self.logger.warning(text)
+
+    @contextlib.contextmanager
+    def phase(self, name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        end = time.perf_counter()
+        with self._lock:
+            self._seconds[name].append(end - start)
+        if self.trace is not None:
+            self.trace.span(name, f"{self.logger.name} {name}", start, end)
+
+    def report(self, name: str, links: dict[str, str]) -> DiagnosticStatus:
+        now = time.monotonic()
+        with self._lock:
+            # A problem that goes on is raised again just after it expires, and must not flicker.
+            self._problems = {kind: p for kind, p in self._problems.items() if p[1] + 1 > now}
+            problems = [text for text, _ in self._problems.values()]
+            counts = dict(self._counts)
+            times = {f"{p}_ms": f"{1e3 * statistics.median(s or [0]):.3f}" for p, s in self._seconds.items()}
+        (then, before), self._reported = self._reported, (now, counts["processed"])
+        rate = {"rate_hz": f"{(counts['processed'] - before) / (now - then):.1f}"}
+        values: dict[str, object] = {**counts, **rate, **times, **links, **self.values}
+        return DiagnosticStatus(
+            level=DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,
+            name=name,
+            message="; ".join(problems) or "OK",
+            hardware_id=str(values.get("device", "")),
+            values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
+        )
+
+
+speaker: ContextVar[Status | None] = ContextVar("speaker", default=None)  # whose work this thread is doing
+
+
+class _ToRos(logging.Handler):
+    """Gives the library's log to the node that is running, so that its warnings reach /diagnostics too."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        status = speaker.get()
+        logger = status.logger if status else get_logger("accel_ros")
+        if record.levelno < logging.WARNING:
+            logger.info(record.getMessage())
+        elif status:
+            status.warn(record.getMessage())
+        else:
+            logger.warning(record.getMessage())
+
+
+def forward_library_log() -> None:
+    library = logging.getLogger("accel_ros")
+    if not any(isinstance(handler, _ToRos) for handler in library.handlers):
+        library.addHandler(_ToRos())
+        library.setLevel(library.level or logging.INFO)

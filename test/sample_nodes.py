@@ -1,0 +1,66 @@
+"""Small nodes, written as a maintainer would, for the tests to start."""
+
+import time
+
+from sensor_msgs.msg import CameraInfo, Image
+
+from accel_ros.errors import DeviceError
+from accel_ros.ros import AcceleratedNode
+from accel_ros.runtime import Kernel
+
+SOURCE = """
+kernel void invert(global const uchar *in, global uchar *out) { out[get_global_id(0)] = ~in[get_global_id(0)]; }
+kernel void hang(volatile global uchar *flag) { while (flag[0] != 1) flag[1]++; }
+"""
+
+
+def kernel(runtime, entry):
+    return Kernel(runtime, runtime.compile("sample", SOURCE), entry)
+
+
+class Invert(AcceleratedNode):
+    """A frame's frame_id can ask for a fault."""
+
+    def __init__(self):
+        super().__init__("invert")
+        self.invert = kernel(self.runtime, "invert")
+        self.parameter("delay", 0.0, "Seconds to sleep on each frame", bounds=(0, 10))
+        self.on_parameters(self.status.values.update, "delay")
+        lazy = self.parameter("lazy", False, "Subscribe only while someone listens")
+        self.kept = None
+        self.keep = self.parameter("keep", False, "Write every result into one array")
+        self.accelerate(Image, "image", Image, "image_inverted", self.process, lazy=lazy)
+
+    def process(self, image):
+        time.sleep(self.status.values["delay"])
+        if image.header.frame_id == "bug":
+            return 1 / 0
+        if image.header.frame_id == "device error":
+            raise DeviceError("the device fell off the bus")
+        if image.header.frame_id == "hang":
+            kernel(self.runtime, "hang")(self.runtime.zeros(2, "u1"), global_size=1)
+        result = self.kept or image.empty_like()
+        result.header = image.header
+        self.kept = result if self.keep else None
+        self.invert(image, result, global_size=(image.size,))
+        return result
+
+
+class Stereo(AcceleratedNode):
+    """Passes on the right image, and the left one's CameraInfo."""
+
+    def __init__(self):
+        super().__init__("stereo")
+        self.status.values["resets"] = 0
+        self.accelerate(
+            [Image, CameraInfo, Image],
+            ["left", "camera_info", "right"],
+            [Image, CameraInfo],
+            ["paired", "paired_info"],
+            lambda left, info, right: (right, info),
+            slop=self.parameter("slop", 0.0, "Seconds"),
+            on_reset=self.reset,
+        )
+
+    def reset(self):
+        self.status.values["resets"] += 1
