@@ -9,7 +9,9 @@ from accel_ros.ros import AcceleratedNode
 from accel_ros.runtime import Kernel
 
 SOURCE = """
-kernel void invert(global const uchar *in, global uchar *out) { out[get_global_id(0)] = ~in[get_global_id(0)]; }
+kernel void invert(global const uchar *in, global uchar *out) {
+    out[get_global_id(0)] = ~in[get_global_id(0)];
+}
 kernel void hang(volatile global uchar *flag) { while (flag[0] != 1) flag[1]++; }
 """
 

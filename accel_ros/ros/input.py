@@ -95,7 +95,7 @@ class Input:
         return {gid: publisher for gid, publisher in listed.items() if gid not in self._departed}
 
     def _link(self, gids: list[Gid]) -> bool:
-        """Connects to all of them or to none: a message does not say who sent it, so DDS brings everyone's."""
+        """Connects to all or to none: DDS brings everyone's messages, and does not say whose they are."""
         node, self._why_messages = self._node, ""
         if not (gids and self.conversion.shareable and node.handles) or qos.is_latched(self._overrides):
             return False

@@ -278,7 +278,7 @@ class Reader:
 
 
 def connect(where: str, engine: Engine, receiver: Receiver, depth: int, reach: str) -> Reader | Neighbour:
-    """Raises OSError unless the publisher is ours, on this host and of this user. Frames come after `start`."""
+    """Raises OSError unless the publisher is ours, on this host and of this user. Then `start` it."""
     writer = _writers.get(where)
     if writer is not None and writer.engine is engine:
         return Neighbour(writer, receiver)

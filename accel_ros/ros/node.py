@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -30,6 +30,7 @@ from accel_ros.runtime import Runtime
 
 REFRESH_SECONDS = 0.25
 REFRESHES_A_REPORT = 4
+_INHERITED = ("use_sim_time", "strict", "deadline", "queue_size", "handles")  # from a container
 
 
 @dataclass(frozen=True)
@@ -171,6 +172,20 @@ class AcceleratedNode(Node):
     def owns_engine(self) -> bool:
         return self._shared is None
 
+    def host(self, node_class: Any, rules: Sequence[str], parameters: Sequence[Parameter]) -> None:
+        """Makes a guest on this node's runtime. The process's remappings and parameters are not for it."""
+        options = {
+            "cli_args": ["--ros-args", *(word for rule in rules for word in ("-r", rule))],
+            "parameter_overrides": [*map(self.get_parameter, _INHERITED), *parameters],
+            "use_global_arguments": False,
+        }
+        shared = self.engine if all(parameter.name != "device" for parameter in parameters) else None
+        token = placement.set(replace(placement.get() or Placement(), engine=shared, options=options))
+        try:
+            self.guests.append(node_class())
+        finally:
+            placement.reset(token)
+
     def graph_changed(self, _event: object = None) -> None:
         """Asks for a refresh soon. Any thread may call it."""
         with contextlib.suppress(InvalidHandle):
@@ -182,8 +197,6 @@ class AcceleratedNode(Node):
         self.graph_changed()
 
     def _declare_common(self, shared: Engine | None) -> None:
-        own = not {"device", "strict"}.isdisjoint(self._parameter_overrides)
-        self._shared = None if own else shared
         self._engine_options = (
             self.parameter("device", "", "A device selector, such as auto, cpu or gpu", fixed=True),
             self.parameter("strict", False, "Exit rather than use another device or compile", fixed=True),
@@ -192,6 +205,7 @@ class AcceleratedNode(Node):
             ),
             self.parameter("trace", "", "A file to write a Perfetto timeline to", fixed=True),
         )
+        self._shared = shared if shared and shared.runtime.strict == self._engine_options[1] else None
         self.queue_size = self.parameter(
             "queue_size", 10, "Frames that may wait on each topic", bounds=(1, 100), fixed=True
         )

@@ -95,12 +95,10 @@ class Output:
     def refresh(self) -> None:
         """Starts to offer handles, once the graph has shown which of the topic's publishers is this one."""
         node = self._node
-        if self._writer is None and self._conversion.shareable and node.handles:
-            if len(own := self._namesakes() - self._others) == 1:
-                where = links.address(
-                    node.context.get_domain_id(), self.topic, self._type.__name__, own.pop()
-                )
-                self._writer = links.Writer(where, node.engine, node.graph_changed)
+        wanted = self._writer is None and self._conversion.shareable and node.handles
+        if wanted and len(own := self._namesakes() - self._others) == 1:
+            where = links.address(node.context.get_domain_id(), self.topic, self._type.__name__, own.pop())
+            self._writer = links.Writer(where, node.engine, node.graph_changed)
 
     def close(self) -> None:
         with self._sending:

@@ -4,6 +4,8 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import shutil
+import time
 from functools import cache
 from pathlib import Path
 
@@ -11,32 +13,31 @@ PROFILES = Path(__file__).with_name("dds")
 SHARED_MEMORY = Path("/dev/shm")
 SEGMENT_BYTES = 64 << 20  # as in large_messages.xml
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+# By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 128 << 20)}
+
+
+def settings() -> tuple[dict[str, str], str]:
+    """The environment variables that tune a process, and advice if something holds them back."""
+    found, advice = _fast_dds()
+    if "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", "") and _ALLOCATOR.keys().isdisjoint(
+        os.environ
+    ):
+        found |= {name: str(value) for name, (_, value) in _ALLOCATOR.items()}
+    return found, advice
 
 
 @cache
 def apply() -> str:
-    """Tunes this process, before it makes its first node. Returns advice if something holds it back."""
-    _tune_allocator()
-    return _tune_fast_dds()
-
-
-def _tune_allocator() -> None:
-    """By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy."""
-    chosen = any(name.startswith("MALLOC_") and "THRESHOLD" in name for name in os.environ)
-    if not chosen and "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", ""):
-        with contextlib.suppress(AttributeError):  # another C library
-            mallopt = ctypes.CDLL(None).mallopt
-            mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
-            mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-
-
-def _tune_fast_dds() -> str:
-    chosen = any(map(os.environ.get, (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
-    if chosen or any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS")):
-        return ""
-    os.environ[_PROFILE_VARIABLES[0]] = str(PROFILES / "large_messages.xml")
-    return ""
+    """Tunes this process, which must not have made a node yet. Returns the advice."""
+    found, advice = settings()
+    for name, value in found.items():
+        if name not in _ALLOCATOR:
+            os.environ[name] = value
+        elif mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+            mallopt(*_ALLOCATOR[name])
+    return advice
 
 
 def sweep() -> None:
@@ -50,3 +51,40 @@ def sweep() -> None:
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its owner is dead
                     segment.unlink()
                     lock.unlink()
+
+
+def _fast_dds() -> tuple[dict[str, str], str]:
+    chosen = any(map(os.environ.get, (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
+    chosen |= any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
+    if chosen or "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
+        return {}, ""
+    found, profile, advice = {}, "large_messages.xml", ""
+    if fault := _shared_memory_fault():
+        profile = "udp_only.xml"
+        advice = f"{fault}, so messages go over UDP, which is slower. Start the container with --ipc=host."
+        if os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS"):
+            found, profile = {_RANGE: "SYSTEM_DEFAULT"}, "udp_localhost.xml"
+    return found | dict.fromkeys(_PROFILE_VARIABLES, str(PROFILES / profile)), advice
+
+
+def _shared_memory_fault() -> str:
+    sweep()
+    free = shutil.disk_usage(SHARED_MEMORY).free if os.access(SHARED_MEMORY, os.W_OK) else 0
+    if free < 2 * SEGMENT_BYTES:
+        return f"{SHARED_MEMORY} has only {free >> 20} MiB free"
+    for _ in range(5):  # a neighbour that is starting or stopping has its sockets but not its files
+        ports = _neighbours_ports()
+        if not ports or any(next(SHARED_MEMORY.glob(f"fast*_port{port}"), None) for port in ports):
+            return ""
+        time.sleep(0.1)
+    return f"{SHARED_MEMORY} is not shared with the other ROS processes of this host"
+
+
+def _neighbours_ports() -> set[int]:
+    """The UDP ports in use that the RTPS standard gives to the participants of this domain."""
+    with contextlib.suppress(OSError, ValueError):
+        first = 7400 + 250 * int(os.environ.get("ROS_DOMAIN_ID") or 0)
+        sockets = Path("/proc/net/udp").read_text().splitlines()[1:]
+        ports = {int(line.split()[1].partition(":")[2], 16) for line in sockets}
+        return ports & set(range(first + 10, first + 250))
+    return set()

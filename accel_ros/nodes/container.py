@@ -1,0 +1,108 @@
+"""Runs several nodes in one process and on one runtime, so that frames stay on the device between them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
+from typing import Any
+
+from rclpy.exceptions import NameValidationException
+from rclpy.parameter import Parameter
+
+from accel_ros import nodes
+from accel_ros.errors import InputError, suggest
+from accel_ros.model import document
+from accel_ros.model.document import Value
+from accel_ros.ros import AcceleratedNode, run
+
+
+@dataclass(frozen=True)
+class Guest:
+    source: Value
+    node_class: type[AcceleratedNode]
+    rules: list[str]  # remappings, as on the command line
+    parameters: list[Parameter]
+
+
+class Container(AcceleratedNode):
+    def __init__(self) -> None:
+        super().__init__("container")
+        listed = self.parameter("nodes", None, "A YAML list of nodes, or a file that holds one", fixed=True)
+        for guest in map(_guest, self._entries(listed)):
+            rules = [*guest.rules, f"__ns:={self.get_namespace()}"]  # the first rule for a name wins
+            try:
+                self.host(guest.node_class, rules, guest.parameters)
+            except (InputError, NameValidationException, RuntimeError) as error:
+                raise guest.source.error(str(error)) from None
+            names = [node.get_fully_qualified_name() for node in (self, *self.guests)]
+            if names[-1] in names[:-1]:
+                raise guest.source.error(f'two nodes are called {names[-1]}; give each a "name"')
+        self.status.values["nodes"] = len(self.guests)
+
+    def _entries(self, listed: Any) -> list[Value]:
+        if not listed:
+            raise InputError('the parameter "nodes" is not set; give it a YAML list of nodes, or a file')
+        if isinstance(listed, list):
+            return [document.parse(str(text), f"nodes[{n}]") for n, text in enumerate(listed)]
+        if re.match(r"\s*[-\[{#]|.*(\n|: )", str(listed)):
+            root = document.parse(listed, "nodes")
+        else:
+            root = document.read(Path(str(listed)).expanduser())
+        return (root.versioned(1, ["nodes"])["nodes"] if isinstance(root.data, dict) else root).items()
+
+
+def _guest(entry: Value) -> Guest:
+    fields = entry.fields(["type"], ["name", "namespace", "remappings", "parameters"])
+    rules = [f"__node:={fields['name'].text()}"] if "name" in fields else []
+    if "namespace" in fields:
+        rules.append(f"__ns:=/{fields['namespace'].text().strip('/')}")
+    if "remappings" in fields:
+        rules += [f"{old}:={new.text()}" for old, new in fields["remappings"].mapping().items()]
+    parameters = _parameters(fields["parameters"], "") if "parameters" in fields else []
+    return Guest(entry, _node_class(fields["type"]), rules, parameters)
+
+
+def _parameters(tree: Value, prefix: str) -> list[Parameter]:
+    found = []
+    for name, value in tree.mapping().items():
+        data = value.plain()
+        if isinstance(data, dict):
+            found += _parameters(value, f"{prefix}{name}.")
+            continue
+        if isinstance(data, list) and {type(item) for item in data} == {int, float}:
+            data = [float(item) for item in data]
+        try:
+            found.append(Parameter(prefix + name, value=data))
+        except TypeError:
+            raise value.error(f'"{name}" must be one value, or a flat list of one type') from None
+    return found
+
+
+def _node_class(kind: Value) -> type[AcceleratedNode]:
+    """One of our own nodes, "package.module:Class", or a module that defines one node."""
+    module_name, _, class_name = kind.text().partition(":")
+    own = [module.name for module in iter_modules(nodes.__path__)]
+    try:
+        module = import_module(f"{nodes.__name__}.{module_name}" if module_name in own else module_name)
+    except (ImportError, TypeError, ValueError) as error:
+        raise kind.error(f'cannot load "{kind.text()}": {error}{suggest(module_name, own)}') from None
+    classes = {
+        n: c for n, c in vars(module).items() if isinstance(c, type) and issubclass(c, AcceleratedNode)
+    }
+    found = [
+        c for n, c in classes.items() if (n == class_name if class_name else c.__module__ == module.__name__)
+    ]
+    if len(found) != 1:
+        raise kind.error(f'"{kind.text()}" does not name one AcceleratedNode{suggest(class_name, classes)}')
+    return found[0]
+
+
+def main() -> None:
+    run(Container)
+
+
+if __name__ == "__main__":
+    main()
