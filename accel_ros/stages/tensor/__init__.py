@@ -1,0 +1,34 @@
+"""Small convolutional networks, read from ONNX, as one stage of a pipeline."""
+
+from typing import Annotated
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.model.document import Value
+from accel_ros.model.encoding import Format
+from accel_ros.pipeline.plane import Opaque, Plane
+from accel_ros.pipeline.stage import path, stage
+from accel_ros.runtime import Runtime
+from accel_ros.stages.tensor import importer
+from accel_ros.stages.tensor.launcher import Int8, Network
+from accel_ros.stages.tensor.model import Model
+
+
+def _model(value: Value) -> Model:
+    return importer.load(path(value))
+
+
+@stage
+def network(image: Plane, *, model: Annotated[Model, _model], int8: Int8 = "auto") -> Plane:
+    """A float image of H rows, W columns and C channels is the model's 1xCxHxW input."""
+    given = image.format
+    if given.dtype != np.float32 or not given.encoding:
+        raise InputError(f"a network takes a float32 image, not {given}; put `{{op: normalise}}` first")
+    layers = importer.layers_of(model, given.channels, given.height, given.width)
+    work = Opaque(
+        (image,),
+        bind=lambda runtime: Network(runtime, layers, int8),
+        describe=lambda device: Network(Runtime(device), layers, int8).explain(),
+    )
+    return Plane(Format(layers[-1].result.shape, given.dtype), opaque=work)

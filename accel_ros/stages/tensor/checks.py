@@ -1,0 +1,44 @@
+"""What `accel-ros check` runs: a tiny network that reaches every entry point, at awkward sizes."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from accel_ros.runtime import Runtime
+from accel_ros.stages.tensor.importer import layers_of
+from accel_ros.stages.tensor.launcher import Network
+from accel_ros.stages.tensor.model import Model, Node
+
+
+def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
+    random = np.random.default_rng(0)
+    constants = {"step": np.array(1 / 16, np.float32), "zero": np.array(100, np.uint8)}
+    nodes: list[Node] = []
+
+    def node(operator: str, *inputs: str, **attributes: Any) -> str:
+        nodes.append(Node(operator, "", inputs, str(len(nodes)), attributes))
+        return nodes[-1].output
+
+    def rounded(x: str) -> str:
+        for operator in ("QuantizeLinear", "DequantizeLinear") if quantised else ():
+            x = node(operator, x, "step", "zero")
+        return x
+
+    def convolve(x: str, *shape: int, **attributes: Any) -> str:
+        constants[f"weights of {x}"] = random.integers(-4, 5, shape, np.int8)
+        weights = node("DequantizeLinear", f"weights of {x}", "step")
+        return rounded(node("Conv", x, weights, pads=[1] * 4, **attributes))
+
+    x = rounded(node("MaxPool", convolve(rounded("image"), 32, 3, 3, 3), kernel_shape=[2, 2], strides=[2, 2]))
+    x = rounded(node("Relu", node("Add", convolve(x, 32, 32, 3, 3), x)))
+    x = convolve(convolve(x, 32, 1, 3, 3, group=32), 6, 16, 3, 3, group=2)
+    node("AveragePool", x, kernel_shape=[2, 2])
+    model = Model(Path("check"), "image", (3, 5, 7), tuple(nodes), constants)
+    image = runtime.upload(random.standard_normal((5, 7, 3), np.float32))
+    return Network(runtime, layers_of(model, 3, 5, 7), "native", kind)(image).download()
+
+
+cpu_float, cpu_int8 = partial(_run, "cpu", False), partial(_run, "cpu", True)
+gpu_float, gpu_int8 = partial(_run, "gpu", False), partial(_run, "gpu", True)

@@ -1,0 +1,146 @@
+// What every tensor kernel shares: the description of a layer, and the steps that follow its sum.
+//
+// Tensors are rows x columns x channels. The includer sets LANES, the channels in a vector, and
+// QUANTISED, which says that the source holds bytes and that sums are integers.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define BLOCK 16  // filters are packed in blocks of this many channels: HEADER rows, then the weights
+#define HEADER 3  // the start of each sum, then its gain and its offset
+
+#define PASTE(name, lanes) name##lanes
+#define WITH(name, lanes) PASTE(name, lanes)
+#define WIDE(name) WITH(name, LANES)
+#define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
+
+#if defined(__clang__) && defined(__x86_64__)
+#define FULL_WIDTH __attribute__((min_vector_width(512)))  // or LLVM splits each vector in two
+// PoCL's convert_*, vload* and vstore* go lane by lane.
+typedef WIDE(float) __attribute__((aligned(4))) unaligned_float;
+typedef WIDE(uchar) __attribute__((aligned(1))) unaligned_uchar;
+#define CONVERT(value, type) __builtin_convertvector(value, WIDE(type))
+#define READ(type, at) (*(global const unaligned_##type *)(at))
+#define WRITE(type, at, value) (*(global unaligned_##type *)(at) = (value))
+#else
+#define FULL_WIDTH
+#define CONVERT(value, type) WIDE(convert_##type)(value)
+#define READ(type, at) WIDE(vload)(0, at)
+#define WRITE(type, at, value) WIDE(vstore)(value, 0, at)
+#endif
+#define INLINE static inline __attribute__((always_inline)) FULL_WIDTH
+
+typedef WIDE(float) floats;
+typedef WIDE(int) ints;
+#if QUANTISED
+typedef int word;  // a sum, or four bytes of a tensor or a filter
+typedef ints words;
+#define TO_WORDS(value) CONVERT(value, int)
+#define PER_WORD 4
+#else
+typedef float word;
+typedef floats words;
+#define TO_WORDS(value) (value)
+#define PER_WORD 1
+#endif
+
+// packing.py writes these three.
+typedef struct {
+    int quantised, zero;
+    int pitch, size;  // values from one pixel to the next, and in all
+} Storage;
+
+typedef struct {
+    float gain, low, high;
+    int rounds;
+} Step;
+
+typedef struct {
+    int height, width;                      // of the source
+    int pixels, columns, channels, planar;  // of the result
+    int window_height, window_width, stride_y, stride_x, dilation_y, dilation_x, top, left;
+    int group_inputs, group_outputs;
+    int strip;  // pixels for one work-item
+    Storage source, addend, result;
+    Step first, second;
+    float addend_gain;  // zero: there is no addend
+} Layer;
+
+// Every kernel takes the same arguments. `blank` is a run of pixels of the value zero, for the padding.
+#define PARAMETERS                                                                                    \
+    global const Layer *restrict layer, global const word *restrict filters,                          \
+        global const void *restrict blank, global const void *restrict source,                        \
+        global const void *restrict addend, global void *restrict result
+#define ARGUMENTS layer, filters, blank, source, addend, result
+
+typedef union {
+    floats vector;
+    float lane[LANES];
+} Floats;
+
+typedef union {
+    ints vector;
+    int lane[LANES];
+} Integers;
+
+INLINE float load_one(global const void *tensor, bool quantised, int zero, int at) {
+    return quantised ? ((global const uchar *)tensor)[at] - zero : ((global const float *)tensor)[at];
+}
+
+// A vector of channels, less the zero point. Lanes past the end of the pixel hold nothing of use.
+INLINE floats load(global const void *tensor, bool quantised, Storage storage, int pixel, int channel) {
+    const int at = pixel * storage.pitch + channel;
+    if (at + LANES > storage.size) {
+        Floats rest = {(floats)0};
+        for (int i = 0; at + i < storage.size; i++)
+            rest.lane[i] = load_one(tensor, quantised, storage.zero, at + i);
+        return rest.vector;
+    }
+    if (!quantised) return READ(float, (global const float *)tensor + at);
+    return CONVERT(CONVERT(READ(uchar, (global const uchar *)tensor + at), int) - storage.zero, float);
+}
+
+INLINE void store(global const Layer *layer, global void *result, floats value, int pixel, int channel) {
+    const int pitch = layer->result.pitch, at = pixel * pitch + channel;
+    const bool whole = channel + LANES <= pitch && !layer->planar;
+    if (layer->result.quantised) {
+        const Floats codes = {(value == value ? value : 0) + (float)layer->result.zero};
+        global uchar *bytes = (global uchar *)result + at;
+        if (whole) WRITE(uchar, bytes, CONVERT(CONVERT(codes.vector, int), uchar));
+        else for (int i = 0; i < LANES && channel + i < pitch; i++) bytes[i] = codes.lane[i];
+    } else if (whole) {
+        WRITE(float, (global float *)result + at, value);
+    } else {
+        const Floats values = {value};
+        for (int i = 0; i < LANES && channel + i < pitch; i++)
+            ((global float *)result)[layer->planar ? (channel + i) * layer->pixels + pixel : at + i] = values.lane[i];
+    }
+}
+
+// Comparisons keep a NaN, which fmin and fmax would drop.
+INLINE floats limited(floats value, Step step) {
+    const float shift = 0x1.8p23f;  // leaves no bits for a fraction, so the sum rounds to even
+    value = value < step.low ? (floats)step.low : value;
+    value = value > step.high ? (floats)step.high : value;
+    return step.rounds ? value + shift - shift : value;
+}
+
+// The fused activations, addition and requantisation. `value` already has the first step's gain.
+INLINE void finish(global const Layer *layer, global const void *addend, global void *result, floats value,
+                   int pixel, int channel) {
+    value = limited(value, layer->first) * layer->second.gain;
+    if (layer->addend_gain != 0)
+        value += load(addend, layer->addend.quantised, layer->addend, pixel, channel) * layer->addend_gain;
+    store(layer, result, limited(value, layer->second), pixel, channel);
+}
+
+// The filters of the vector that starts at `channel`, where each has `length` words of weights.
+INLINE global const words *filters_of(global const word *filters, int channel, int length) {
+    return (global const words *)(filters + channel / BLOCK * (HEADER + length) * BLOCK + channel % BLOCK);
+}
+#define FILTER_ROW (BLOCK / LANES)  // vectors from one row of a block to the next
+#define BIAS(filter) (filter)[0]
+#define WEIGHTS(filter) ((filter) + HEADER * FILTER_ROW)
+
+INLINE floats scaled(words sum, global const words *filter) {
+    return CONVERT(sum, float) * WIDE(as_float)(filter[FILTER_ROW]) + WIDE(as_float)(filter[2 * FILTER_ROW]);
+}
