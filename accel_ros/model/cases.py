@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from accel_ros.model.document import Value
 
 MAX_ELEMENTS = 1 << 24
-TOLERANCE = 1e-5
 _FUNCTION = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
 
 @dataclass(frozen=True)
 class Filled:
-    """An array of seeded random values from `low` to `high`, or over its type's usual range."""
+    """An array of seeded random values within `limits`, or over its type's usual range."""
 
     shape: tuple[int, ...]
     limits: tuple[float, float] | None
@@ -35,7 +34,7 @@ class Launch:
     """One call of a kernel, with its arguments by name."""
 
     place: str
-    tolerance: float
+    tolerance: float | None
     entry: str | None
     arguments: tuple[tuple[str, Given], ...]
     global_size: tuple[int, ...] | None  # Halide picks its own
@@ -47,7 +46,7 @@ class Call:
     """A Python function that takes a runtime, uses the kernel and returns its results."""
 
     place: str
-    tolerance: float
+    tolerance: float | None
     function: str  # "module:name"
 
 
@@ -76,9 +75,9 @@ def _case(value: Value) -> Case:
     )
 
 
-def _tolerance(fields: dict[str, Value]) -> float:
+def _tolerance(fields: dict[str, Value]) -> float | None:
     if "tolerance" not in fields:
-        return TOLERANCE
+        return None
     if not 0 <= fields["tolerance"].number() < math.inf:
         raise fields["tolerance"].error('"tolerance" must be finite, and zero or more')
     return fields["tolerance"].number()

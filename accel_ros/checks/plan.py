@@ -1,0 +1,92 @@
+"""Which cases a package has, and which versions of a kernel each of them runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from accel_ros.model import cases, index
+from accel_ros.model.manifest import KernelDeclaration
+from accel_ros.model.package import Package
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A declared pipeline on one small image."""
+
+    place: str
+    encoding: str
+    tolerance: float = 1e-4
+
+
+@dataclass(frozen=True)
+class Version:
+    """One text of a kernel. With no `kernel`, it is whatever the loader gives a node on that device."""
+
+    label: str = ""
+    kernel: KernelDeclaration | None = None
+    portable: bool = True  # otherwise it is for some firmware alone, and other devices may not compile it
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str  # of the kernel or pipeline
+    label: str
+    case: cases.Case | Frame
+    root: Path  # what the file names in the compiler's messages are relative to
+    owner: KernelDeclaration | None = None  # the kernel whose argument names the case uses
+    versions: tuple[Version, ...] = (Version(),)  # the first is the reference
+
+    def place(self, version: Version) -> str:
+        """Where the code is: the line of the entry point, or else of the case."""
+        kernel = version.kernel or self.owner
+        if kernel is None or not isinstance(self.case, cases.Launch):
+            return self.case.place
+        text = kernel.file.read_text(errors="replace")
+        found = re.search(rf"\bvoid\s+{re.escape(self.case.entry or kernel.entry)}\s*\(", text)
+        return f"{kernel.file}:{len(text[: found.end()].splitlines()) if found else 1}"
+
+
+def checks(package: Package) -> Iterator[Check]:
+    for kernel in package.kernels.values():
+        if kernel.implements:  # held to the original's cases, as well as its own
+            original = index.kernel(kernel.implements)
+            owners = [original, kernel]
+            versions = (_itself(original), *_alternatives(kernel))
+        else:
+            original, owners = kernel, [kernel]
+            others = [*_alternatives(kernel)][1:]
+            others += [v for vendors in index.implementations(kernel.name) for v in _alternatives(vendors)]
+            versions = (_itself(kernel), *others) if others or kernel.only else ()
+            versions += () if kernel.only else (Version("as installed" if others else ""),)
+        listed = [(owner, case) for owner in owners for case in owner.checks]
+        for number, (owner, case) in enumerate(listed, 1):
+            yield Check(original.name, f"{kernel.name} case {number}", case, original.root, owner, versions)
+    for name, pipeline in package.pipelines.items():
+        for encoding in pipeline.encodings:
+            yield Check(name, f"{name} on {encoding}", Frame(pipeline.place, encoding), package.root)
+
+
+def unchecked(package: Package) -> list[str]:
+    """The kernels and pipelines that no case runs."""
+    kernels = [
+        name
+        for name, kernel in package.kernels.items()
+        if not (kernel.checks or (kernel.implements and index.kernel(kernel.implements).checks))
+    ]
+    return kernels + [name for name, pipeline in package.pipelines.items() if not pipeline.encodings]
+
+
+def _itself(kernel: KernelDeclaration) -> Version:
+    return Version(kernel.name, kernel, portable=not kernel.only)
+
+
+def _alternatives(kernel: KernelDeclaration) -> Iterator[Version]:
+    """The kernel, and then each override that changes its text. A vendor's options would suit no other."""
+    yield _itself(kernel)
+    for override in kernel.overrides:
+        if (override.file or override.defines) and not override.skip:
+            changed = kernel.overridden(replace(override, options=()))
+            yield Version(f"{kernel.name} for {override.firmware}", changed, portable=False)

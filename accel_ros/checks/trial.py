@@ -1,0 +1,209 @@
+"""Runs one case on one device. It is a program of its own, for a faulty kernel may crash or never return."""
+
+from __future__ import annotations
+
+import re
+import sys
+import traceback
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from importlib import import_module
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from accel_ros.checks.plan import Check, Frame, Version
+from accel_ros.errors import AccelError, CompileError, InputError, suggest
+from accel_ros.model import cases
+from accel_ros.model.camera import Calibration
+from accel_ros.model.encoding import Format
+from accel_ros.model.manifest import KernelDeclaration
+from accel_ros.model.signature import Argument
+from accel_ros.model.source import expand
+from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
+from accel_ros.runtime.devices import Device, select
+from accel_ros.runtime.driver import cl
+from accel_ros.runtime.kernel import SCALARS
+from accel_ros.runtime.pool import Block, Lease
+from accel_ros.runtime.runtime import Shape
+
+WIDTH, HEIGHT = 70, 46  # no multiple of a tile or vector, yet even, as Bayer and YUV need
+
+
+@dataclass(frozen=True)
+class Trial:
+    check: Check
+    version: Version
+    selector: str
+    posing_as: str | None = None  # a simulator's type of device, which decides the schedule that it gets
+
+
+@dataclass(frozen=True)
+class Outcome:
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    error: str = ""
+    skipped: str = ""
+
+
+class _InapplicableError(AccelError):
+    pass
+
+
+class _Runtime(Runtime):
+    """Gives the trial's version of its kernel, and memory that starts as zeros on every device."""
+
+    def __init__(self, device: Device, trial: Trial) -> None:
+        super().__init__(replace(device, type=trial.posing_as or device.type))
+        self._trial = trial
+
+    def kernel(self, name: str, entry: str | None = None) -> Kernel:
+        version = self._trial.version
+        if name != self._trial.check.name or version.kernel is None:
+            return super().kernel(name, entry)
+        if (name, entry) not in self._kernels:
+            self._kernels[name, entry] = self.declared(version.kernel, entry, version.portable)
+        return self._kernels[name, entry]
+
+    def declared(self, kernel: KernelDeclaration, entry: str | None, portable: bool) -> Kernel:
+        if kernel.language == "halide":
+            return super().kernel(kernel.name, entry)
+        if kernel.language != "opencl":
+            raise _InapplicableError(f"it is {kernel.language}, which only its own firmware builds")
+        try:
+            program = self.compile(kernel.name, expand(kernel).text, kernel.options)
+        except CompileError as error:
+            if portable:
+                raise
+            reason = next((line for line in str(error).splitlines() if "error" in line), "")
+            raise _InapplicableError(
+                f"it is for other firmware, and does not compile here: {reason}"
+            ) from None
+        return Kernel(self, program, entry or kernel.entry)
+
+    def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
+        return self.empty(shape, dtype)
+
+    def _lease(self, nbytes: int) -> Lease:
+        if self.device.simulated:  # the pool rounds sizes up, which would hide an access just past the end
+            lease = Lease(Block(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes or 1), nbytes))
+        else:
+            lease = super()._lease(nbytes)
+        self.memory.write(DeviceArray(self, lease, (nbytes,), np.dtype("u1")), np.zeros(nbytes, np.uint8))
+        return lease
+
+
+def attempt(trial: Trial) -> Outcome:
+    try:
+        runtime, case = _Runtime(select(trial.selector), trial), trial.check.case
+        if isinstance(case, cases.Launch):
+            results = _launch(runtime, trial, case)
+        elif isinstance(case, cases.Call):
+            results = _call(runtime, case)
+        else:
+            results = _frame(runtime, trial.check.name, case)
+        runtime.finish()
+        return Outcome(_arrays(results, "result"))
+    except _InapplicableError as error:
+        return Outcome(skipped=str(error))
+    except AccelError as error:
+        return Outcome(error=str(error))
+    except Exception:  # a `call` runs the package's own code
+        return Outcome(error=traceback.format_exc().strip())
+
+
+def _launch(runtime: _Runtime, trial: Trial, case: cases.Launch) -> dict[str, DeviceArray]:
+    kernel, owner = runtime.kernel(trial.check.name, case.entry), trial.check.owner
+    declared = kernel.entry.arguments
+    if owner is not None and len(trial.check.versions) > 1:  # the versions need not agree on names
+        declared = runtime.declared(owner, case.entry, portable=not owner.only).entry.arguments
+    given, names = dict(case.arguments), [argument.name for argument in declared]
+    for name in sorted(given.keys() - names):
+        raise InputError(f'{case.place}: {kernel.name} has no argument "{name}"{suggest(name, names)}')
+    for name in sorted(set(names) - given.keys()):
+        raise InputError(f'{case.place}: the argument "{name}" is missing')
+    if case.global_size is None and type(kernel) is Kernel:
+        raise InputError(f'{case.place}: the key "global_size" is missing')
+    values = {}
+    for argument in declared:
+        try:
+            values[argument.name] = _value(runtime, argument, given[argument.name])
+        except (ValueError, OverflowError) as error:
+            raise InputError(f'{case.place}: the argument "{argument.name}": {error}') from None
+    kernel(*values.values(), global_size=case.global_size or 1, local_size=case.local_size)
+    return {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
+
+
+def _value(runtime: Runtime, argument: Argument, given: cases.Given) -> Any:
+    if isinstance(given, cases.Local):
+        return LocalMemory(given.nbytes)
+    if not isinstance(given, cases.Filled | tuple) or (
+        argument.space == "private" and isinstance(given, tuple)
+    ):
+        return given
+    spelling = getattr(given, "type", None) or re.sub(r"[\d* ]", "", argument.type.replace("unsigned ", "u"))
+    if spelling not in SCALARS:
+        raise InputError(f'give a "type" for its {spelling} elements{suggest(spelling, SCALARS)}')
+    dtype = np.dtype(SCALARS[spelling])
+    if isinstance(given, tuple):
+        return runtime.upload(np.array(given, dtype))
+    return runtime.upload(_random(argument.name, given.shape, dtype, given.limits))
+
+
+def _random(seed: str, shape: tuple[int, ...], dtype: np.dtype, limits: Any = None) -> np.ndarray:
+    generator = np.random.default_rng(zlib.crc32(seed.encode()))
+    if dtype.kind == "f":
+        low, high = limits or (0.0, 1.0)
+        return (
+            np.full(shape, low, dtype)
+            if not low < high
+            else generator.uniform(low, high, shape).astype(dtype)
+        )
+    # Wider values than these would overflow in a sum or a product, which OpenCL leaves undefined.
+    low, high = limits or (0, np.iinfo(dtype).max if dtype.itemsize < 4 else 255)
+    return generator.integers(low, high, shape, dtype, endpoint=True)
+
+
+def _call(runtime: Runtime, case: cases.Call) -> Any:
+    module, _, name = case.function.partition(":")
+    try:
+        function = getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{case.place}: cannot find {case.function}: {error}") from None
+    return function(runtime)
+
+
+def _frame(runtime: Runtime, name: str, case: Frame) -> Any:
+    from accel_ros.pipeline import Pipeline  # slow to import, and most packages declare none
+
+    pipeline, format = Pipeline.load(name), Format.image(WIDTH, HEIGHT, case.encoding)
+    matrix = (WIDTH, 0, WIDTH / 2, 0, WIDTH, HEIGHT / 2, 0, 0, 1)
+    camera = Calibration(
+        WIDTH, HEIGHT, matrix, (0.3, 0.1, 0.01, -0.01, 0)
+    )  # its corners look outside the image
+    compiled = pipeline.compile(runtime, camera_info=camera if pipeline.needs_camera else None)
+    images = [_random(source, format.shape, format.dtype) for source in pipeline.inputs]
+    try:
+        return compiled.on_device(*(runtime.upload(image).as_image(case.encoding) for image in images))
+    except InputError as error:
+        raise _InapplicableError(f"it does not take {format}: {error}") from None
+
+
+def _arrays(results: Any, name: str) -> dict[str, np.ndarray]:
+    if isinstance(results, list | tuple):
+        results = {f"{name} {number}": result for number, result in enumerate(results, 1)}
+    if isinstance(results, Mapping):
+        return {key: array for label, part in results.items() for key, array in _arrays(part, label).items()}
+    array = results.download() if isinstance(results, DeviceArray) else np.asarray(results)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"a case must give arrays of numbers, but its {name} is {results!r}")
+    return {name: np.array(array)}
+
+
+def serve(link: Connection) -> None:
+    try:
+        while True:
+            link.send(attempt(link.recv()))
+    except (EOFError, OSError, KeyboardInterrupt):
+        sys.exit()

@@ -1,0 +1,109 @@
+"""Calls a built Halide pipeline like a kernel, on our buffers and queue. See backends/halide_glue.c."""
+
+from __future__ import annotations
+
+import ctypes
+import shutil
+import weakref
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from accel_ros.errors import AccelError, CompileError, DeviceError, InputError
+from accel_ros.model.signature import Entry
+from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.driver import cl
+from accel_ros.runtime.kernel import Kernel, Program, Size
+
+if TYPE_CHECKING:
+    from accel_ros.runtime.runtime import Runtime
+
+MAX_DIMENSIONS = 8
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        ("opencl", ctypes.c_void_p),
+        ("context", ctypes.c_void_p),
+        ("queue", ctypes.c_void_p),
+        ("error", ctypes.c_char * 2048),
+    )
+
+
+class _Argument(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("dimensions", ctypes.c_int32),
+        ("shape", ctypes.c_int32 * MAX_DIMENSIONS),
+    )
+
+
+def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) -> Program:
+    """The caller has verified the library at `path`."""
+    if runtime.strict:
+        raise AccelError(
+            f"{name} is Halide, which compiles for the device as it loads; `strict` forbids that"
+        )
+    if runtime.device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process
+        raise DeviceError(f"{name} is Halide, so PoCL needs a linker. Install binutils and libc6-dev.")
+    return Program(name, _Library(runtime, name, path), entries, "artefact", HalideKernel)
+
+
+class _Library:
+    def __init__(self, runtime: Runtime, name: str, path: Path) -> None:
+        try:
+            self._library = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise CompileError(f"{name}: cannot load {error}") from None
+        queue = runtime.queues.compute
+        # pyopencl may have an OpenCL loader of its own, and its module leads to that one.
+        self._handles = (ctypes.CDLL(cl._cl.__file__)._handle, runtime.context.int_ptr, queue.int_ptr)
+        # Halide would release its programs at exit, after the driver has gone.
+        weakref.finalize(self, _release, self._library, _Call(*self._handles), queue)
+        if (error := self.run(None)) and error.startswith("CL:"):  # the pipeline may well refuse empty arrays
+            raise CompileError(f"{name} does not build for {runtime.device}: {error}")
+
+    def run(self, arguments: Any) -> str | None:
+        """Queues the pipeline, or returns Halide's complaint."""
+        call = _Call(*self._handles)
+        status = self._library.accel_run(ctypes.byref(call), arguments)
+        return (call.error.decode(errors="replace").strip() or f"error {status}") if status else None
+
+
+def _release(library: ctypes.CDLL, call: _Call, queue_to_keep: cl.CommandQueue) -> None:
+    library.accel_release(ctypes.byref(call))
+
+
+class HalideKernel(Kernel):
+    """Takes the generator's inputs and then its outputs, whose shapes say how much to compute."""
+
+    def __call__(
+        self,
+        *arguments: Any,
+        global_size: Size | None = None,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+    ) -> None:
+        """Halide picks the sizes. They are accepted so that a generator can stand in for an OpenCL kernel."""
+        values = self.checked(arguments)
+        if global_offset is not None:
+            raise InputError(f"{self.name} is Halide, which picks its own range: it takes no global_offset")
+        arrays = [argument for argument in arguments if isinstance(argument, DeviceArray)]
+        if any(len(array.shape) > MAX_DIMENSIONS or array.size >= 1 << 31 for array in arrays):
+            raise InputError(f"{self.name}: Halide takes up to {MAX_DIMENSIONS} dimensions and 2^31 elements")
+        packed = (_Argument * len(values))(*map(_packed, arguments, values))
+
+        def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
+            if after:
+                cl.enqueue_barrier(queue, after)
+            if error := self.program.handle.run(packed):
+                raise (DeviceError if error.startswith("CL:") else InputError)(f"{self.name}: {error}")
+            return cl.enqueue_marker(queue)
+
+        queues, lent = self.runtime.queues, [array.lease for array in arrays if not array.block.pooled]
+        queues.submit(self.entry.name, queues.compute, [array.block for array in arrays], launch, keep=lent)
+
+
+def _packed(argument: Any, value: Any) -> _Argument:
+    if isinstance(argument, DeviceArray):
+        return _Argument(value.int_ptr, len(argument.shape), argument.shape)
+    return _Argument(ctypes.cast(value, ctypes.c_void_p))
