@@ -35,6 +35,10 @@ class Job:
     target: Target
     kernel: KernelDeclaration | None  # with the firmware's overrides; None for a pipeline's generated code
 
+    @property
+    def settings(self) -> dict[str, str]:
+        return dict(self.firmware.settings + (self.kernel.settings if self.kernel else ()))
+
     def write_source(self, folder: Path) -> Path:
         path = folder / "kernel.cl"
         path.write_text(self.source, encoding="utf-8")
@@ -49,8 +53,6 @@ class Built:
 
 
 class Backend(Protocol):
-    """It compiles OpenCL C, unless it lists others in `LANGUAGES`."""
-
     def targets(self, firmware: Firmware) -> Sequence[Target]:
         """What can be built here. Raises `UnavailableError` rather than return nothing."""
 

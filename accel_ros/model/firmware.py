@@ -22,6 +22,16 @@ SELECTED = DEPLOYED / "select"  # a link to its sibling
 
 
 @dataclass(frozen=True)
+class Limits:
+    """What a pipeline's code is generated for."""
+
+    schedule: str = "gpu"
+    local_memory: int = 32768
+    work_group_size: int = 256
+    extensions: bool = False  # clang's wide vectors may be used
+
+
+@dataclass(frozen=True)
 class Firmware:
     name: str
     path: Path  # of the description
@@ -34,10 +44,7 @@ class Firmware:
     sdk: str = ""
     environment: Pairs = ()
     timeout: int = 600  # seconds for one kernel
-    # What pipelines are generated for, where the backend has no device to ask.
-    schedule: str = "gpu"
-    local_memory: int = 32768
-    work_group_size: int = 256
+    limits: Limits = Limits()
     files: tuple[Path, ...] = ()  # board files and folders
     toolchain: Path | None = None  # for CMake
     program: tuple[str, ...] = ()  # the command that programs the board, run in the description's folder
@@ -76,10 +83,10 @@ def read(path: Path) -> Firmware:
     def items(key: str) -> list[Value]:
         return fields[key].one_or_more() if key in fields else []
 
-    def positive(key: str) -> int:
+    def positive(key: str, default: int) -> int:
         if key in fields and not 0 < fields[key].integer() < 1 << 31:
             raise fields[key].error(f'"{key}" must be above 0 and below 2^31')
-        return fields[key].integer() if key in fields else getattr(Firmware, key)
+        return fields[key].integer() if key in fields else default
 
     for item in items("files"):
         if not os.path.exists(paths.inside(item)):  # noqa: PTH110 (never raises)
@@ -99,10 +106,12 @@ def read(path: Path) -> Firmware:
         settings=paths.settings(fields.get("settings")),
         sdk=line(fields["sdk"]) if "sdk" in fields else "",
         environment=tuple((key, line(value)) for key, value in variables.items()),
-        timeout=positive("timeout"),
-        schedule=fields["schedule"].choice(("cpu", "gpu")) if "schedule" in fields else Firmware.schedule,
-        local_memory=positive("local_memory"),
-        work_group_size=positive("work_group_size"),
+        timeout=positive("timeout", Firmware.timeout),
+        limits=Limits(
+            fields["schedule"].choice(("cpu", "gpu")) if "schedule" in fields else Limits.schedule,
+            positive("local_memory", Limits.local_memory),
+            positive("work_group_size", Limits.work_group_size),
+        ),
         files=tuple(map(paths.inside, items("files"))),
         toolchain=paths.file(fields["toolchain"]) if "toolchain" in fields else None,
         program=tuple(map(line, items("program"))),

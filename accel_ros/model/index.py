@@ -20,7 +20,7 @@ from accel_ros.model import firmware as descriptions
 from accel_ros.model.files import cache_folder
 from accel_ros.model.firmware import Firmware
 from accel_ros.model.manifest import KernelDeclaration, PipelineDeclaration
-from accel_ros.model.package import Declaration, Package
+from accel_ros.model.package import Declaration, Package, exports
 from accel_ros.model.record import SUFFIX, Artefact, DamagedError
 
 FORMAT = 1
@@ -54,12 +54,13 @@ def prefixes() -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def packages() -> list[Package]:
+def packages(but: str = "") -> list[Package]:
     """Every package that declares kernels, pipelines or firmware. A faulty one is reported and left out."""
     places = prefixes()
     folders = [prefix / kind for prefix in places for kind in (DECLARED, RESOURCES / "packages")]
     found = []
-    for name in sorted({"accel_ros", *(path.name for folder in folders for path in folder.glob("[!.]*"))}):
+    names = {"accel_ros", *(path.name for folder in folders for path in folder.glob("[!.]*"))}
+    for name in sorted(names - {but}):
         try:
             found.append(_installed(name, places))
         except InputError as error:
@@ -88,9 +89,9 @@ def implementations(name: str, among: Iterable[Package] | None = None) -> list[K
     found: list[KernelDeclaration] = []
     for one in packages() if among is None else among:
         try:
-            if any(b"implements" in path.read_bytes() for path in one.manifest_paths):  # spares the parser
+            if one.may_implement:
                 found += [kernel for kernel in one.kernels.values() if kernel.implements == name]
-        except (OSError, InputError) as error:
+        except InputError as error:
             log.warning("leaving out the package %s: %s", one.name, error)
     for position, first in enumerate(found):
         for second in found[position + 1 :]:
@@ -117,23 +118,31 @@ def artefacts(name: str, places: Iterable[Path] | None = None) -> Iterator[Artef
                 log.warning("%s. Build the package again.", error)
 
 
-def firmware() -> dict[str, Firmware]:
-    """Every firmware: the installed packages', and then ours."""
+def firmware(sources: Iterable[Package] = ()) -> dict[str, Firmware]:
+    """Every firmware. First come those of `sources`, then the installed packages', the deployed and ours."""
+    places = dict.fromkeys(folder / descriptions.DEPLOYED for folder in _workspaces())
+    deployed = [path.resolve() for folder in places for path in sorted(folder.glob("*/firmware.yaml"))]
+    vendors = [one for one in (*sources, *packages()) if one.name != "accel_ros"]
+    ours = package("accel_ros").firmware_paths
     found: dict[str, Firmware] = {}
-    for one in sorted(packages(), key=lambda package: package.name == "accel_ros"):
+    for path in [*(path for one in vendors for path in one.firmware_paths), *deployed, *ours]:
         try:
-            for description in one.firmware:
-                found.setdefault(description.name, description)
+            description = descriptions.read(path)
+            found.setdefault(description.name, description)
         except InputError as error:
-            log.warning("leaving out the firmware of %s: %s", one.name, error)
+            log.warning("leaving out a firmware: %s", error)
     return found
+
+
+def firmware_named(name: str, known: Mapping[str, Firmware]) -> Firmware:
+    if name not in known:
+        raise InputError(f'unknown firmware "{name}"{suggest(name, known)}')
+    return known[name]
 
 
 def selected_firmware() -> str | None:
     """`ACCEL_ROS_FIRMWARE`, else what the current folder or a sourced workspace has selected."""
-    # A prefix is WORKSPACE/install, WORKSPACE/install/PACKAGE, or an installed bundle.
-    folders = [Path(), *(folder for prefix in _sourced() for folder in (prefix, *prefix.parents[:2]))]
-    selections = filter(None, map(descriptions.selected_in, folders))
+    selections = filter(None, map(descriptions.selected_in, _workspaces()))
     return os.environ.get("ACCEL_ROS_FIRMWARE") or next(selections, None)
 
 
@@ -142,11 +151,25 @@ def marker(package: Package) -> bytes:
     lines = [f"format\t{FORMAT}"]
     lines += [f"manifest\t{one.path.relative_to(one.root)}" for one in package.manifests]
     lines += [f"firmware\t{path.relative_to(package.root)}" for path in package.firmware_paths]
+    lines += [f"file\t{path}" for path in package.contents()]
     return "\n".join([*lines, ""]).encode()
+
+
+def listed(resource: Path, kind: str) -> tuple[Path, ...]:
+    """The paths of one kind in a marker, relative to `share/PACKAGE`."""
+    rows = [line.partition("\t") for line in resource.read_text(errors="replace").splitlines()]
+    if rows[:1] != [("format", "\t", str(FORMAT))]:
+        raise InputError(f"{resource} is damaged, or from a later accel_ros; build {resource.name} again")
+    return tuple(Path(path) for key, _, path in rows if key == kind)
 
 
 def _sourced() -> list[Path]:
     return [Path(entry).absolute() for entry in os.environ.get("AMENT_PREFIX_PATH", "").split(":") if entry]
+
+
+def _workspaces() -> list[Path]:
+    # A prefix is WORKSPACE/install, WORKSPACE/install/PACKAGE, or an installed bundle.
+    return [Path(), *(folder for prefix in _sourced() for folder in (prefix, *prefix.parents[:2]))]
 
 
 def _installed(name: str, places: list[Path]) -> Package | None:
@@ -158,17 +181,10 @@ def _installed(name: str, places: list[Path]) -> Package | None:
     for prefix in places:
         root, resource = prefix / "share" / name, prefix / DECLARED / name
         if resource.is_file():
-            rows = [line.partition("\t") for line in resource.read_text(errors="replace").splitlines()]
-            if rows[:1] != [("format", "\t", str(FORMAT))]:
-                raise InputError(f"{resource} is damaged, or from a later accel_ros; build {name} again")
-            manifests = tuple(root / path for kind, _, path in rows if kind == "manifest")
-            targets = [root / path for kind, _, path in rows if kind == "firmware"]
-            return Package(name, root, manifests, tuple(targets), prefix)
+            manifests, targets = ([root / p for p in listed(resource, k)] for k in ("manifest", "firmware"))
+            return Package(name, root, tuple(manifests), tuple(targets), prefix)
         if (prefix / RESOURCES / "packages" / name).exists():  # perhaps setup.py lists the files itself
-            with suppress(OSError):
-                if b"<accel_ros" in (root / "package.xml").read_bytes():
-                    return Package.at(root, prefix)
-            return Package(name, root, prefix=prefix)
+            return Package.at(root, prefix) if exports(root) else Package(name, root, prefix=prefix)
     return None
 
 

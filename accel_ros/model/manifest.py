@@ -57,6 +57,11 @@ class KernelDeclaration:
     def language(self) -> str:
         return LANGUAGES.get(self.file.suffix, "opencl")
 
+    @property
+    def variants(self) -> list[KernelDeclaration]:
+        """Itself, and itself under each override."""
+        return [self, *map(self.overridden, self.overrides)]
+
     def for_firmware(self, firmware: str, backend: str) -> KernelDeclaration:
         """The declaration with the backend's overrides applied, and then the firmware's."""
         kernel = replace(self, skip=bool(self.only) and not {firmware, backend} & set(self.only))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import glob
+import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TypeVar
 from xml.etree import ElementTree
 
 from accel_ros.errors import InputError, suggest
-from accel_ros.model import firmware, manifest
+from accel_ros.model import document, firmware, manifest
 from accel_ros.model.firmware import Firmware
 from accel_ros.model.manifest import KernelDeclaration, Manifest, PipelineDeclaration
 from accel_ros.model.source import expand
@@ -40,6 +41,7 @@ class Package:
             tree = ElementTree.parse(path)
         except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
             raise InputError(f"{path}: cannot read it: {error}") from None
+        advice = "; setup.py must install it, and the kernels' files, there" if prefix else ""
         found: dict[str, list[Path]] = {"manifest": [], "firmware": []}
         for export in tree.iterfind("export/accel_ros"):
             for key, pattern in export.items() or [("", "")]:
@@ -48,7 +50,7 @@ class Package:
                 names = sorted(glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207 (takes `..`)
                 files = [Path(os.path.normpath(root / name)) for name in names]
                 if not files or not all(file.is_relative_to(root) for file in files):
-                    raise InputError(f'{path}: {key}="{pattern}" names no file in {root}')
+                    raise InputError(f'{path}: {key}="{pattern}" names no file in {root}{advice}')
                 found[key] += [file for file in files if file not in found[key]]
         name = (tree.findtext("name") or "").strip()
         return cls(name, root, tuple(found["manifest"]), tuple(found["firmware"]), prefix)
@@ -73,6 +75,11 @@ class Package:
     def firmware(self) -> tuple[Firmware, ...]:
         return tuple(map(firmware.read, self.firmware_paths))
 
+    @property
+    def may_implement(self) -> bool:
+        """False if no kernel has `implements`. It is asked of every package, so it spares the parser."""
+        return any("implements" in document.read_text(path) for path in self.manifest_paths)
+
     def contents(self) -> dict[Path, Path]:
         """Every file that an installation needs, by its path under `share/PACKAGE`."""
         found = {path.relative_to(self.root): path for one in self.firmware for path in one.contents()}
@@ -81,11 +88,36 @@ class Package:
             for pipeline in one.pipelines:
                 paths += [pipeline.file, *pipeline.named_files(one.root)]
             for kernel in one.kernels:
-                for variant in (kernel, *map(kernel.overridden, kernel.overrides)):
+                for variant in kernel.variants:
                     settings = (Path(value) for _, value in variant.settings)
                     paths += [*expand(variant).files, *(p for p in settings if p.is_relative_to(one.root))]
             found |= {path.relative_to(one.root): path for path in paths}
         return found
+
+
+def in_source_tree(workspace: Path) -> Iterator[Package]:
+    """The packages under `workspace` that export something of ours, found as colcon finds them."""
+    seen = set()
+    for folder, inner, files in os.walk(workspace, followlinks=True):
+        path = Path(folder)
+        ignored = path.resolve() in seen or {"COLCON_IGNORE", "AMENT_IGNORE", "pyvenv.cfg"} & set(files)
+        seen.add(path.resolve())
+        inner[:] = (
+            [] if ignored or "package.xml" in files else sorted(name for name in inner if name[0] != ".")
+        )
+        if not ignored and exports(path):
+            try:
+                yield Package.at(path)
+            except InputError as error:
+                logging.getLogger(__name__).warning("leaving out a package: %s", error)
+
+
+def exports(root: Path) -> bool:
+    """A quick look for our tag in package.xml."""
+    try:
+        return b"<accel_ros" in (root / "package.xml").read_bytes()
+    except OSError:
+        return False
 
 
 def _by_name(declarations: Iterable[Declaration]) -> dict[str, Declaration]:

@@ -8,8 +8,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from accel_ros.errors import AccelError
+from accel_ros.model.firmware import Limits
+from accel_ros.model.manifest import KernelDeclaration
 from accel_ros.model.signature import Entry
-from accel_ros.model.source import digest
+from accel_ros.model.source import digest, expand
 
 FORMAT = 1
 SUFFIX = ".record.json"
@@ -31,6 +33,8 @@ class Target:
     machine: str | None = None  # the host processor that it needs, as `uname -m` says
     environment: dict[str, str] = field(default_factory=dict)  # it loads only where these variables are so
     optional: bool = False  # built only for kernels that list it under `targets`
+    takes_cpp: bool = False  # besides OpenCL C
+    limits: Limits | None = None  # a device's own; otherwise pipelines are generated for the firmware's
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,11 @@ class Record:
     inputs: str  # the digest of that and of everything else that the build read
     entries: tuple[Entry, ...]
     extras: dict[str, str] = field(default_factory=dict)  # further files, with their checksums
+
+    def matches(self, declared: KernelDeclaration) -> bool:
+        """Whether it was built from the source as that is now."""
+        kernel = declared.for_firmware(self.firmware, self.backend)
+        return not kernel.skip and expand(kernel).digest == self.source
 
     def to_bytes(self) -> bytes:
         body = {"format": FORMAT, **asdict(self)}
@@ -65,7 +74,8 @@ class Artefact:
             if body.pop("checksum") != digest(body):
                 raise ValueError("its checksum differs")
             del body["format"]
-            target = Target(**body["target"] | {"devices": tuple(body["target"]["devices"])})
+            devices, limits = tuple(body["target"]["devices"]), body["target"]["limits"]
+            target = Target(**body["target"] | {"devices": devices, "limits": limits and Limits(**limits)})
             entries = tuple(map(Entry.from_json, body["entries"]))
             return cls(record_path, Record(**body | {"target": target, "entries": entries}))
         except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:

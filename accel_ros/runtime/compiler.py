@@ -22,13 +22,17 @@ log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # raised for any non-empty build log
 
 
+def missing_tools(device: Device) -> str | None:
+    if device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process
+        return "PoCL needs a linker to compile. Install binutils and libc6-dev, or bring artefacts."
+    return None
+
+
 def from_source(
     context: cl.Context, device: Device, name: str, source: str, options: Sequence[str]
 ) -> Program:
-    if device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process
-        raise CompileError(
-            f"{name}: PoCL needs a linker to compile. Install binutils and libc6-dev, or bring artefacts."
-        )
+    if fault := missing_tools(device):
+        raise CompileError(f"{name}: {fault}")
     handle = _built(cl._cl._Program(context, source), device, name, [*options, "-cl-kernel-arg-info"])
     entries = tuple(_entry(kernel, device) for kernel in handle.all_kernels())
     return Program(name, handle, entries, "source")

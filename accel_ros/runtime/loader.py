@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import platform
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from accel_ros.model import index
 from accel_ros.model.manifest import KernelDeclaration
 from accel_ros.model.record import Artefact, DamagedError, Target
 from accel_ros.model.source import Source, expand
-from accel_ros.runtime import compiler
+from accel_ros.runtime import compiler, halide
 from accel_ros.runtime.devices import Device, matching
 from accel_ros.runtime.kernel import Program
 
@@ -28,9 +29,8 @@ def load(runtime: Runtime, name: str) -> tuple[Program, str]:
     built = [artefact for version in versions for artefact in index.artefacts(version)]
     faults = []
     for artefact in _best_first(built, runtime.device):
-        record = artefact.record
-        kernel = versions[record.name].for_firmware(record.firmware, record.backend)
-        if kernel.skip or expand(kernel).digest != record.source:
+        kernel = versions[artefact.record.name]
+        if not artefact.record.matches(kernel):
             faults.append(f"{artefact.path} is stale: the source has changed since it was built")
         elif program := _program(runtime, name, artefact):
             return program, kernel.entry
@@ -62,6 +62,8 @@ def prebuilt(runtime: Runtime, source: str) -> Program | None:
 
 
 def serves(target: Target, device: Device) -> bool:
+    if target.machine not in (None, platform.machine()):
+        return False
     if any(os.environ.get(name, "") != value for name, value in target.environment.items()):
         return False
     if target.fingerprint is not None:
@@ -86,7 +88,11 @@ def _program(runtime: Runtime, name: str, artefact: Artefact) -> Program | None:
     record = artefact.record
     create = compiler.from_spirv if record.target.kind == "spirv" else compiler.from_binary
     try:
-        program = create(runtime.context, runtime.device, name, artefact.read(), record.entries, "artefact")
+        verified = artefact.read()
+        if record.target.kind == "halide":
+            program = halide.load(runtime, name, artefact.path, record.entries)
+        else:
+            program = create(runtime.context, runtime.device, name, verified, record.entries, "artefact")
     except (DamagedError, CompileError) as error:
         log.warning("%s: not using an artefact: %s", name, error)
         return None

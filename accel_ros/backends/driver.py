@@ -1,0 +1,75 @@
+"""Builds with the OpenCL driver of each device that the firmware serves."""
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+from accel_ros.backends import Built, Job, Target, UnavailableError
+from accel_ros.errors import CompileError
+from accel_ros.model.firmware import Firmware, Limits
+from accel_ros.runtime import compiler
+from accel_ros.runtime.devices import Device, devices, matching
+from accel_ros.runtime.driver import cl
+
+_ADVICE = {
+    "oclgrind": "oclgrind (or `pip install 'pyopencl[oclgrind]'`)",
+    "FPGA Emulation": "Intel's emulator (`pip install intel-opencl-fpga-emu-rt`)",
+}
+_CPU_ADVICE = (
+    "an OpenCL driver (for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`)"
+)
+
+
+def targets(firmware: Firmware) -> list[Target]:
+    _reveal_drivers(firmware)
+    selectors = firmware.devices or ("auto",)
+    found = {device.fingerprint: device for selector in selectors for device in matching(selector)}
+    if not found:
+        advice = _ADVICE.get(selectors[0], _CPU_ADVICE)
+        raise UnavailableError(f'no device matches "{selectors[0]}". Install {advice}.')
+    if faults := [fault for device in found.values() if (fault := compiler.missing_tools(device))]:
+        raise UnavailableError(faults[0])
+    return [_target(device) for device in found.values()]
+
+
+def build(job: Job, folder: Path) -> Built:
+    _reveal_drivers(job.firmware)
+    device = next(device for device in devices() if device.fingerprint == job.target.fingerprint)
+    context = cl.Context([device.handle])
+    program = compiler.from_source(context, device, "the source", job.source, job.options)
+    if not (binary := compiler.binary_of(program)):
+        raise CompileError(f"{device} gave no binary")
+    compiler.from_binary(context, device, "the binary", binary, program.entries, "artefact")  # validates it
+    (folder / "kernel.bin").write_bytes(binary)
+    return Built(folder / "kernel.bin", program.entries)
+
+
+def _reveal_drivers(firmware: Firmware) -> None:
+    """Debian's Oclgrind and Intel's wheels do not register with the OpenCL loader."""
+    if firmware.devices and (library := unregistered().get(firmware.devices[0])):
+        os.environ.setdefault("OCL_ICD_VENDORS", str(library))
+
+
+def unregistered() -> dict[str, Path]:
+    """Drivers that are installed where the loader does not look, by the selector of their device."""
+    places = {
+        "oclgrind": Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so"),
+        "FPGA Emulation": Path(sys.prefix, "lib/libintelocl_emu.so"),
+        "Intel(R) OpenCL": Path(sys.prefix, "lib/libintelocl.so"),
+    }
+    if any(Path(cl.__file__).parent.glob(".libs/*oclgrind*.icd")):  # the wheel, which does register
+        del places["oclgrind"]
+    return {selector: path for selector, path in places.items() if path.is_file()}
+
+
+def _target(device: Device) -> Target:
+    schedule = "cpu" if device.type == "cpu" and not device.simulated else "gpu"
+    return Target(
+        name=device.fingerprint,
+        compiler=f"{device.platform} {device.driver}",
+        devices=(device.name,),
+        fingerprint=device.fingerprint,
+        machine=platform.machine(),
+        limits=Limits(schedule, device.local_memory, device.max_work_group_size, device.platform == "PoCL"),
+    )

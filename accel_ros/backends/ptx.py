@@ -1,0 +1,51 @@
+"""NVIDIA PTX: clang with libclc, checked by ptxas where CUDA's toolkit is installed."""
+
+import re
+import shutil
+from pathlib import Path
+
+from accel_ros.backends import Built, Job, Target, clang, run
+from accel_ros.errors import CompileError
+from accel_ros.model.firmware import Firmware
+from accel_ros.model.signature import Entry
+from accel_ros.model.source import digest
+
+_PRELUDE = Path(__file__).with_name("ptx.h")
+
+
+def targets(firmware: Firmware) -> list[Target]:
+    compiler = f"clang {clang.version()}, {digest(_libclc().stat().st_size, _PRELUDE.read_text())[:8]}"
+    return [Target(name, compiler, devices=firmware.devices) for name in firmware.targets]
+
+
+def build(job: Job, folder: Path) -> Built:
+    target = ("-target", "nvptx64-nvidia-nvcl", f"-march={job.target.name}", "-include", _PRELUDE)
+    target += ("-Xclang", "-target-feature", "-Xclang", "+ptx70")
+    library = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", _libclc())
+    path = clang.compile_to(
+        folder / "kernel.ptx", job.write_source(folder), job.options, *target, *library, "-O3", "-S"
+    )
+    entries = clang.entries(job.source, job.options, *target)
+    text = path.read_text()
+    if missing := re.findall(r"^\.extern \.func (?:\(.*?\) )?(\w+)", text, re.MULTILINE):
+        raise CompileError(f"libclc lacks {', '.join(missing)} for PTX; skip this firmware, or use `local`")
+    path.write_text(_with_work_group_sizes(text, entries))
+    if shutil.which("ptxas"):
+        # Each CUDA release drops old processors, so take a late one that all of them know.
+        processor = max(job.target.name, "sm_80", key=lambda name: (len(name), name))
+        run("ptxas", "--gpu-name", processor, path, "-o", folder / "kernel.cubin")
+    return Built(path, entries)
+
+
+def _libclc() -> Path:
+    package = f"libclc-{clang.version().partition('.')[0]}"
+    return clang.library([f"/usr/{folder}/clc/nvptx64--nvidiacl.bc" for folder in ("lib*", "share")], package)
+
+
+def _with_work_group_sizes(text: str, entries: tuple[Entry, ...]) -> str:
+    """clang drops `reqd_work_group_size`, from which the driver budgets each kernel's registers."""
+    for entry in entries:
+        if entry.work_group_size:
+            size = ", ".join(map(str, entry.work_group_size))
+            text = re.sub(rf"\.entry {entry.name}\([^)]*\)\n", rf"\g<0>.reqntid {size}\n", text)
+    return text

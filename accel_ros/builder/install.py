@@ -1,0 +1,96 @@
+"""Writes a package's sources, artefacts and index entries into a prefix, each file atomically."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from accel_ros.backends import Built, Job
+from accel_ros.builder import plan
+from accel_ros.errors import InputError
+from accel_ros.model import index
+from accel_ros.model.files import write_atomically
+from accel_ros.model.package import Package
+from accel_ros.model.record import SUFFIX, Artefact, Record
+
+
+def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]:
+    """Installs manifests, sources and firmware, and removes those of an earlier build. Returns the files."""
+    share, resource = prefix / "share" / package.name, prefix / index.DECLARED / package.name
+    contents = package.contents()
+    with suppress(OSError, InputError):
+        for old in set(index.listed(resource, "file")) - set(contents):
+            (share / old).unlink(missing_ok=True)  # a leftover header could hide the right one
+    for relative, original in contents.items():
+        _place(original.resolve(), share / relative, symlink)
+    _write(resource, index.marker(package) if contents else None)
+    return [resource, *(share / relative for relative in contents)]
+
+
+def artefact(job: Job, built: Built, folder: Path) -> Artefact:
+    stem = folder / plan.stem(job)
+    names = {built.file: stem.name + built.file.suffix}
+    names |= {path: f"{stem.name}/{path.relative_to(built.file.parent)}" for path in built.extras}
+    checksums = {}
+    for path, name in names.items():
+        data = path.read_bytes()
+        write_atomically(stem.parent / name, data)
+        shutil.copymode(path, stem.parent / name)
+        checksums[name] = hashlib.sha256(data).hexdigest()
+    record = Record(
+        name=job.name,
+        firmware=job.firmware.name,
+        backend=job.firmware.backend,
+        target=job.target,
+        file=names[built.file],
+        sha256=checksums.pop(names[built.file]),
+        source=plan.source_digest(job),
+        inputs=plan.input_digest(job),
+        entries=built.entries,
+        extras=checksums,
+    )
+    write_atomically(path := Path(f"{stem}{SUFFIX}"), record.to_bytes())
+    return Artefact(path, record)
+
+
+def remove_all_but(kept: Collection[Artefact], folder: Path) -> None:
+    wanted = {path for artefact in kept for path in artefact.files}
+    for path in [*sorted(folder.rglob("*"), reverse=True), folder]:
+        if path.is_dir():
+            with suppress(OSError):  # it is not empty
+                path.rmdir()
+        elif path not in wanted and not path.name.startswith("."):  # another build may be writing those
+            path.unlink(missing_ok=True)
+
+
+def register(prefix: Path, package: str) -> Path:
+    """Lists the artefacts in the index, for programs in other languages."""
+    rows = [f"format\t{index.FORMAT}\n"]
+    for one in index.artefacts(f"{package}/*", [prefix]):
+        record, target = one.record, one.record.target
+        cells = (record.name, record.firmware, target.kind, ",".join(target.devices), record.sha256)
+        rows.append("\t".join([*cells, str(one.path.relative_to(prefix))]) + "\n")
+    _write(resource := prefix / index.BUILT / package, "".join(rows).encode() if rows[1:] else None)
+    return resource
+
+
+def _write(path: Path, data: bytes | None) -> None:
+    if data is None:
+        path.unlink(missing_ok=True)
+    elif path.is_symlink() or not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
+def _place(original: Path, path: Path, symlink: bool) -> None:
+    if path.parent.resolve() / path.name == original:  # the package linked the whole folder itself
+        return
+    if not symlink:
+        _write(path, original.read_bytes())
+        path.chmod(original.stat().st_mode | 0o200)
+    elif path.resolve() != original:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.symlink_to(original)

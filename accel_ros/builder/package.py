@@ -1,0 +1,95 @@
+"""Builds one package."""
+
+from __future__ import annotations
+
+import logging
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from accel_ros.backends import Job, Target, UnavailableError
+from accel_ros.builder import implements, install, plan, toolchain
+from accel_ros.errors import AccelError
+from accel_ros.model import index
+from accel_ros.model.firmware import Firmware
+from accel_ros.model.package import Package
+from accel_ros.model.record import SUFFIX, Artefact, DamagedError
+
+Toolchains = dict[Firmware, list[Target]]
+log = logging.getLogger(__name__)
+
+
+def toolchains(firmware: Sequence[Firmware]) -> Toolchains:
+    """What each firmware can build here. Raises `UnavailableError` if any can build nothing."""
+    found, faults = {}, []
+    for one, answer in zip(firmware, toolchain.probe(firmware).values(), strict=True):
+        if isinstance(answer, AccelError):
+            faults.append(f"the firmware {one.name} cannot be built here: {answer}")
+        else:
+            found[one] = answer
+    if faults:
+        raise UnavailableError("\n".join(faults))
+    return found
+
+
+def build(
+    package: Package, prefix: Path, wanted: Toolchains, *, force: bool = False, only: Sequence[str] = ()
+) -> list[Artefact]:
+    """Brings the package's artefacts in `prefix` up to date. Unless all compiles, nothing there changes."""
+    folder = index.artefact_folder(prefix, package.name)
+    names = [name for name in {**package.kernels, **package.pipelines} if not only or name in only]
+    jobs = [job for one, targets in wanted.items() for job in plan.jobs(package, one, targets, names)]
+    old = {artefact.record_path: artefact for artefact in index.artefacts(f"{package.name}/*", [prefix])}
+    previous = [(job, old.pop(folder / f"{plan.stem(job)}{SUFFIX}", None)) for job in jobs]
+    kept, pending = [], []
+    for job, artefact in previous:
+        if artefact and not force and _is_current(artefact, job):
+            kept.append(artefact)
+        else:
+            pending.append(job)
+    with tempfile.TemporaryDirectory(prefix="accel_ros-") as scratch:
+        results = []
+        for job, built in toolchain.compile_all(pending, Path(scratch)):
+            log.info("%s: built for %s (%s)", job.name, job.firmware.name, job.target.name)
+            results.append((job, built))
+        for job, record in [*results, *((job, one.record) for job, one in previous if one and one in kept)]:
+            implements.check(job, record.entries, package)
+        kept += [install.artefact(job, built, folder) for job, built in results]
+    redone = {(name, one.name) for name in names for one in wanted}
+    for artefact in old.values():
+        if (artefact.record.name, artefact.record.firmware) not in redone and _is_declared(artefact, package):
+            kept.append(artefact)
+        else:
+            log.info("%s: removed the outdated %s artefact", artefact.record.name, artefact.record.firmware)
+    install.remove_all_but(kept, folder)
+    install.register(prefix, package.name)
+    log.info("%s: %d built, %d up to date", package.name, len(pending), len(jobs) - len(pending))
+    return kept
+
+
+def report_progress() -> None:
+    """Progress goes to standard output, and warnings to standard error, which colcon shows."""
+    progress, warnings = logging.StreamHandler(sys.stdout), logging.StreamHandler()
+    progress.addFilter(lambda record: record.levelno < logging.WARNING)
+    warnings.setLevel(logging.WARNING)
+    warnings.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.basicConfig(handlers=[progress, warnings], format="%(message)s", force=True)
+    logging.getLogger(__package__).setLevel(logging.INFO)
+
+
+def _is_current(artefact: Artefact, job: Job) -> bool:
+    try:
+        artefact.read()
+    except DamagedError as error:
+        log.warning("%s; building it again", error)
+        return False
+    return artefact.record.inputs == plan.input_digest(job)
+
+
+def _is_declared(artefact: Artefact, package: Package) -> bool:
+    """Whether an artefact of a firmware that this build leaves out still matches the package."""
+    record = artefact.record
+    if record.name not in package.kernels:
+        return record.name in package.pipelines  # the loader asks for those by their source, so none is stale
+    return record.matches(package.kernels[record.name])

@@ -1,0 +1,85 @@
+"""Asks backends what they can build here, and has them build it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from accel_ros import backends
+from accel_ros.backends import Built, Job, Target, UnavailableError
+from accel_ros.builder import worker
+from accel_ros.errors import AccelError, CompileError, suggest
+from accel_ros.model.firmware import Firmware
+
+PROBE_SECONDS = 120
+JOBS_WORTH_A_PROCESS = 3
+
+
+def probe(firmware: Sequence[Firmware], backend: str | None = None) -> dict[str, list[Target] | AccelError]:
+    """Each firmware's targets, or the reason that it has none."""
+    found: dict[str, list[Target] | AccelError] = {}
+    with ExitStack() as stack:
+        answers = [
+            stack.enter_context(_started([partial(_targets, one, backend)], one, PROBE_SECONDS))
+            for one in firmware
+        ]
+        for one, answer in zip(firmware, answers, strict=True):
+            try:
+                found[one.name] = next(answer)
+            except AccelError as error:
+                found[one.name] = error
+    return found
+
+
+def compile_all(jobs: Sequence[Job], folder: Path) -> Iterator[tuple[Job, Built]]:
+    """Builds in folders under `folder`, on all processors. Raises at the first failure."""
+    firmware = list(dict.fromkeys(job.firmware for job in jobs))
+    with ExitStack() as stack:
+        running = []
+        for one in firmware:
+            own = [(job, folder / str(number)) for number, job in enumerate(jobs) if job.firmware == one]
+            processors = len(os.sched_getaffinity(0)) // len(firmware)
+            count = max(1, min(processors, len(own) // JOBS_WORTH_A_PROCESS))
+            for share in (own[first::count] for first in range(count)):
+                calls = [partial(_build, *item) for item in share]
+                running.append((share, stack.enter_context(_started(calls, one, one.timeout))))
+        for share, results in running:
+            for job, _ in share:
+                try:
+                    yield job, next(results)
+                except AccelError as error:
+                    place = f"{job.kernel.place}: " if job.kernel else ""
+                    raise CompileError(f"{place}{job.name} failed for {job.firmware.name}: {error}") from None
+
+
+def backend_of(firmware: Firmware, language: str) -> str:
+    """Halide makes a library for the host, which serves any device."""
+    return "halide" if language == "halide" else firmware.backend
+
+
+def _started(calls: Sequence[Callable[[], object]], firmware: Firmware, timeout: int) -> worker.Running:
+    return worker.started(calls, firmware.environ(os.environ), timeout)
+
+
+def _targets(firmware: Firmware, backend: str | None) -> list[Target]:
+    if not (targets := list(backends.find(backend or firmware.backend).targets(firmware))):
+        raise UnavailableError(f"{firmware.path} names no `targets`")
+    return targets
+
+
+def _build(job: Job, folder: Path) -> Built:
+    folder.mkdir()
+    language = job.kernel.language if job.kernel else "opencl"
+    built = backends.find(backend_of(job.firmware, language)).build(job, folder)
+    for path in (built.file, *built.extras):
+        if not path.is_file() or (path == built.file and not path.stat().st_size):
+            raise CompileError(f"the compiler reported success, but left no {path.name}")
+    names = [entry.name for entry in built.entries]
+    if job.kernel and (names or language == "opencl") and job.kernel.entry not in names:
+        raise CompileError(
+            f'{job.kernel.file} has no kernel "{job.kernel.entry}"{suggest(job.kernel.entry, names)}'
+        )
+    return built

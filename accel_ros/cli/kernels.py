@@ -1,0 +1,63 @@
+"""`accel-ros kernels`"""
+
+import argparse
+import logging
+from typing import Any
+
+from accel_ros.cli.common import add_json, print_json, table
+from accel_ros.errors import InputError
+from accel_ros.model import index
+from accel_ros.model.package import Package
+from accel_ros.model.record import Artefact, DamagedError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    found = []
+    for package in index.packages():
+        try:
+            found += [_describe(name, package) for name in {**package.kernels, **package.pipelines}]
+        except InputError as error:
+            logging.warning("leaving out the package %s: %s", package.name, error)
+    if args.json:
+        return print_json(found)
+    rows = [(one["name"], one["kind"], _summary(one["artefacts"])) for one in found]
+    return print(table(("name", "kind", "artefacts"), rows))
+
+
+def _describe(name: str, package: Package) -> dict[str, Any]:
+    kernel = package.kernels.get(name)
+    return {
+        "name": name,
+        "kind": "kernel" if kernel else "pipeline",
+        "source": (kernel or package.pipelines[name]).file,
+        "implements": kernel and kernel.implements,
+        "artefacts": [
+            {
+                "firmware": one.record.firmware,
+                "target": one.record.target.name,
+                "compiler": one.record.target.compiler,
+                "path": one.path,
+                "sha256": one.record.sha256,
+                "state": _state(one, package),
+            }
+            for one in index.artefacts(name)
+        ],
+    }
+
+
+def _state(artefact: Artefact, package: Package) -> str:
+    try:
+        artefact.read()
+    except DamagedError:
+        return "damaged"
+    kernel = package.kernels.get(artefact.record.name)
+    return "stale" if kernel and not artefact.record.matches(kernel) else "good"
+
+
+def _summary(artefacts: list[dict[str, Any]]) -> str:
+    words = (one["firmware"] + ("" if one["state"] == "good" else f" ({one['state']})") for one in artefacts)
+    return ", ".join(dict.fromkeys(words)) or "none: loads from source"

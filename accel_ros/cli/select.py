@@ -1,0 +1,26 @@
+"""`accel-ros select`"""
+
+import argparse
+import logging
+import os
+from pathlib import Path
+
+from accel_ros.model import firmware, index
+from accel_ros.model.package import in_source_tree
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group(required=True)
+    choice.add_argument("name", nargs="?", metavar="NAME", help="as `accel-ros firmware` lists it")
+    choice.add_argument("--none", action="store_true", help="remove the selection")
+
+
+def run(args: argparse.Namespace) -> None:
+    workspace = Path.cwd()
+    if args.none:
+        (workspace / firmware.SELECTED).unlink(missing_ok=True)
+    else:
+        firmware.select(index.firmware_named(args.name, index.firmware(in_source_tree(workspace))), workspace)
+    print(f"The firmware of the workspace {workspace} is now {args.name or 'unset'}.")
+    if os.environ.get("ACCEL_ROS_FIRMWARE"):
+        logging.warning("ACCEL_ROS_FIRMWARE is set, and comes before the selection")

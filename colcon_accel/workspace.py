@@ -1,0 +1,133 @@
+"""Looks over the workspace before anything is built: which packages are ours, and for which firmware."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from colcon_core.package_augmentation import PackageAugmentationExtensionPoint
+from colcon_core.package_descriptor import PackageDescriptor
+from colcon_core.package_selection import PackageSelectionExtensionPoint
+
+from accel_ros.builder.release import HANDLED
+from accel_ros.errors import AccelError, InputError
+
+if TYPE_CHECKING:
+    from accel_ros.model.firmware import Firmware
+    from accel_ros.model.package import Package
+
+TYPE = "accel_ros"
+
+
+@dataclass(frozen=True)
+class Adopted:
+    """What our tasks need to know of a package whose type we have changed to ours."""
+
+    type: str  # its own
+    firmware: dict[str, Firmware]  # all that the workspace knows
+
+    @property
+    def is_cmake(self) -> bool:
+        return "cmake" in self.type
+
+
+class Arguments(PackageSelectionExtensionPoint):
+    """colcon shows a verb's arguments to selection extensions just before it augments the packages."""
+
+    latest = Namespace()
+
+    def check_parameters(self, *, args: Namespace, pkg_names: object) -> None:
+        Arguments.latest = args
+
+    def select_packages(self, *, args: Namespace, decorators: object) -> None:
+        pass
+
+
+class Adoption(PackageAugmentationExtensionPoint):
+    """Hands the packages that use accel_ros to our build and test tasks, which wrap their own."""
+
+    PRIORITY = 0  # after the extensions that go by a package's type
+
+    def augment_packages(self, descs: Collection[PackageDescriptor], **_: Any) -> None:
+        args = Arguments.latest
+        verb = getattr(args, "verb_name", None)
+        ours = [desc for desc in descs if verb in ("build", "test") and _uses_us(desc)]
+        try:
+            known = _prepare(args, ours, descs) if ours and verb == "build" else {}
+        except AccelError as error:
+            sys.exit(f"accel_ros: {error}")  # colcon would log any other exception, and build without us
+        for desc in ours:
+            desc.metadata[TYPE], desc.type = Adopted(desc.type, known), TYPE
+
+
+def named_firmware(args: Namespace, known: dict[str, Firmware]) -> list[Firmware]:
+    """The firmware that the command line or the selection asks for; none means `local`, if possible."""
+    from accel_ros.model import index
+
+    names = getattr(args, "accel_firmware", None) or filter(None, [index.selected_firmware()])
+    return [index.firmware_named(name, known) for name in dict.fromkeys(names)]
+
+
+def _uses_us(desc: PackageDescriptor) -> bool:
+    if not desc.type.startswith("ros."):
+        return False
+    with suppress(OSError):
+        return b"accel_ros" in (desc.path / "package.xml").read_bytes()
+    return False
+
+
+def _prepare(
+    args: Namespace, ours: list[PackageDescriptor], descs: Collection[PackageDescriptor]
+) -> dict[str, Firmware]:
+    from accel_ros.model import index
+
+    os.environ[HANDLED] = "1"
+    packages = _readable(ours)
+    known = index.firmware(packages)
+    wanted = named_firmware(args, known)
+    for name in {kernel.implements for package in packages for kernel in package.kernels.values()}:
+        if name:
+            index.implementations(name, packages)
+    by_name = {desc.name: desc for desc in descs}
+    for package in packages:
+        if package.name != "accel_ros" and any(one.path in package.firmware_paths for one in wanted):
+            _build_first(package.name, ours, by_name)
+    toolchains = {one.toolchain: one.name for one in wanted if one.toolchain}
+    if len(toolchains) > 1:
+        raise InputError(
+            f"{' and '.join(toolchains.values())} have different CMake toolchains; build them apart"
+        )
+    for toolchain in toolchains:
+        args.cmake_args = [f"-DCMAKE_TOOLCHAIN_FILE={toolchain}", *(getattr(args, "cmake_args", None) or [])]
+    return known
+
+
+def _readable(descs: list[PackageDescriptor]) -> list[Package]:
+    """A faulty package is left to fail in its own job, where it stops only its dependants."""
+    from accel_ros.model.package import Package
+
+    found = []
+    for desc in descs:
+        with suppress(InputError):
+            package = Package.at(Path(desc.path))
+            if package.firmware_paths or package.may_implement:
+                package.kernels  # noqa: B018 (reading raises)
+                found.append(package)
+    return found
+
+
+def _build_first(vendor: str, ours: list[PackageDescriptor], by_name: dict[str, PackageDescriptor]) -> None:
+    """Makes our packages wait for a firmware's package, save those that it waits for itself."""
+    earlier = [vendor]
+    for name in earlier:
+        needs = by_name[name].get_dependencies()
+        earlier += [need for need in needs if need in by_name and need not in earlier]
+    for desc in ours:
+        if desc.name not in earlier and desc.name != "accel_ros":
+            desc.dependencies["build"].add(vendor)
