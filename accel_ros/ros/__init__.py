@@ -1,5 +1,6 @@
 """Accelerated rclpy nodes, and the transport between them."""
 
+from accel_ros.ros import cloud as cloud  # registers PointCloud2
 from accel_ros.ros.image import HostImage
 from accel_ros.ros.lifecycle import AcceleratedLifecycleNode
 from accel_ros.ros.node import AcceleratedNode

@@ -1,0 +1,48 @@
+"""Reads point clouds from files. A cloud is a structured array with at least the fields x, y and z."""
+
+from pathlib import Path
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.formats import cloud_pcd, cloud_ply
+
+SUFFIXES = (".pcd", ".ply")
+
+
+def read(path: Path | str) -> np.ndarray:
+    """Every field of a PCD or PLY file. The contents tell which it is, not the name."""
+    try:
+        with Path(path).open("rb") as file:
+            cloud = cloud_ply.read(file) if file.peek(3)[:3] == b"ply" else cloud_pcd.read(file)
+        return with_positions(cloud)
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_points(path: Path | str) -> np.ndarray:
+    """The N x 3 positions in a file, or in all the tiles in a folder."""
+    if not Path(path).is_dir():
+        return positions(read(path))
+    tiles = sorted(
+        tile for tile in Path(path).rglob("*") if tile.suffix.lower() in SUFFIXES and tile.name[0] != "."
+    )
+    if not tiles:
+        raise InputError(f"{path}: the folder holds no .pcd or .ply file")
+    return np.concatenate([positions(read(tile)) for tile in tiles])
+
+
+def positions(cloud: np.ndarray) -> np.ndarray:
+    """N x 3, in float64 if float32 would lose digits."""
+    points = np.stack([cloud[axis].reshape(-1) for axis in "xyz"], axis=1)
+    return points.astype(np.result_type(points, np.float32), copy=False)
+
+
+def with_positions(cloud: np.ndarray) -> np.ndarray:
+    names = cloud.dtype.names or ()
+    for axis in "xyz":
+        if axis not in names or cloud.dtype[axis].shape:
+            raise InputError(f'the cloud needs one number a point in a field "{axis}"; it has {list(names)}')
+    return cloud

@@ -1,0 +1,108 @@
+"""Rigid transforms, as 4 x 4 matrices of float64."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import InputError
+
+_EYE = np.eye(3)
+_LAST_ROW = np.array([0.0, 0, 0, 1])
+
+
+def rigid(given: Any, what: str) -> np.ndarray:
+    """A checked copy of a list of transforms. Rotations that were rounded, as in a text file, are mended."""
+    try:
+        poses = np.array(given, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"a {what} must be a 4 x 4 matrix of numbers") from None
+    if poses.shape == (0,):
+        poses = poses.reshape(0, 4, 4)
+    if poses.shape[1:] != (4, 4):
+        raise InputError(f"a {what} must be a 4 x 4 matrix, not of shape {poses.shape[1:]}")
+    if not np.isfinite(poses).all():
+        raise InputError(f"a {what} must be finite, but holds NaN or infinity")
+    if np.abs(poses[:, 3] - _LAST_ROW).max(initial=0) > 1e-6:
+        raise InputError(f"the last row of a {what} must be 0 0 0 1; is it transposed?")
+    turns = poses[:, :3, :3]
+    if np.abs(turns @ turns.swapaxes(1, 2) - _EYE).max(initial=0) > 0.02 or (np.linalg.det(turns) < 0).any():
+        raise InputError(f"a {what} must be rigid, but its upper left 3 x 3 is not a rotation")
+    turns[:] = orthonormal(orthonormal(turns))
+    return poses
+
+
+def orthonormal(turns: np.ndarray) -> np.ndarray:
+    """One Newton step towards the nearest rotations, which squares their error."""
+    return 1.5 * turns - 0.5 * turns @ turns.swapaxes(-1, -2) @ turns
+
+
+def from_xyz_rpy(values: Sequence[float]) -> np.ndarray:
+    """ROS's convention: roll about x, then pitch about y, then yaw about z, all fixed axes, in radians."""
+    if len(values) != 6 or not np.isfinite(values).all():
+        raise InputError(f"a pose must be six finite numbers (x, y, z, roll, pitch, yaw), not {list(values)}")
+    roll, pitch, yaw = (from_twist((0, 0, 0), turn) for turn in np.diag(values[3:]))
+    return from_twist(values[:3], (0, 0, 0)) @ yaw @ pitch @ roll
+
+
+def to_xyz_rpy(pose: np.ndarray) -> list[float]:
+    roll, yaw = math.atan2(pose[2, 1], pose[2, 2]), math.atan2(pose[1, 0], pose[0, 0])
+    return [*pose[:3, 3].tolist(), roll, math.atan2(-pose[2, 0], math.hypot(*pose[2, 1:3])), yaw]
+
+
+def from_quaternion(position: Any, xyzw: Any) -> np.ndarray:
+    if not (np.isfinite(position).all() and 1e-6 < (norm := math.hypot(*xyzw)) < math.inf):
+        raise InputError(f"a pose needs a finite position and a quaternion, not {position} and {xyzw}")
+    *axis, w = np.divide(xyzw, norm)
+    cross = np.cross(_EYE, axis)
+    pose = np.eye(4)
+    pose[:3, :3] += 2 * (w * cross + cross @ cross)
+    pose[:3, 3] = position
+    return pose
+
+
+def quaternion(pose: np.ndarray) -> np.ndarray:
+    """x, y, z and w, with w not negative."""
+    turn = pose[:3, :3]
+    trace, spin = np.trace(turn), (turn - turn.T)[(2, 0, 1), (1, 2, 0)]
+    products = np.vstack([np.c_[turn + turn.T + (1 - trace) * _EYE, spin], [*spin, 1 + trace]])  # 4 q q'
+    row = products[products.diagonal().argmax()]
+    return row / math.copysign(np.linalg.norm(row), row[3])
+
+
+def from_twist(position: Any, turn: Any) -> np.ndarray:
+    """From a position and a rotation vector."""
+    half = math.hypot(*turn) / 2
+    return from_quaternion(position, [*np.multiply(turn, np.sinc(half / math.pi) / 2), math.cos(half)])
+
+
+def rotation_vector(pose: np.ndarray) -> np.ndarray:
+    *axis, w = quaternion(pose)
+    return np.multiply(axis, 2 / np.sinc(math.atan2(math.hypot(*axis), w) / math.pi))
+
+
+def between(start: np.ndarray, end: np.ndarray, fraction: float) -> np.ndarray:
+    """Interpolates at a steady speed and rate of turn. A fraction over 1 extrapolates."""
+    motion = np.linalg.inv(start) @ end
+    return start @ from_twist(fraction * motion[:3, 3], fraction * rotation_vector(motion))
+
+
+def error(pose: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
+    """Metres and degrees."""
+    turn = rotation_vector(truth[:3, :3].T @ pose[:3, :3])
+    return math.dist(pose[:3, 3], truth[:3, 3]), math.degrees(math.hypot(*turn))
+
+
+def around(centre: np.ndarray, radius: float, spacing: float, headings: int, limit: int) -> np.ndarray:
+    """Poses on a level grid that covers a disc, each at evenly spread headings."""
+    reach = math.floor(radius / spacing + 0.5)
+    if (2 * reach + 1) ** 2 * headings > limit:
+        raise InputError(f"a radius of {radius:g} m needs more than the limit of {limit} guesses")
+    steps = spacing * np.arange(-reach, reach + 1)
+    places = [(x, y, 0) for x in steps for y in steps if math.hypot(x, y) <= radius + spacing * 0.71]
+    turns = [from_twist((0, 0, 0), (0, 0, math.tau * i / headings))[:3, :3] for i in range(headings)]
+    poses = np.tile(centre, (len(places), headings, 1, 1))
+    poses[..., :3, :3] = turns @ centre[:3, :3]
+    poses[..., :3, 3] += np.array(places)[:, None]
+    return poses.reshape(-1, 4, 4)

@@ -1,0 +1,219 @@
+// Filters for clouds whose fields may lie at any offset. Each kernel has a work-item for each point.
+// `layout` holds the offsets of x, y and z, then the size of a point.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define BLOCK 64   // points that `rank` numbers in one work-item; as in selection.py
+#define DROPPED -1 // in `kept`
+enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
+
+#define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
+#define EACH_POINT                                                                                          \
+    int i = get_global_id(0);                                                                               \
+    if (i >= count)                                                                                         \
+        return
+
+static inline uint word_at(global const uchar *p) { return p[0] | p[1] << 8 | p[2] << 16 | (uint)p[3] << 24; }
+
+static inline float float_at(global const uchar *p) { return as_float(word_at(p)); }
+
+static inline void put_float(global uchar *p, float value) {
+    uint word = as_uint(value);
+    p[0] = word, p[1] = word >> 8, p[2] = word >> 16, p[3] = word >> 24;
+}
+
+static inline float number_at(global const uchar *p, int type) {
+    switch (type) {
+    case FLOAT32: return float_at(p);
+    case INT8: return (char)p[0];
+    case INT16: return (short)(p[0] | p[1] << 8);
+    case UINT16: return p[0] | p[1] << 8;
+    case INT32: return (int)word_at(p);
+    case UINT32: return word_at(p);
+    case INT64: return (long)upsample(word_at(p + 4), word_at(p));
+    case UINT64: return upsample(word_at(p + 4), word_at(p));
+    case FLOAT64: { // by hand, since the device may have no doubles
+        ulong bits = upsample(word_at(p + 4), word_at(p));
+        float size = ldexp((float)(bits << 12 >> 12 | 1ul << 52), (int)(bits >> 52 & 0x7ff) - 1075);
+        return bits >> 63 ? -size : size;
+    }
+    default: return p[0];
+    }
+}
+
+static inline float3 position_of(global const uchar *point, int4 layout) {
+    return (float3)(float_at(point + layout.x), float_at(point + layout.y), float_at(point + layout.z));
+}
+
+static inline void put_position(global uchar *point, int4 layout, float3 p) {
+    put_float(point + layout.x, p.x), put_float(point + layout.y, p.y), put_float(point + layout.z, p.z);
+}
+
+static inline void copy_point(global const uchar *from, global uchar *to, int size) {
+    int byte = 0;
+    for (; byte + 4 <= size; byte += 4)
+        put_float(to + byte, float_at(from + byte));
+    for (; byte < size; byte++)
+        to[byte] = from[byte];
+}
+
+static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff) < 0x7f800000; }
+
+// Sensors write "no return" as NaN or as (0, 0, 0).
+static inline bool is_measured(float3 p) {
+    return is_finite(p.x) & is_finite(p.y) & is_finite(p.z) & ((p.x != 0) | (p.y != 0) | (p.z != 0));
+}
+
+kernel void positions(global const uchar *cloud, int4 layout, int count, global float *out) {
+    EACH_POINT;
+    vstore3(position_of(POINT(cloud, i), layout), i, out);
+}
+
+// `x`, `y` and `z` are the rows of the transform. `normals` are the offsets of a normal, or negative.
+kernel void transform(global const uchar *cloud, int4 layout, int count, float4 x, float4 y, float4 z,
+                      int4 normals, global uchar *out) {
+    EACH_POINT;
+    copy_point(POINT(cloud, i), POINT(out, i), layout.w);
+    float3 p = position_of(POINT(cloud, i), layout);
+    if (is_measured(p))
+        put_position(POINT(out, i), layout, (float3)(dot(x.xyz, p) + x.w, dot(y.xyz, p) + y.w, dot(z.xyz, p) + z.w));
+    if (normals.x >= 0) {
+        float3 n = position_of(POINT(cloud, i), normals);
+        put_position(POINT(out, i), normals, (float3)(dot(x.xyz, n), dot(y.xyz, n), dot(z.xyz, n)));
+    }
+}
+
+// Selection. A filter marks points in `kept`, `rank` numbers them, and `gather` packs them, in order.
+
+kernel void mark_box(global const uchar *cloud, int4 layout, int count, float3 low, float3 high, int negative,
+                     global int *kept) {
+    EACH_POINT;
+    float3 p = position_of(POINT(cloud, i), layout);
+    bool inside = (p.x >= low.x) & (p.y >= low.y) & (p.z >= low.z) & (p.x <= high.x) & (p.y <= high.y) & (p.z <= high.z);
+    kept[i] = is_measured(p) & (inside != negative) ? 0 : DROPPED;
+}
+
+kernel void rank(global int *kept, int points, int count, global int *totals) {
+    EACH_POINT; // here, each block
+    int total = 0;
+    for (int point = i * BLOCK; point < min(points, (i + 1) * BLOCK); point++) {
+        bool keep = kept[point] != DROPPED;
+        kept[point] = keep ? total : DROPPED;
+        total += keep;
+    }
+    totals[i] = total;
+}
+
+kernel void gather(global const uchar *cloud, int4 layout, int count, global const int *kept,
+                   global const int *starts, global uchar *out) {
+    EACH_POINT;
+    if (kept[i] != DROPPED)
+        copy_point(POINT(cloud, i), POINT(out, starts[i / BLOCK] + kept[i]), layout.w);
+}
+
+kernel void blank(global const uchar *cloud, int4 layout, int count, global const int *kept, global uchar *out) {
+    EACH_POINT;
+    copy_point(POINT(cloud, i), POINT(out, i), layout.w);
+    if (kept[i] == DROPPED)
+        put_position(POINT(out, i), layout, (float3)(NAN));
+}
+
+// The voxel grid. `link` chains each voxel's points into a list, whose order depends on timing.
+// The result does not: a voxel takes the place of its first point, and its sums are of integers.
+// Lists hold 1 + a point's index, and end with 0.
+
+// Cells stay floats, so no cloud is too large for its leaf. The fourth number is 0 for a point to leave out.
+kernel void locate(global const uchar *cloud, int4 layout, int count, float3 per_metre, int2 field, float2 limits,
+                   int negative, global float4 *cells, global int *kept) {
+    EACH_POINT;
+    float3 p = position_of(POINT(cloud, i), layout);
+    bool wanted = is_measured(p);
+    if (field.x >= 0) {
+        float value = number_at(POINT(cloud, i) + field.x, field.y);
+        wanted &= negative ? value <= limits.x || value >= limits.y : value >= limits.x && value <= limits.y;
+    }
+    cells[i] = (float4)(floor(p * per_metre) + 0.0f, wanted); // adding 0 turns -0 into 0
+    kept[i] = DROPPED;
+}
+
+// `heads` is a hash table. A slot, once taken, always holds some point of the same voxel.
+kernel void link(global const float4 *cells, int count, global int *heads, uint slots, global int *slot_of,
+                 global int *next) {
+    EACH_POINT;
+    float4 cell = cells[i];
+    slot_of[i] = DROPPED;
+    if (cell.w == 0)
+        return;
+    uint4 bits = as_uint4(cell);
+    bits ^= bits >> 15;
+    uint mixed = bits.x * 0x8da6b343u + bits.y * 0xd8163841u + bits.z * 0xcb1ab31fu;
+    for (uint slot = (ulong)((mixed ^ mixed >> 15) * 0x9e3779b1u) * slots >> 32;; slot = slot + 1 < slots ? slot + 1 : 0) {
+        int head = atomic_cmpxchg(heads + slot, 0, i + 1);
+        float4 other = head ? cells[head - 1] : cell;
+        if ((other.x == cell.x) & (other.y == cell.y) & (other.z == cell.z)) {
+            next[i] = head ? atomic_xchg(heads + slot, i + 1) : 0;
+            slot_of[i] = slot;
+            return;
+        }
+    }
+}
+
+kernel void mark_voxels(global const int *heads, global const int *slot_of, global const int *next, int count,
+                        int min_points, global int *kept) {
+    EACH_POINT;
+    if (slot_of[i] == DROPPED || heads[slot_of[i]] != i + 1)
+        return;
+    int first = i, members = 0;
+    for (int member = i + 1; member; member = next[member - 1])
+        first = min(first, member - 1), members++;
+    if (members >= min_points)
+        kept[first] = 0;
+}
+
+// Four channels of one type, with NaN and infinity as 0. `finite` counts the other values.
+static inline float4 channels_at(global const uchar *point, int4 offsets, int type, int4 *finite) {
+    float4 values = type == UINT8 ? (float4)(point[offsets.x], point[offsets.y], point[offsets.z], point[offsets.w])
+                                  : (float4)(position_of(point, offsets), float_at(point + offsets.w));
+    int4 mask = (as_int4(values) & 0x7fffffff) < 0x7f800000;
+    *finite -= mask;
+    return as_float4(as_int4(values) & mask);
+}
+
+// Each voxel gets its first point, with the mean of each channel. A row of `channels` is 4 offsets and a type.
+kernel void average(global const uchar *cloud, int4 layout, int count, global const int *kept,
+                    global const int *starts, global const int *heads, global const int *slot_of,
+                    global const int *next, global const int *channels, int rows, global uchar *out) {
+    EACH_POINT;
+    if (kept[i] == DROPPED)
+        return;
+    global uchar *voxel = POINT(out, starts[i / BLOCK] + kept[i]);
+    copy_point(POINT(cloud, i), voxel, layout.w);
+    int head = heads[slot_of[i]];
+    if (!next[head - 1])
+        return;
+    for (global const int *row = channels; row < channels + 5 * rows; row += 5) {
+        int4 offsets = vload4(0, row), finite = 0, unused = 0, exponent = 40;
+        for (int member = head; member; member = next[member - 1]) {
+            int4 own = as_int4(channels_at(POINT(cloud, member - 1), offsets, row[4], &finite)) >> 23 & 0xff;
+            exponent = own > exponent ? own : exponent;
+        }
+        // The largest value gets 36 bits, which leaves room for the sum of 2^26 of them.
+        float4 scale = as_float4((127 + 35 + 127 - exponent) << 23);
+        long sums[4] = {0};
+        for (int member = head; member; member = next[member - 1]) {
+            float4 v = scale * channels_at(POINT(cloud, member - 1), offsets, row[4], &unused);
+            sums[0] += (long)v.x, sums[1] += (long)v.y, sums[2] += (long)v.z, sums[3] += (long)v.w;
+        }
+        int counts[4] = {finite.x, finite.y, finite.z, finite.w};
+        float units[4] = {1 / scale.x, 1 / scale.y, 1 / scale.z, 1 / scale.w};
+        for (int channel = 0; channel < 4; channel++) {
+            if (!counts[channel])
+                continue;
+            float mean = (float)(sums[channel] / counts[channel]) * units[channel];
+            if (row[4] == UINT8)
+                voxel[row[channel]] = mean + 0.5f;
+            else
+                put_float(voxel + row[channel], mean);
+        }
+    }
+}
