@@ -15,6 +15,7 @@ from accel_ros.errors import InputError, suggest
 from accel_ros.model.signature import Argument, Entry
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
+from accel_ros.runtime.native import suggested_local_size
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
@@ -74,21 +75,42 @@ class Kernel:
         """Queues the kernel and returns. Reading an array waits for the kernels that were given it."""
         values = self.checked(arguments)
         size, local, offset = self.geometry(global_size, local_size, global_offset)
-        if 0 in size:
-            return
+        if 0 not in size:
+            self._submit(values, [a for a in arguments if isinstance(a, DeviceArray)], size, local, offset)
+
+    def enqueue(self, arrays: Sequence[DeviceArray], size: tuple[int, ...], local: tuple[int, ...]) -> None:
+        """A call with no checks, for generated kernels, whose arguments are right by construction."""
+        self._submit([array.block.buffer for array in arrays], arrays, size, local, None)
+
+    def group_size(self, wanted: int, groups: int) -> int:
+        """For a kernel that works with any: the driver's suggestion if it has one, within the limit."""
+        device, handle = self.runtime.device, self._handle()
+        limit = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
+        if wanted > 1 and "suggested_work_size" in device.features:
+            for position in range(len(self.entry.arguments)):
+                handle.set_arg(position, None)
+            wanted = suggested_local_size(self.runtime.queues.compute, handle, wanted * groups) or wanted
+        return min(wanted, limit)
+
+    def _handle(self) -> cl.Kernel:
         try:
-            handle = self._idle.pop()
+            return self._idle.pop()
         except IndexError:
-            handle = cl.Kernel(self.program.handle, self.entry.name)
+            return cl.Kernel(self.program.handle, self.entry.name)
+
+    def _submit(
+        self, values: Sequence[Any], arrays: Sequence[DeviceArray], size: Any, local: Any, offset: Any
+    ) -> None:
+        handle = self._handle()
 
         def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
             for position, value in enumerate(values):
                 handle.set_arg(position, value)
             return cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
 
-        blocks = [argument.block for argument in arguments if isinstance(argument, DeviceArray)]
+        blocks = [array.block for array in arrays]
         # Pooled memory may be leased again at once, for its next use waits. Lent memory has another owner.
-        lent = [a.lease for a in arguments if isinstance(a, DeviceArray) and not a.block.pooled]
+        lent = [array.lease for array in arrays if not array.block.pooled]
         queues = self.runtime.queues
         try:
             queues.submit(self.entry.name, queues.compute, blocks, launch, keep=(handle, self.program, lent))

@@ -28,3 +28,13 @@ def device_info(device: Any, query: int, size: int) -> bytes | None:
     ask = dispatched(device, GET_DEVICE_INFO, c_int, c_void_p, c_uint, c_size_t, c_void_p, c_void_p)
     answer = ctypes.create_string_buffer(size)
     return answer.raw if ask(device.int_ptr, query, size, answer, None) == 0 else None
+
+
+def suggested_local_size(queue: Any, kernel: Any, items: int) -> int | None:
+    """What cl_khr_suggested_local_work_size advises for a range of one dimension."""
+    types = (c_void_p, c_void_p, c_uint, c_void_p, c_void_p, c_void_p)
+    ask = extension(queue.device.platform, "clGetKernelSuggestedLocalWorkSizeKHR", c_int, *types)
+    size, answer = c_size_t(items), c_size_t()
+    if ask is None or ask(queue.int_ptr, kernel.int_ptr, 1, None, ctypes.byref(size), ctypes.byref(answer)):
+        return None
+    return answer.value

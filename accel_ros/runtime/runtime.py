@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,7 +21,10 @@ from accel_ros.runtime.memory import Memory
 from accel_ros.runtime.pool import Lease
 from accel_ros.runtime.queues import Queues
 
+Array = TypeVar("Array", bound=DeviceArray)
 Shape = int | Sequence[int]
+KEPT_KERNELS = 64  # generated ones, for pipelines that are compiled again with other arguments
+ALIGNMENT = 128  # bytes: OpenCL's widest type
 
 
 class Runtime:
@@ -41,7 +45,7 @@ class Runtime:
         profile: bool = False,
     ) -> None:
         self.device = device if isinstance(device, Device) else select(device)
-        self.strict = strict
+        self.strict, self.deadline = strict, deadline
         try:
             self.context = cl.Context([self.device.handle])
             self.queues = Queues(self.context, self.device, deadline, profile)
@@ -50,6 +54,7 @@ class Runtime:
         cap = min(self.device.memory // 4, 2 << 30) if pool_cap is None else pool_cap
         self.memory = Memory(self.context, self.device, self.queues, cap)
         self._kernels: dict[tuple[str, str | None], Kernel] = {}
+        self._generated: dict[str, Kernel] = {}
         self._programs: dict[str, tuple[Program, str]] = {}
 
     def kernel(self, name: str, entry: str | None = None) -> Kernel:
@@ -69,6 +74,21 @@ class Runtime:
                 "Run `accel-ros build`."
             )
         return compiler.through_cache(self.context, self.device, name, source, options, inputs)
+
+    def generated(self, source: str) -> Kernel | None:
+        """The kernel of this generated source, if it can be had without a compiler."""
+        if kernel := self._generated.get(source):
+            return kernel
+        program = loader.prebuilt(self, source)
+        return program and self._remembered(source, program)
+
+    def generate(self, name: str, source: str) -> Kernel:
+        return self._remembered(source, self.compile(name, source))
+
+    def _remembered(self, source: str, program: Program) -> Kernel:
+        kernel = Kernel(self, program)
+        self._generated = dict([*self._generated.items(), (source, kernel)][-KEPT_KERNELS:])
+        return kernel
 
     def empty(self, shape: Shape, dtype: Any) -> DeviceArray:
         shape, dtype, nbytes = layout(shape, dtype)
@@ -91,9 +111,9 @@ class Runtime:
     def upload(self, array: Any) -> DeviceArray:
         """A copy of `array` on the device."""
         array = np.asarray(array)
-        copy = self.empty(array.shape, array.dtype)
-        self.memory.write(copy, array)
-        return copy
+        target = self.empty(array.shape, array.dtype)
+        self.memory.write(target, array)
+        return target
 
     def borrow(self, array: np.ndarray) -> DeviceArray:
         """`array` as a read-only input, with no copy on a CPU. Leave it unchanged until the work is done.
@@ -102,9 +122,18 @@ class Runtime:
         """
         if array.dtype.isnative and (lease := self.memory.lend(array)):
             return DeviceArray(self, lease, array.shape, array.dtype)
-        copy = self.empty(array.shape, array.dtype)
-        self.memory.write(copy, array, wait=False)
-        return copy
+        target = self.empty(array.shape, array.dtype)
+        self.memory.write(target, array, wait=False)
+        return target
+
+    def aligned(self, array: Array) -> Array:
+        """`array`, or a copy if it is borrowed and too loosely aligned for a kernel that casts its pointers."""
+        if array.block.host is None or array.block.host.ctypes.data % ALIGNMENT == 0:
+            return array
+        moved = copy.copy(array)
+        moved.lease = self.upload(self.memory.read(array)).lease
+        moved.block = moved.lease.block
+        return moved
 
     def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
         """An ndarray in page-locked memory, which a GPU reads several times faster than ordinary memory."""

@@ -1,0 +1,19 @@
+#pragma OPENCL FP_CONTRACT OFF
+
+enum { REPLICATE, REFLECT101, CONSTANT };
+
+// The index that stands in for i where i lies outside 0..size, or -1 where the border's zero does.
+static inline int bordered(int border, int i, int size) {
+    if (border == CONSTANT) return (uint)i < (uint)size ? i : -1;
+    if (border == REFLECT101 && size > 1)
+        while ((uint)i >= (uint)size) i = i < 0 ? -i : 2 * size - 2 - i;
+    return i < 0 ? 0 : i < size ? i : size - 1;
+}
+
+// The same for an element of a row, whose borders repeat whole pixels.
+static inline int bordered_element(int border, int i, int pitch, int pixel) {
+    if ((uint)i < (uint)pitch) return i;
+    const int whole = (i < 0 ? i - pixel + 1 : i) / pixel;
+    const int inside = bordered(border, whole, pitch / pixel);
+    return inside < 0 ? -1 : i + (inside - whole) * pixel;
+}

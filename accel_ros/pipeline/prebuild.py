@@ -1,0 +1,56 @@
+"""The kernels of a declared pipeline, generated with no device at hand, for the builder."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from accel_ros.errors import InputError
+from accel_ros.model.camera import Calibration
+from accel_ros.model.encoding import Format
+from accel_ros.pipeline import planner
+from accel_ros.pipeline.group import Target
+from accel_ros.pipeline.pipeline import Pipeline
+from accel_ros.pipeline.trace import trace
+
+SIZE = (1920, 1080)  # sizes are arguments; only a resize's ratio shapes the source
+
+
+def sources(
+    path: Path,
+    encodings: Sequence[str],
+    schedule: str,
+    local_memory: int = 32768,
+    work_group_size: int = 256,
+    extensions: bool = False,
+) -> dict[str, str]:
+    """Each distinct kernel by a name. An entry of `encodings` is what `formats` reads."""
+    pipeline, target = Pipeline.load(path), Target(schedule, local_memory, extensions and schedule == "cpu")
+    found: dict[str, str] = {}
+    for entry in encodings:
+        inputs = formats(entry, len(pipeline.inputs))
+        traced = trace(pipeline.graph, inputs, nominal_camera(inputs[0]) if pipeline.needs_camera else None)
+        for group in planner.plan(traced, defaultdict(lambda: target)):
+            code = planner.generate(group, target)
+            if code and code.source not in found.values():
+                found[f"{'_'.join(format.encoding for format in inputs)}_{len(found)}"] = code.source
+    return found
+
+
+def formats(text: str, count: int) -> tuple[Format, ...]:
+    """`rgb8` or `640x480:rgb8` for every input, or one of those for each, joined by `+`."""
+    parts = text.split("+") if "+" in text else [text] * count
+    found = []
+    for part in parts:
+        size, _, encoding = part.strip().rpartition(":")
+        width, _, height = size.lower().partition("x")
+        if size and not (width.isdecimal() and height.isdecimal()):
+            raise InputError(f'"{part}" is no image format; write it like 1920x1080:rgb8')
+        found.append(Format.image(*((int(width), int(height)) if size else SIZE), encoding))
+    return tuple(found)
+
+
+def nominal_camera(format: Format) -> Calibration:
+    """A mildly distorted lens. A calibration fills tables and arguments, and leaves the source as it is."""
+    width, height = format.width, format.height
+    k = (width, 0, width / 2, 0, width, height / 2, 0, 0, 1)
+    return Calibration(width, height, k, (-0.2, 0.05, 0.0, 0.0, 0.0))

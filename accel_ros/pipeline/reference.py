@@ -1,0 +1,81 @@
+"""Evaluates steps with NumPy: slow, and plain enough to be the measure of the kernels."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.pipeline.expr import Expr
+from accel_ros.pipeline.plane import Border, Plane, Tap
+from accel_ros.pipeline.trace import Trace
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "fma": lambda a, b, c: np.float32(np.float64(a) * b + c),
+    "sqrt": np.sqrt,
+    "shr": np.right_shift,
+    "and": np.bitwise_and,
+    "high_product": lambda a, b: a * b >> 16,
+    "min": lambda a, b: np.where(a < b, a, b),
+    "max": lambda a, b: np.where(a > b, a, b),
+    "less": lambda a, b: -np.int64(a < b),
+    "at_most": lambda a, b: -np.int64(a <= b),
+    "select": np.where,
+    "float": np.float32,
+    "bits": lambda a: np.int64(np.asarray(a).view(np.int32)),
+    "with_bits": lambda a: np.asarray(a, np.int32).view(np.float32),
+    "within": lambda a: a,
+}
+
+
+def evaluate(traced: Trace, images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    arrays = dict(zip(traced.inputs.values(), images, strict=True))
+    for plane, node in traced.steps.items():
+        if plane.opaque:
+            raise InputError(f"{node.name} runs only on a device")
+        with np.errstate(all="ignore"):
+            arrays[plane] = _step(plane, arrays)
+    return {name: arrays[plane] for name, plane in traced.outputs.items()}
+
+
+def _step(plane: Plane, arrays: dict[Plane, np.ndarray]) -> np.ndarray:
+    y, x = np.ogrid[: plane.rows, : plane.units]
+    values: dict[Expr, Any] = {}
+    for value in plane.order:
+        args = [values[arg] for arg in value.args]
+        if value.op == "tap":
+            tap: Tap = value.detail
+            source = arrays.get(tap.source, tap.source.table)
+            found = _read(tap, source, tap.sy * y + tap.dy + args[0], tap.sx * x + tap.dx + args[1])
+        elif value.args:
+            found = _OPERATIONS[value.op](*args)
+        else:
+            found = {"x": x, "y": y}.get(value.op, value.detail)
+        values[value] = np.asarray(found, np.int64 if value.bounds else np.float32)
+    units = [np.broadcast_to(values[value], (plane.rows, plane.units)) for value in plane.results]
+    return np.stack(units, axis=-1).astype(plane.dtype).reshape(plane.format.shape)
+
+
+def _read(tap: Tap, source: Any, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    pixels = source.reshape(tap.source.rows, -1, tap.pixel)
+    pixel, channel = np.divmod(column, tap.pixel)
+    inside_row, inside_pixel = (
+        _inside(row, len(pixels), tap.border),
+        _inside(pixel, pixels.shape[1], tap.border),
+    )
+    found = pixels[inside_row, inside_pixel, channel]
+    return (
+        np.where((inside_row == row) & (inside_pixel == pixel), found, 0)
+        if tap.border == "constant"
+        else found
+    )
+
+
+def _inside(index: np.ndarray, size: int, border: Border | None) -> np.ndarray:
+    if border == "reflect101" and size > 1:
+        return size - 1 - abs(index % (2 * size - 2) - (size - 1))
+    return np.clip(index, 0, size - 1)

@@ -1,0 +1,81 @@
+"""Conversion between encodings, with the arithmetic of OpenCV's cvtColor and the scaling of cv_bridge."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.model.encoding import SEMIPLANAR, UYVY, YUYV, Format
+from accel_ros.pipeline import Plane, as_float, maximum, stage
+from accel_ros.pipeline.expr import Expr, Operand, argument, saturated
+from accel_ros.pipeline.plane import Y, step
+from accel_ros.stages.image.options import Encoding
+
+Pixel = Mapping[str, Expr]  # by the letters r, g, b and a, or m for grey
+_UINT8 = np.dtype(np.uint8)
+
+
+def letters(encoding: str) -> str:
+    """A letter for each channel, or nothing if the encoding does not say what its channels are."""
+    named = re.fullmatch(r"(mono|rgba?|bgra?)(8|16)", encoding)
+    return named[1].replace("mono", "m") if named else ""
+
+
+@stage
+def convert(image: Plane, *, to: Encoding) -> Plane:
+    """Between 8 and 16 bits, colours are scaled. To or from an encoding like 32FC3, values are kept."""
+    source = image.format
+    format = Format.image(source.width, source.height, to)
+    if source.encoding == to:
+        return image
+    if source.encoding.startswith("bayer") and letters(to):
+        from accel_ros.stages.image.debayer import debayer  # which is built on this module
+
+        return debayer(image, to=to)
+    if source.encoding in UYVY + YUYV + SEMIPLANAR and letters(to):
+        pixels = _from_yuv(image, grey=letters(to) == "m")
+    elif letters(source.encoding) and letters(to):
+        pixels = [dict(zip(letters(source.encoding), image.pixel(), strict=True))]
+    elif format.shape == source.shape and (to[0].isdigit() or source.encoding[0].isdigit()):
+        return step(format, [image.tap()], image.camera)
+    else:
+        raise InputError(f"cannot convert {source.encoding} to {to}")
+    return step(
+        format, [value for pixel in pixels for value in encode(pixel, image.dtype, format)], image.camera
+    )
+
+
+def encode(pixel: Pixel, dtype: np.dtype, format: Format) -> list[Operand]:
+    """The channels that `format` has, from a pixel whose own are of `dtype`."""
+    values: dict[str, Operand] = {"a": int(np.iinfo(dtype).max), **pixel}
+    if "m" in pixel:
+        values |= dict.fromkeys("rgb", pixel["m"])
+    else:  # ITU-R BT.601, in 15 bits
+        values["m"] = (pixel["r"] * 9798 + pixel["g"] * 19235 + pixel["b"] * 3735 + (1 << 14)) >> 15
+    channels = [values[letter] for letter in letters(format.encoding)]
+    if format.dtype == dtype:
+        return channels
+    return [value * 257 if dtype == _UINT8 else as_float(value) / 257 for value in channels]
+
+
+def _from_yuv(image: Plane, grey: bool) -> list[Pixel]:
+    """The two pixels that share one U and V."""
+    encoding = image.format.encoding
+    if encoding in SEMIPLANAR:
+        lumas = [image.tap(n, sx=2) for n in (0, 1)]
+        row = (Y >> 1) + argument(image.format.height)
+        u, v = (image.tap(n, sx=2, sy=0, row=row) for n in ((0, 1) if encoding == "nv12" else (1, 0)))
+    else:
+        u, v, *lumas = (image.tap(n, sx=4) for n in ((0, 2, 1, 3) if encoding in UYVY else (1, 3, 0, 2)))
+    if grey:
+        return [{"m": luma} for luma in lumas]
+    u, v, half = u - 128, v - 128, 1 << 19  # ITU-R BT.601 with video range, in 20 bits
+    chroma = {"r": v * 1673527 + half, "g": half - v * 852492 - u * 409993, "b": u * 2116026 + half}
+    return [
+        {
+            letter: saturated((maximum(luma - 16, 0) * 1220542 + part) >> 20, _UINT8)
+            for letter, part in chroma.items()
+        }
+        for luma in lumas
+    ]
