@@ -1,11 +1,12 @@
 """Small nodes, written as a maintainer would, for the tests to start."""
 
 import time
+import weakref
 
 from sensor_msgs.msg import CameraInfo, Image
 
 from accel_ros.errors import DeviceError
-from accel_ros.ros import AcceleratedNode
+from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode
 from accel_ros.runtime import Kernel
 
 SOURCE = """
@@ -66,3 +67,32 @@ class Stereo(AcceleratedNode):
 
     def reset(self):
         self.status.values["resets"] += 1
+
+
+class ManagedInvert(AcceleratedLifecycleNode):
+    def __init__(self):
+        super().__init__("managed")
+
+    def load(self):
+        self.invert = kernel(self.runtime, "invert")
+        self.parameter("unused", 1, "Declared at each configure")
+        self.accelerate(Image, "image", Image, "image_inverted", self.process)
+        weakref.finalize(self.runtime, print, "the runtime is freed", flush=True)
+
+    def process(self, image):
+        result = image.empty_like()
+        self.invert(image, result, global_size=(image.size,))
+        return result
+
+
+class Relay(AcceleratedNode):
+    """It needs no kernel, so it starts quickly and runs under `strict`."""
+
+    def __init__(self):
+        super().__init__("relay")
+        self.accelerate(Image, "image", Image, "relayed", self.process)
+
+    def process(self, image):
+        if image.header.frame_id == "device error":
+            raise DeviceError("the device fell off the bus")
+        return image

@@ -77,6 +77,7 @@ def _describe(status: Any) -> dict[str, Any]:
         **{key: float(values[key]) for key in ("rate_hz", *TIMES)},
         "links": [dict(zip(("direction", "topic", "transport"), end, strict=True)) for end in ends],
         "message": status.message,
+        "values": values,
     }
 
 

@@ -43,6 +43,10 @@ class Container(AcceleratedNode):
         self.status.values["nodes"] = len(self.guests)
 
     def _entries(self, listed: Any) -> list[Value]:
+        if keyed := {
+            key: p.value for key, p in self._parameter_overrides.items() if key.startswith("nodes.")
+        }:
+            return _regrouped(keyed)
         if not listed:
             raise InputError('the parameter "nodes" is not set; give it a YAML list of nodes, or a file')
         if isinstance(listed, list):
@@ -52,6 +56,17 @@ class Container(AcceleratedNode):
         else:
             root = document.read(Path(str(listed)).expanduser())
         return (root.versioned(1, ["nodes"])["nodes"] if isinstance(root.data, dict) else root).items()
+
+
+def _regrouped(keyed: dict[str, Any]) -> list[Value]:
+    """A parameter file cannot hold a list of mappings. It gives nodes.NAME.type, and so on."""
+    entries: dict[str, dict[str, Any]] = {}
+    for key, value in keyed.items():
+        name, _, rest = key.removeprefix("nodes.").partition(".")
+        field, _, inner = rest.partition(".")
+        entry = entries.setdefault(name, {"name": name})
+        entry[field] = {**entry.get(field, {}), inner: value} if inner else value
+    return [document.wrap(entry, f"nodes.{name}") for name, entry in entries.items()]
 
 
 def _guest(entry: Value) -> Guest:

@@ -86,12 +86,12 @@ class Flow:
             if source.heard_at is None or (source.heard_at < long_ago and not setting)
         ]
         for source in silent:
-            cause = (
-                f"it has a publisher, over {source.transport}" if source.publishers else "it has no publisher"
-            )
-            warn(f"nothing is arriving on {source.topic}: {cause}")
+            cause = f"it has {source.publishers or 'no'} publisher{'s' * (source.publishers > 1)}"
+            warn(f"nothing is arriving on {source.topic}: {cause}", seconds=1)
         if not silent and self._inbox.paired_at < long_ago:
-            warn(f"the stamps on {' and '.join(source.topic for source in self.inputs)} never pair")
+            warn(
+                f"the stamps on {' and '.join(source.topic for source in self.inputs)} never pair", seconds=1
+            )
 
     def _arrive(self, position: int, frame: Frame) -> None:
         if not self._node.runtime.device.shares_host_memory and self._inbox.empty:

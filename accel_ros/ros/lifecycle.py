@@ -1,5 +1,6 @@
 """The managed form of AcceleratedNode."""
 
+import gc
 from typing import Any
 
 from rclpy.lifecycle import LifecycleNodeMixin, TransitionCallbackReturn
@@ -62,3 +63,4 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         while self._loaded:
             delattr(self, self._loaded.pop())
         self.status.values["device"] = "none"
+        gc.collect()  # a runtime and its kernels refer to each other

@@ -71,7 +71,8 @@ class Writer:
         self._closed = False
         _writers[where] = self
         self._where = where
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._acceptor = threading.Thread(target=self._accept, daemon=True)
+        self._acceptor.start()
 
     def transports(self) -> list[str]:
         return [reader.transport for reader in (*self.neighbours, *self.peers)]
@@ -97,6 +98,7 @@ class Writer:
         self._closed = True
         _writers.pop(self._where, None)
         self._socket.shutdown(socket.SHUT_RDWR)
+        self._acceptor.join(timeout=1)
         for neighbour in list(self.neighbours):
             neighbour.close()
         for peer in list(self.peers):

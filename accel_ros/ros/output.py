@@ -104,6 +104,7 @@ class Output:
         with self._sending:
             if self._writer is not None:
                 self._writer.close()
+                self._writer = None
             self._node.destroy_publisher(self._publisher)
 
     @property

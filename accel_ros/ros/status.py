@@ -9,13 +9,20 @@ import time
 from collections import Counter, deque
 from collections.abc import Iterator
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.logging import get_logger
 
 PHASES = ("upload", "compute", "download", "publish")
-PROBLEM_SECONDS = 5.0  # how long a problem stays on /diagnostics, and how often the log may repeat it
+PROBLEM_SECONDS = 5.0  # how long a problem stays on /diagnostics after it was last seen
+REPEAT_SECONDS = 30.0  # how often the log repeats a problem that goes on
+
+
+class _Problem(NamedTuple):
+    text: str
+    until: float
+    logged_at: float
 
 
 class Status:
@@ -28,7 +35,7 @@ class Status:
         self._lock = threading.Lock()
         self._counts = Counter(processed=0, dropped=0, rejected=0)
         self._seconds: dict[str, deque[float]] = {phase: deque(maxlen=100) for phase in PHASES}
-        self._problems: dict[str, tuple[str, float]] = {}  # the text and its expiry, by kind
+        self._problems: dict[str, _Problem] = {}
         self._reported = (time.monotonic(), 0)
 
     def count(self, what: str, frames: int = 1) -> None:
@@ -48,10 +55,11 @@ class Status:
         """Logs a problem and shows it for `seconds`. Texts that differ only in numbers are one problem."""
         kind, now = re.sub(r"(?<![\w/])[-\d.]*\d", "", text), time.monotonic()
         with self._lock:
-            if self._problems.get(kind, ("", 0))[1] > now:
-                return
-            self._problems[kind] = (text, now + seconds)
-        self.logger.warning(text)
+            known = self._problems.get(kind)
+            logged_at = known.logged_at if known and now - known.logged_at < REPEAT_SECONDS else now
+            self._problems[kind] = _Problem(text, now + seconds, logged_at)
+        if logged_at == now:
+            self.logger.warning(text)
 
     @contextlib.contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -66,9 +74,8 @@ class Status:
     def report(self, name: str, links: dict[str, str]) -> DiagnosticStatus:
         now = time.monotonic()
         with self._lock:
-            # A problem that goes on is raised again just after it expires, and must not flicker.
-            self._problems = {kind: p for kind, p in self._problems.items() if p[1] + 1 > now}
-            problems = [text for text, _ in self._problems.values()]
+            self._problems = {kind: p for kind, p in self._problems.items() if p.until > now}
+            problems = [problem.text for problem in self._problems.values()]
             counts = dict(self._counts)
             times = {f"{p}_ms": f"{1e3 * statistics.median(s or [0]):.3f}" for p, s in self._seconds.items()}
         (then, before), self._reported = self._reported, (now, counts["processed"])

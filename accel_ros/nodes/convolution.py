@@ -1,0 +1,86 @@
+"""Filters `image` into `image_filtered`, as OpenCV's filter2D does."""
+
+import math
+import re
+from typing import Any
+
+from sensor_msgs.msg import Image
+
+from accel_ros.errors import InputError
+from accel_ros.pipeline import Pipeline
+from accel_ros.ros import AcceleratedNode, DeviceImage, run
+
+PRESETS = ("gaussian", "box", "sobel_x", "sobel_y", "laplacian", "sharpen")
+BORDERS = ("reflect101", "replicate", "constant")
+
+
+class Convolution(AcceleratedNode):
+    def __init__(self) -> None:
+        super().__init__("convolution")
+        self.parameter(
+            "kernel", None, 'Coefficients, row by row: numbers, or text such as "1 2 1; 2 4 2; 1 2 1"'
+        )
+        self.parameter(
+            "kernel_width", 0, "The length of the kernel's rows; 0 if it is square", bounds=(0, 31)
+        )
+        self.parameter("preset", "", "A named kernel; gaussian if there is no other", choices=("", *PRESETS))
+        self.parameter("border", BORDERS[0], "What lies outside the image", choices=BORDERS)
+        self._values: dict[str, Any] = {}
+        self._use_preset = False
+        self.on_parameters(self.configure, "kernel", "kernel_width", "preset", "border")
+        self.accelerate(Image, "image", Image, "image_filtered", self.process)
+
+    def configure(self, values: dict[str, Any]) -> None:
+        """With both a kernel and a preset, the one that was set last counts."""
+        changed = {name for name, value in values.items() if value and value != self._values.get(name)}
+        if {"kernel", "preset"} <= changed:
+            raise InputError('set "kernel" or "preset", not both')
+        use_preset = "preset" in changed or (self._use_preset and "kernel" not in changed)
+        if values["kernel"] not in (None, "", []) and not (use_preset and values["preset"]):
+            stage = {"kernel": rows_of(values["kernel"], values["kernel_width"])}
+        else:
+            stage = {"preset": values["preset"] or "gaussian"}
+        pipeline = Pipeline.of([{"op": "convolve", "border": values["border"], **stage}])
+        self.filter = pipeline.compile(self.runtime, background=True)
+        self._values, self._use_preset = values, use_preset
+
+    def process(self, image: DeviceImage) -> DeviceImage:
+        (result,) = self.filter.on_device(image).values()
+        self.status.values["tuned"] = self.filter.tuned
+        return result
+
+
+def rows_of(kernel: Any, width: int) -> list[list[float]]:
+    """The `kernel` parameter as rows. In text, a row ends at a semicolon, a bracket or a line's end."""
+    if isinstance(kernel, str):
+        rows = [words for row in re.split(r"[;\]\n]", kernel) if (words := re.findall(r"[^\s,\[]+", row))]
+    else:
+        rows = [kernel if isinstance(kernel, list) else [kernel]]
+    numbers = [[_number(word) for word in row] for row in rows]
+    if len(numbers) != 1:
+        if {len(row) for row in numbers} != {width or max(map(len, numbers), default=0)}:
+            raise InputError(f'the rows of "kernel" must all have {width or "the same number of"} values')
+        return numbers
+    (flat,) = numbers
+    side = width or math.isqrt(len(flat))
+    if len(flat) % side or not (width or side * side == len(flat)):
+        shape = f"rows of {width}" if width else 'a square; set "kernel_width"'
+        raise InputError(f'the {len(flat)} values of "kernel" do not make {shape}')
+    return [flat[start : start + side] for start in range(0, len(flat), side)]
+
+
+def _number(word: Any) -> float:
+    try:
+        if not isinstance(word, bool) and math.isfinite(number := float(word)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f'"kernel" must hold finite numbers, not {word!r}')
+
+
+def main() -> None:
+    run(Convolution)
+
+
+if __name__ == "__main__":
+    main()
