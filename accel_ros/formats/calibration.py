@@ -42,7 +42,7 @@ def read(path: Path | str) -> Calibration:
     if re.search(r"^\s*\[image\]", text, re.MULTILINE | re.IGNORECASE):
         return _interpret(_ini(text, name))
     # OpenCV's first line is not YAML. JSON is, but for tabs. `ros2 topic echo` ends a message with ---.
-    text, opencv = re.subn(r"\A\s*%YAML:.*", "", text)
+    text, opencv = re.subn(r"^%YAML:.*", "", text, flags=re.MULTILINE)
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")
     text = re.sub(r"^---\s*\Z", "", text, flags=re.MULTILINE)

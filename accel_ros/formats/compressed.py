@@ -1,4 +1,4 @@
-"""The payloads of sensor_msgs/CompressedImage, as image_transport's `compressed` and `compressedDepth` have them."""
+"""The payload of a CompressedImage, in image_transport's `compressed` and `compressedDepth` layouts."""
 
 import re
 import struct
@@ -17,7 +17,7 @@ _DEPTH_MAX, _DEPTH_QUANTISATION = 10.0, 100.0  # metres; compressed_depth_image_
 
 
 def decode(message: Any) -> Frame:
-    """`format` is a bare "jpeg", or such as "rgb8; jpeg compressed bgr8": the original, then what was stored."""
+    """`format` is a bare "jpeg", or such as "rgb8; jpeg compressed bgr8": the original, then the stored."""
     original, _, stored = (part.strip() for part in message.format.rpartition(";"))
     if "compressedDepth" in stored:
         return _decode_depth(memoryview(message.data), original, stored)

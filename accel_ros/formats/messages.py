@@ -1,5 +1,6 @@
 """Converts the fields of Image and CameraInfo messages, whether rclpy or a bag made them."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -43,7 +44,29 @@ def _calibration(*fields: Any) -> Calibration:
     return camera
 
 
-def info_fields(camera: Calibration) -> dict[str, Any]:
-    """The fields of a fitted calibration's CameraInfo, but for header, binning and region."""
-    matrices = {"k": list(camera.k), "d": list(camera.d), "r": list(camera.r), "p": list(camera.p)}
-    return {"width": camera.width, "height": camera.height, "distortion_model": camera.model, **matrices}
+def fitted(info: Any, form: Format, required: bool = True) -> Calibration | None:
+    """The calibration of an image's pixels. If there is none that fits: None, or an error if `required`."""
+    try:
+        return _fitted(calibration(info), form.width, form.height)
+    except InputError:
+        if required:
+            raise
+        return None
+
+
+_fitted = lru_cache(maxsize=32)(Calibration.fitted)
+
+
+def info_fields(camera: Calibration | None, form: Format) -> dict[str, Any]:
+    """An image's CameraInfo, but for header, binning and region. With no camera it says "uncalibrated"."""
+    matrices = (camera.k, camera.d, camera.r, camera.p) if camera else ([0] * 9, [], [0] * 9, [0] * 12)
+    fields = {"width": form.width, "height": form.height, "distortion_model": camera.model if camera else ""}
+    return fields | {name: np.array(values, float) for name, values in zip("kdrp", matrices, strict=True)}
+
+
+def tensor_layout(shape: tuple[int, ...]) -> list[dict[str, Any]]:
+    """The fields of each MultiArrayDimension. By that message's rule, a stride includes its own dimension."""
+    return [
+        {"label": f"dim{axis}", "size": size, "stride": math.prod(shape[axis:])}
+        for axis, size in enumerate(shape)
+    ]

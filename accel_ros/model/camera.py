@@ -82,9 +82,10 @@ class Calibration:
         k = self.p[0:3] + self.p[4:7] + self.p[8:11]
         return replace(self, k=k, d=(0.0,) * 5, r=IDENTITY, model="plumb_bob")
 
-    def resized(self, width: int, height: int) -> Calibration:
-        """Scales about the first pixel's centre, as image_proc and binning do."""
-        return self._moved(width, height, width / self.width, height / self.height, 0, 0)
+    def resized(self, width: int, height: int, scale: tuple[float, float] | None = None) -> Calibration:
+        """Scales about the first pixel's centre, as image_proc does. `scale` is for a size that was rounded."""
+        across, down = scale or (width / self.width, height / self.height)
+        return self._moved(width, height, across, down, 0, 0)
 
     def cropped(self, x: int, y: int, width: int, height: int) -> Calibration:
         return self._moved(width, height, 1, 1, -x, -y)
@@ -105,15 +106,18 @@ class Calibration:
             p=tuple((np.reshape(moved.p, (3, 4)) * mirror).flat),
         )
 
-    def rectify_map(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each rectified pixel, its x and y in the raw image. Every value is finite."""
+    def rectify_map(self, dtype: type = np.float32) -> tuple[np.ndarray, np.ndarray]:
+        """For each rectified pixel, its x and y in the raw image. Every value is finite.
+
+        Rounding to OpenCV's 32nds of a pixel gives its very maps only from float64.
+        """
         try:
             to_ray = np.linalg.inv(np.reshape(self.p, (3, 4))[:, :3] @ np.reshape(self.r, (3, 3)))
         except np.linalg.LinAlgError:
             raise InputError("the calibration's R or P cannot be inverted") from None
         lens = _equidistant if self.model == "equidistant" and any(self.d) else _polynomial
         coefficients = self._coefficients()
-        maps = np.empty((2, self.height, self.width), np.float32)
+        maps: np.ndarray = np.empty((2, self.height, self.width), dtype)
         u = np.arange(self.width)
         with np.errstate(all="ignore"):
             for top in range(0, self.height, _STRIP):

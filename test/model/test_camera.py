@@ -31,6 +31,13 @@ def test_the_map_is_opencvs(camera):
     np.testing.assert_allclose(camera.rectify_map(), opencv_map(camera), atol=1e-4)
 
 
+def test_in_float64_it_rounds_to_opencvs_fixed_point_map(camera):
+    module = cv2.fisheye if camera.model == "equidistant" else cv2
+    whole, part = module.initUndistortRectifyMap(K, np.array(camera.d), R, P, (320, 240), cv2.CV_16SC2)
+    expected = whole[..., 0] * 32 + (part & 31), whole[..., 1] * 32 + (part >> 5)
+    np.testing.assert_array_equal(np.rint(32 * np.array(camera.rectify_map(np.float64))), expected)
+
+
 def test_binning_and_a_region_cut_the_binned_map_as_image_geometry_does(camera):
     fitted = replace(camera, binning=(2, 4), roi=(40, 16, 201, 122)).fitted(100, 30)
     scale = np.diag([1 / 2, 1 / 4, 1])

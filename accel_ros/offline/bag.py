@@ -1,0 +1,168 @@
+"""Copies a bag, running a pipeline on its image topics."""
+
+import logging
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from posixpath import basename, dirname, join
+from typing import Any
+
+from accel_ros.errors import InputError, suggest
+from accel_ros.formats import bag_messages, bags, compressed, messages
+from accel_ros.formats.bag_messages import COMPRESSED, IMAGE, INFO
+from accel_ros.formats.images import Frame
+from accel_ros.offline.job import Job, progress, staged
+
+log = logging.getLogger(__name__)
+
+SLOP = 15_000_000  # nanoseconds between the stamps of several inputs: under half a frame at 30 Hz
+QUEUE = 10
+
+
+def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> list[Path]:
+    with staged(target) as place, closing(bags.Source(path)) as source:
+        streams = [_Stream(job, source, group) for group in _groups(job, source, topics)]
+        readers = {topic: stream for stream in streams for topic in stream.topics}
+        replaced = {topic for stream in streams for topic in stream.replaced}
+        with closing(bags.Sink(place, like=source)) as sink:
+            everything = source.messages(source.types)
+            for topic, time, data in progress(everything, source.reader.message_count, "messages"):
+                if topic not in replaced:
+                    sink.copy(topic, time, data)
+                if topic in readers:
+                    readers[topic].take(topic, time, data, sink)
+            for stream in streams:
+                stream.report_unpaired()
+            job.require_a_result()
+            sink.finish()
+    return [target]
+
+
+def _groups(job: Job, source: bags.Source, topics: Sequence[str]) -> list[list[str]]:
+    """The topics that feed each run of the pipeline."""
+    present, inputs = _image_topics(source), job.pipeline.inputs
+    if not present:
+        raise InputError(
+            f"{source.path} has no image topic; it has {', '.join(source.types) or 'none at all'}"
+        )
+    chosen = list(dict.fromkeys(name if name in present else join("/", name) for name in topics))
+    for topic in chosen:
+        if topic not in present:
+            raise InputError(f'{source.path} has no image topic "{topic}"{suggest(topic, present)}')
+    if len(inputs) == 1:
+        return [[topic] for topic in chosen or present]
+    if len(chosen) != len(inputs):
+        raise InputError(
+            f"give --topic once for each of {', '.join(inputs)}; the bag has {', '.join(present)}"
+        )
+    return [chosen]
+
+
+class _Stream:
+    """One camera's frames. A lone image output takes its input's place; other outputs go below its topic."""
+
+    def __init__(self, job: Job, source: bags.Source, topics: list[str]) -> None:
+        self.job, self.types, self.topics = job, source.types, topics
+        self.waiting: dict[str, deque[Any]] = {topic: deque(maxlen=QUEUE) for topic in topics}
+        self.unpaired = 0
+        self.info_topic = _sibling(topics[0])
+        recorded = source.messages([self.info_topic] if source.types.get(self.info_topic) == INFO else [])
+        self.infos = [(time, bags.deserialise(data, INFO)) for _, time, data in recorded]
+        self.by_stamp = {_stamp(info): (time, info) for time, info in self.infos}
+        if job.pipeline.needs_camera and not (job.camera or self.infos):
+            raise InputError(
+                f"{source.path} has no {self.info_topic} for {topics[0]}; "
+                "give --camera-info, or choose other images with --topic"
+            )
+        self.in_place = len(topics) == 1 and list(job.pipeline.kinds.values()) == ["image"]
+        self.replaced = topics[:1] if self.in_place else []
+        if self.in_place and [_sibling(t) for t in _image_topics(source)].count(self.info_topic) == 1:
+            self.replaced.append(self.info_topic)
+        else:  # the recorded CameraInfo still describes other images
+            self.info_topic = f"{_base(topics[0])}/camera_info"
+
+    def take(self, topic: str, time: int, data: bytes, sink: bags.Sink) -> None:
+        place = f"{topic} at {time / 1e9:.3f} s"
+        try:
+            group = self._pair(topic, bags.deserialise(data, self.types[topic]))
+        except InputError as error:
+            self.job.reject(place, error)
+            return
+        if group:
+            with self.job.attempt(place):
+                for output in self._process(group, time):
+                    sink.write(*output)
+
+    def report_unpaired(self) -> None:
+        if self.unpaired:
+            log.warning(
+                f"{self.unpaired} messages of {', '.join(self.topics)} had no partner near their stamp"
+            )
+
+    def _pair(self, topic: str, message: Any) -> list[Any]:
+        def distance(other: Any) -> int:
+            return abs(_stamp(other) - _stamp(message))
+
+        self.waiting[topic].appendleft(message)
+        self.unpaired += 1
+        group = [min(queue, key=distance) for queue in self.waiting.values() if queue]
+        if len(group) < len(self.topics) or max(map(distance, group)) > SLOP:
+            return []
+        for name, used in zip(self.topics, group, strict=True):
+            self.waiting[name] = deque((m for m in self.waiting[name] if m is not used), maxlen=QUEUE)
+        self.unpaired -= len(group)
+        return group
+
+    def _process(self, group: list[Any], time: int) -> list[tuple[str, int, Any]]:
+        frames = [_frame(message) for message in group]
+        first, header = group[0], group[0].header
+        info_time, info = self.by_stamp.get(_stamp(first)) or (time, self._latest_info(time))
+        camera = None
+        if info and not self.job.camera:
+            camera = messages.fitted(info, frames[0].format, required=self.job.pipeline.needs_camera)
+        outputs = []
+        for name, result in self.job.process(frames, camera).items():
+            topic = self.topics[0] if self.in_place else f"{_base(self.topics[0])}/{name}"
+            kind = self.job.pipeline.kinds[name]
+            if kind == "tensor":
+                outputs.append((topic, time, bag_messages.tensor(result.pixels)))
+            elif kind != "image":
+                outputs.append((topic, time, bag_messages.cloud(result.pixels, header, kind == "xyzrgb")))
+            else:
+                codec = (
+                    compressed.codec_of(first) if self.in_place and first.__msgtype__ == COMPRESSED else None
+                )
+                outputs.append((topic, time, bag_messages.image(result, header, codec)))
+                if result.camera or info:
+                    beside = self.info_topic if self.in_place else f"{topic}/camera_info"
+                    described = bag_messages.camera_info(result.camera, result.format, header)
+                    outputs.append((beside, info_time, described))
+        return outputs
+
+    def _latest_info(self, time: int) -> Any:
+        index = bisect_right(self.infos, time, key=lambda entry: entry[0])
+        return self.infos[max(index - 1, 0)][1] if self.infos else None
+
+
+def _image_topics(source: bags.Source) -> list[str]:
+    return [topic for topic, kind in source.types.items() if kind in (IMAGE, COMPRESSED)]
+
+
+def _base(topic: str) -> str:
+    return dirname(topic) if basename(topic) in compressed.TRANSPORTS else topic
+
+
+def _sibling(topic: str) -> str:
+    return join(dirname(_base(topic)), "camera_info")
+
+
+def _stamp(message: Any) -> int:
+    return int(message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec)
+
+
+def _frame(message: Any) -> Frame:
+    if message.__msgtype__ == COMPRESSED:
+        return compressed.decode(message)
+    return Frame(messages.pixels(message), message.encoding)

@@ -1,0 +1,76 @@
+"""Runs a pipeline on image files, and on folders of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from accel_ros.errors import InputError
+from accel_ros.formats import images
+from accel_ros.model.files import write_atomically
+from accel_ros.offline.job import Job, progress, staged
+
+
+def run_on_images(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
+    """Several outputs go to TARGET_NAME.SUFFIX. Only the file that the user named may be replaced."""
+    names = job.pipeline.outputs
+    if target.is_dir():
+        raise InputError(f"{target} is a folder; name the file to write, such as {target / sources[0].name}")
+    if target.exists() and any(map(target.samefile, sources)):
+        raise InputError(f"{target} is the input; choose another output")
+    results = job.process(_read(sources, encoding))
+    if len(names) == 1:
+        files = {target: images.encode(results[names[0]], target.suffix)}
+    else:
+        files = dict(_encode(results[name], target.with_stem(f"{target.stem}_{name}")) for name in names)
+        for path in filter(Path.exists, files):
+            raise InputError(f"{path} exists already; remove it or choose another output")
+    for path, data in files.items():
+        write_atomically(path, data)
+    job.done += 1
+    return list(files)
+
+
+def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
+    """Files keep their names. Several inputs pair in the order of their names; several outputs get a folder each."""
+    listings = [_images_in(source) for source in sources]
+    if len(set(map(len, listings))) > 1:
+        counts = ", ".join(
+            f"{len(files)} in {source}" for source, files in zip(sources, listings, strict=True)
+        )
+        raise InputError(f"the folders must hold as many images as each other, but there are {counts}")
+    with staged(target) as folder:
+        for paths in progress(zip(*listings, strict=True), len(listings[0]), "images"):
+            with job.attempt(paths[0]):
+                results = job.process(_read(paths, encoding))
+                for name, result in results.items():
+                    below = Path(name if len(results) > 1 else "", paths[0].relative_to(sources[0]))
+                    path, data = _encode(result, below)
+                    if (folder / path).exists():
+                        raise InputError(f"another image's result is also called {path}")
+                    write_atomically(folder / path, data)
+        job.require_a_result()
+    return [target]
+
+
+def _read(paths: Sequence[Path], encoding: str | None) -> list[images.Frame]:
+    return [images.read(paths[0], encoding), *map(images.read, paths[1:])]
+
+
+def _encode(frame: images.Frame, path: Path) -> tuple[Path, bytes]:
+    """As the kind of file that `path` names, or else as the first that keeps the values."""
+    suffix = next(each for each in (path.suffix, ".png", ".tiff", ".npy") if images.holds(each, frame.format))
+    return path.with_suffix(suffix), images.encode(frame, suffix)
+
+
+def _images_in(folder: Path) -> list[Path]:
+    found = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in images.SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    )
+    if not found:
+        if any(folder.glob("*.mcap")) or any(folder.glob("*.db3")):
+            raise InputError(f"{folder} has no metadata.yaml; name its .mcap or .db3 file instead")
+        raise InputError(f"{folder} holds no image ({', '.join(images.SUFFIXES)}) and is not a bag")
+    return found

@@ -1,0 +1,210 @@
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from accel_ros.cli import main
+
+STORE = get_typestore(Stores.ROS2_JAZZY)
+STORE.register(get_types_from_msg("int32 ticks", "acme/msg/Wheel"))
+RGB = np.random.default_rng(0).integers(0, 256, (24, 32, 3), np.uint8)
+K = np.array([[30.0, 0, 16], [0, 30, 12], [0, 0, 1]])
+CROP = "stages: [{op: crop, x: 4, y: 2, width: 20, height: 10}]"
+CLOUD = "inputs: [depth, colour]\nstages: [{op: depth_to_cloud, from: [depth, colour], name: points}]"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(pipeline, *words):
+        (tmp_path / "p.yaml").write_text(f"format: 1\n{pipeline}\n")
+        return main(["run", "p.yaml", *map(str, words)])
+
+    return run
+
+
+def header(ms):
+    stamp = STORE.types["builtin_interfaces/msg/Time"](ms // 1000, ms % 1000 * 10**6)
+    return STORE.types["std_msgs/msg/Header"](stamp, "optical")
+
+
+def image(ms, pixels=RGB, encoding="rgb8"):
+    fields = (*pixels.shape[:2], encoding, 0, pixels[0].nbytes, pixels.view(np.uint8).ravel())
+    return STORE.types["sensor_msgs/msg/Image"](header(ms), *fields)
+
+
+def info(ms, k=K):
+    roi = STORE.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
+    matrices = (np.zeros(5), k.ravel(), np.eye(3).ravel(), np.c_[k, [0, 0, 0]].ravel())
+    return STORE.types["sensor_msgs/msg/CameraInfo"](header(ms), 24, 32, "plumb_bob", *matrices, 0, 0, roi)
+
+
+def record(path, entries, storage=StoragePlugin.MCAP, compression=CompressionMode.NONE):
+    writer, connections = Writer(path, version=9, storage_plugin=storage), {}
+    writer.set_compression(compression, CompressionFormat.ZSTD)
+    with writer:
+        for moment, (topic, message) in enumerate(entries):
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
+            writer.write(connections[topic], moment, STORE.serialize_cdr(message, message.__msgtype__))
+
+
+def play(path):
+    """The messages of each topic, decoded by the definitions in the bag itself."""
+    found = {}
+    with AnyReader([path]) as reader:
+        for connection, _, data in reader.messages():
+            found.setdefault(connection.topic, []).append(reader.deserialize(data, connection.msgtype))
+    return found
+
+
+def test_a_photo_is_rectified_as_opencv_does(run, data):
+    photo, calibration = data / "camera/fisheye_car/front.png", data / "camera/fisheye_car/front.yaml"
+    assert run("stages: [{op: rectify}]", photo, "-o", "out.png", "--camera-info", calibration) == 0
+    storage = cv2.FileStorage(str(calibration), cv2.FILE_STORAGE_READ)
+    k, d = storage.getNode("camera_matrix").mat(), storage.getNode("dist_coeffs").mat()
+    maps = cv2.fisheye.initUndistortRectifyMap(k, d, np.eye(3), k, (960, 640), cv2.CV_16SC2)
+    np.testing.assert_allclose(cv2.imread("out.png"), cv2.remap(cv2.imread(str(photo)), *maps, 1), atol=1)
+
+
+def test_colour_files_enter_the_pipeline_as_rgb(run):
+    cv2.imwrite("in.png", RGB[..., ::-1])
+    assert run("stages: [{op: convert, to: mono8}]", "in.png", "-o", "out.png") == 0
+    np.testing.assert_allclose(cv2.imread("out.png", -1), cv2.cvtColor(RGB, cv2.COLOR_RGB2GRAY), atol=1)
+
+
+def test_several_outputs_get_a_file_each_and_replace_nothing(run, capsys):
+    cv2.imwrite("in.png", RGB)
+    pipeline = "stages: [{op: box, size: 1, name: a}, {op: convolve, kernel: [[0.5]], to: float32, name: b}]"
+    assert run(pipeline + "\noutputs: [a, b]", "in.png", "-o", "out.png") == 0
+    np.testing.assert_array_equal(cv2.imread("out_a.png"), RGB)
+    np.testing.assert_array_equal(cv2.imread("out_b.tiff", -1), RGB / 2)
+    assert run(pipeline + "\noutputs: [a, b]", "in.png", "-o", "out.png") == 2
+    assert "out_a.png exists already" in capsys.readouterr().err
+
+
+def test_a_folder_keeps_its_names_and_a_damaged_file_is_reported(run, tmp_path, caplog, capsys):
+    (tmp_path / "in/sub").mkdir(parents=True)
+    for name in ("in/a.png", "in/sub/b.TIFF"):
+        cv2.imwrite(name, RGB)
+    for name in ("in/bad.png", "in/notes.txt", "in/._a.png"):
+        (tmp_path / name).write_text("x")
+    assert run(CROP, "in", "-o", "out") == 2
+    assert sorted(path.name for path in tmp_path.glob("out/**/*.*")) == ["a.png", "b.TIFF"]
+    np.testing.assert_array_equal(cv2.imread("out/sub/b.TIFF"), RGB[2:12, 4:24])
+    assert "in/bad.png: not an image" in caplog.text
+    assert "1 of 3 frames were rejected" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("storage", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
+@pytest.mark.parametrize("compression", [CompressionMode.NONE, CompressionMode.MESSAGE, CompressionMode.FILE])
+def test_a_bag_keeps_its_kind_and_its_other_topics(run, tmp_path, storage, compression):
+    wheel, longer = STORE.types["acme/msg/Wheel"](7), K * [[2], [2], [1]]
+    entries = [("/cam/image", image(0)), ("/cam/camera_info", info(0)), ("/wheel", wheel)]
+    entries += [("/cam/image", image(30)), ("/cam/camera_info", info(30, longer)), ("/cam/image", image(60))]
+    record(tmp_path / "in", entries, storage, compression)
+    assert run(CROP, "in", "-o", "out") == 0
+    suffixes = [sorted(path.suffixes for path in (tmp_path / name).iterdir()) for name in ("in", "out")]
+    assert suffixes[0] == suffixes[1]
+    found = play(tmp_path / "out")
+    assert [message.ticks for message in found["/wheel"]] == [7]
+    assert [m.data.tobytes() for m in found["/cam/image"]] == [RGB[2:12, 4:24].tobytes()] * 3
+    described = [(m.header.stamp.nanosec // 10**6, m.width, m.k[2]) for m in found["/cam/camera_info"]]
+    assert described == [(0, 20, 12), (30, 20, 28), (60, 20, 28)]
+
+
+def test_a_recorded_bag_goes_through_and_may_become_a_lone_file(run, data, tmp_path):
+    assert run("stages: [{op: resize, scale: 2}]", data / "bags/images.bag", "-o", "out.mcap") == 0
+    assert [(m.width, m.height) for m in play(tmp_path / "out.mcap")["/image"]] == [(4, 4)] * 3
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.mcap", "p.yaml"]
+
+
+def test_a_topic_left_alone_keeps_its_camera_info_and_compressed_stays_compressed(run, tmp_path):
+    png = STORE.types["sensor_msgs/msg/CompressedImage"](header(0), "png", cv2.imencode(".png", RGB)[1])
+    record(tmp_path / "in", [("/camera_info", info(0)), ("/a/compressed", png), ("/b", image(0))])
+    assert run(CROP, "in", "-o", "out", "--topic", "a/compressed") == 0
+    found = {topic: first for topic, (first,) in play(tmp_path / "out").items()}
+    np.testing.assert_array_equal(cv2.imdecode(found["/a/compressed"].data, -1), RGB[2:12, 4:24])
+    assert [found[topic].width for topic in ("/b", "/camera_info", "/a/camera_info")] == [32, 32, 20]
+
+
+def test_two_topics_pair_into_a_cloud(run, tmp_path, caplog):
+    depth = [("/depth", image(ms, np.full((24, 32), 1000 + ms, np.uint16), "16UC1")) for ms in (0, 100, 200)]
+    record(tmp_path / "in", [("/camera_info", info(0)), *depth, ("/rgb", image(104))])
+    assert run(CLOUD, "in", "-o", "out", "--topic", "/depth", "--topic", "/rgb") == 0
+    found = play(tmp_path / "out")
+    (cloud,) = found["/depth/points"]
+    assert [field.name for field in cloud.fields] == ["x", "y", "z", "rgb"]
+    np.testing.assert_allclose(
+        cloud.data.view(np.float32)[:3], [-16 / 30 * 1.1, -12 / 30 * 1.1, 1.1], rtol=1e-6
+    )
+    assert cloud.data[12:15].tolist() == RGB[0, 0, ::-1].tolist()
+    assert len(found["/depth"]) == 3
+    assert "2 messages of /depth, /rgb had no partner" in caplog.text
+
+
+def test_a_bad_message_is_left_out_and_the_next_goes_through(run, tmp_path, caplog):
+    record(tmp_path / "in", [("/image", replace(image(0), step=1)), ("/image", image(30))])
+    assert run(CROP, "in", "-o", "out") == 2
+    assert "step is 1" in caplog.text
+    assert len(play(tmp_path / "out")["/image"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "words", "cause"),
+    [
+        (CROP, "in.png -o in.png", "is the input"),
+        (CROP, "in.png -o bag", "is a folder"),
+        (CROP, "none.png -o out.png", "no such file"),
+        (CROP, "bag -o bag", "exists already"),
+        (CROP, "bag -o in.png", "exists already"),
+        (CROP, "bag -o out --topic /imag", 'did you mean "/image"'),
+        (CROP, "cut.mcap -o out", "cannot read the bag"),
+        (CLOUD, "bag -o out", "give --topic once for each of depth, colour"),
+        (CLOUD, "in.png -o out.npy", "for each of: depth, colour"),
+        ("stages: [{op: rectify}]", "in.png -o out.png", "give --camera-info"),
+        ("stages: [{op: rectify}]", "bag -o out", "has no /camera_info"),
+        ("stages: [{op: debayer}]", "bag -o out", "nothing was written"),
+    ],
+)
+def test_a_wrong_request_is_refused_and_changes_no_file(run, tmp_path, capsys, pipeline, words, cause):
+    def contents():
+        return {
+            path: path.is_dir() or path.read_bytes() for path in tmp_path.rglob("*") if path.name != "p.yaml"
+        }
+
+    cv2.imwrite("in.png", RGB)
+    record(tmp_path / "bag", [("/image", image(0))])
+    (tmp_path / "cut.mcap").write_bytes((tmp_path / "bag/bag.mcap").read_bytes()[:500])
+    before = contents()
+    assert run(pipeline, *words.split()) == 2
+    assert cause in capsys.readouterr().err
+    assert contents() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, stop):
+    (tmp_path / "p.yaml").write_text(f"format: 1\n{CROP}")
+    (tmp_path / "in").mkdir()
+    cv2.imwrite(str(tmp_path / "one.png"), np.tile(RGB, (30, 30, 1)))
+    for index in range(3000):
+        (tmp_path / f"in/{index}.png").symlink_to("../one.png")
+    command = [sys.executable, "-m", "accel_ros.cli", "run", "p.yaml", "in", "-o", "out"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not any(tmp_path.glob(".*/out/*.png")):
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert "/3000" in process.communicate()[1]
+    assert process.returncode != 0
+    assert not (tmp_path / "out").exists()
+    assert stop == signal.SIGKILL or not any(tmp_path.glob(".*"))
