@@ -1,0 +1,172 @@
+"""What the image nodes share: image_transport's topics, and a pipeline that follows its input."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from posixpath import dirname, join
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+
+from accel_ros.errors import InputError
+from accel_ros.formats import compressed, messages
+from accel_ros.formats.images import Frame
+from accel_ros.model.camera import Calibration
+from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.pipeline import CompiledPipeline
+from accel_ros.ros import AcceleratedNode, DeviceImage
+from accel_ros.ros.conversion import lend_data
+from accel_ros.ros.output import Output
+
+log = logging.getLogger(__name__)
+INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos")  # in the order of OpenCV's numbers
+INPUTS = ("image", "colour")
+Stages = list[dict[str, Any]]
+
+
+class ImageNode(AcceleratedNode):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settings: dict[str, Any] = {}
+        self._sources: list[tuple[type, str]] = []
+        self._sinks: list[Output] = []
+        self._cameras: set[str] = set()  # the CameraInfo topics that are spoken for
+        self._compiled: dict[str, tuple[object, CompiledPipeline]] = {}
+
+    def setting(self, name: str, default: Any, description: str, **limits: Any) -> None:
+        """A parameter that may change at any time. `settings` holds its value."""
+        self.parameter(name, default, description, **limits)
+        self.on_parameters(self.settings.update, name)
+
+    def algorithm(self, name: str, default: int, names: Sequence[str], lacking: Sequence[str] = ()) -> None:
+        """A parameter that picks an algorithm by its number. `settings` holds the algorithm's name."""
+        offered = {number: each for number, each in enumerate(names) if each not in lacking}
+        listed = ", ".join(f"{number} ({each})" for number, each in offered.items())
+
+        def choose(values: dict[str, Any]) -> None:
+            if (number := values[name]) not in offered:
+                known = f" ({names[number]})" if 0 <= number < len(names) else ""
+                raise InputError(f'parameter "{name}": {number}{known} is not supported; choose {listed}')
+            self.settings[name] = offered[number]
+
+        self.parameter(name, default, f"One of {listed}")
+        self.on_parameters(choose, name)
+
+    def log_defaults(self, namesake: str, **theirs: object) -> None:
+        """Says where this node, left to its defaults, differs from the one in image_pipeline."""
+        for name, value in theirs.items():
+            if name not in self._parameter_overrides:
+                ours = self.settings.get(name, self.get_parameter(name).value)
+                self.get_logger().info(f'"{name}" defaults to {ours} here, and to {value} in {namesake}')
+
+    def image_input(self, topic: str, transport_parameter: str = "image_transport") -> None:
+        choices = ("raw", *compressed.TRANSPORTS)
+        transport = self.parameter(
+            transport_parameter, "raw", "How images arrive", choices=choices, fixed=True
+        )
+        below = f"{self.resolve_topic_name(topic)}/{transport}"
+        self._sources.append((Image, topic) if transport == "raw" else (CompressedImage, below))
+
+    def camera_input(self, image_topic: str) -> None:
+        self._sources.append((CameraInfo, self.sibling(image_topic)))
+        self._cameras.add(self.resolve_topic_name(self.sibling(image_topic)))
+
+    def image_output(self, topic: str, with_camera: bool = False) -> "ImageOutput":
+        if "jpeg_quality" not in self.settings:
+            self.setting("compressed_format", "jpeg", "Of the compressed topics", choices=("jpeg", "png"))
+            self.setting("jpeg_quality", 95, "Of the compressed topics", bounds=(1, 100))
+        resolved = self.resolve_topic_name(topic)
+        return ImageOutput(
+            self.plain_output(Image, topic),
+            *(self.plain_output(CompressedImage, f"{resolved}/{each}") for each in compressed.TRANSPORTS),
+            self.plain_output(CameraInfo, self._camera_topic(resolved)) if with_camera else None,
+            self.settings,
+        )
+
+    def plain_output(self, message_type: type, topic: str) -> Output:
+        self._sinks.append(self.output(message_type, topic))
+        return self._sinks[-1]
+
+    def start(self, process: Callable[..., Mapping[Output, Any]], slop: float = 0.0) -> None:
+        """While an output has a listener, calls `process` with the inputs in the order of their making."""
+
+        def step(*inputs: Any) -> list[Any]:
+            results = process(*map(self._decoded, inputs))
+            return [results.get(output) for output in self._sinks]
+
+        types, topics = zip(*self._sources, strict=True)
+        self.accelerate(types, topics, [Image] * len(self._sinks), self._sinks, step, lazy=True, slop=slop)
+
+    def apply(
+        self, stages: Stages, *images: DeviceImage, camera: Calibration | None = None, slot: str = ""
+    ) -> Any:
+        """The result of the stages; with none, the image. Each slot keeps its latest compiled pipeline."""
+        if not stages:
+            return images[0]
+        if slot not in self._compiled or self._compiled[slot][0] != (stages, camera):
+            pipeline = Pipeline.of(stages, inputs=INPUTS[: len(images)])
+            self._compiled[slot] = (stages, camera), pipeline.compile(self.runtime, camera, background=True)
+        (result,) = self._compiled[slot][1].on_device(*images).values()
+        self.status.values["tuned"] = all(compiled.tuned for _, compiled in self._compiled.values())
+        return result
+
+    def camera_if_calibrated(self, info: CameraInfo, image: DeviceImage) -> Calibration | None:
+        """For work that an uncalibrated camera may have too. A calibration of another size is refused."""
+        if any(info.k):
+            return messages.fitted(info, image.format)
+        self.status.warn("the camera is not calibrated: its matrix K is all zero, and is passed on as that")
+        return None
+
+    def _camera_topic(self, image_topic: str) -> str:
+        beside = join(dirname(image_topic), "camera_info")
+        topic = f"{image_topic}/camera_info" if self.resolve_topic_name(beside) in self._cameras else beside
+        if topic != beside:
+            self.get_logger().info(f"{beside} describes other images, so that of {image_topic} is {topic}")
+        self._cameras.add(self.resolve_topic_name(topic))
+        return topic
+
+    def _decoded(self, value: Any) -> Any:
+        if not isinstance(value, CompressedImage):
+            return value
+        frame = compressed.decode(value)
+        return self.runtime.borrow(frame.pixels).as_image(frame.encoding, value.header)
+
+
+@dataclass(frozen=True)
+class ImageOutput:
+    """An image's topics. Each is served only while it has a listener."""
+
+    raw: Output
+    packed: Output
+    packed_depth: Output
+    info: Output | None
+    settings: Mapping[str, Any]
+
+    @property
+    def listening(self) -> bool:
+        return self.raw.listening or self.packed.listening or self.packed_depth.listening
+
+    def of(self, image: DeviceImage, info: CameraInfo | None = None) -> dict[Output, Any]:
+        """What to publish on each topic."""
+        results: dict[Output, Any] = {self.raw: image} | ({self.info: info} if self.info else {})
+        codecs = {self.packed: self.settings["compressed_format"], self.packed_depth: "compressedDepth"}
+        for output, codec in codecs.items():
+            if output.listening:
+                results[output] = self._compressed(image, codec, output)
+        return results
+
+    def _compressed(self, image: DeviceImage, codec: str, output: Output) -> CompressedImage | None:
+        frame = Frame(image.runtime.memory.read(image), image.encoding)
+        try:
+            form, data = compressed.encode(frame, codec, self.settings["jpeg_quality"])
+        except InputError as error:  # `ros2 bag record -a` listens to every topic, and must not stop the rest
+            log.warning(f"nothing is published on {output.topic}: {error}")
+            return None
+        message = CompressedImage(header=image.header or Header(), format=form)
+        return lend_data(message, np.frombuffer(data, np.uint8))
+
+
+def camera_info(camera: Calibration | None, image: DeviceImage) -> CameraInfo:
+    return CameraInfo(**messages.info_fields(camera, image.format))

@@ -1,0 +1,51 @@
+"""Stands in for depth_image_proc's point_cloud_xyzrgb_node."""
+
+from typing import Any
+
+from sensor_msgs.msg import CameraInfo, PointCloud2
+
+from accel_ros.errors import InputError
+from accel_ros.formats import messages
+from accel_ros.nodes._image import INPUTS, ImageNode
+from accel_ros.ros import DeviceImage, run
+from accel_ros.stages.cloud.array import XYZRGB, DeviceCloud
+
+
+class PointCloudXyzrgb(ImageNode):
+    def __init__(self) -> None:
+        super().__init__("point_cloud_xyzrgb")
+        self.setting("invalid_depth", 0.0, "Metres to use where depth is missing; 0 for NaN")
+        exact = self.parameter("exact_sync", False, "Pair only equal stamps", fixed=True)
+        slop = self.parameter(
+            "slop", 0.1, "Seconds that paired stamps may differ by", bounds=(0, 60), fixed=True
+        )
+        self.log_defaults("depth_image_proc", queue_size=5, **({} if exact else {"slop": "no limit"}))
+        self.image_input("depth_registered/image_rect", "depth_image_transport")
+        self.image_input("rgb/image_rect_color")
+        self.camera_input("rgb/image_rect_color")
+        self.points = self.plain_output(PointCloud2, "points")
+        self.start(self.process, slop=0.0 if exact else slop)
+
+    def process(self, depth: DeviceImage, colour: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+        if depth.header.frame_id != colour.header.frame_id:
+            self.status.warn(
+                f'depth is in "{depth.header.frame_id}" but colour is in "{colour.header.frame_id}"'
+            )
+        if (depth.width, depth.height) != (colour.width, colour.height):
+            raise InputError(
+                f"depth is {depth.format} but colour is {colour.format}; register one to the other"
+            )
+        camera = messages.fitted(info, colour.format)
+        if colour.encoding not in ("rgb8", "bgr8", "rgba8", "bgra8", "mono8"):
+            colour = self.apply([{"op": "convert", "to": "rgb8"}], colour, slot="colour")
+        stage = {"op": "depth_to_cloud", "from": INPUTS, "invalid_depth": self.settings["invalid_depth"]}
+        points = self.apply([stage], depth, colour, camera=camera)
+        return {self.points: DeviceCloud(points, XYZRGB, depth.shape)}
+
+
+def main() -> None:
+    run(PointCloudXyzrgb)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""Stands in for image_proc's rectify_node."""
+
+from typing import Any
+
+from sensor_msgs.msg import CameraInfo
+
+from accel_ros.formats import messages
+from accel_ros.nodes._image import INTERPOLATIONS, ImageNode
+from accel_ros.ros import DeviceImage, run
+
+
+class Rectify(ImageNode):
+    def __init__(self) -> None:
+        super().__init__("rectify")
+        self.algorithm("interpolation", 1, INTERPOLATIONS, lacking=("cubic", "area", "lanczos"))
+        self.log_defaults("image_proc", queue_size=5)
+        self.image_input("image")
+        self.camera_input("image")
+        self.rectified = self.image_output("image_rect")
+        self.start(self.process)
+
+    def process(self, image: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+        camera = messages.fitted(info, image.format)
+        if any(info.d):  # image_proc takes a camera with no distortion to be rectified already
+            stage = {"op": "rectify", "interpolation": self.settings["interpolation"]}
+            image = self.apply([stage], image, camera=camera)
+        return self.rectified.of(image)
+
+
+def main() -> None:
+    run(Rectify)
+
+
+if __name__ == "__main__":
+    main()

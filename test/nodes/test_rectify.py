@@ -1,0 +1,83 @@
+import cv2
+import numpy as np
+import pytest
+from camera_rig import DEVICE, RGB, Camera, info_of, rectified
+from ros_rig import LATCHED, image_array, stamped
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+
+from accel_ros.formats import calibration
+
+
+@pytest.fixture(scope="module")
+def bench(module_rig):
+    node = module_rig.start("rectify", remap={"image": "/left/image_raw"}, device=DEVICE)
+    return node, Camera(module_rig, "/left/image_raw"), module_rig.collect(Image, "/image_rect")
+
+
+@pytest.mark.parametrize(
+    ("image", "file", "encoding"),
+    [
+        ("plumb_bob/image_raw.jpg", "plumb_bob/camera_info.json", "mono8"),
+        ("plumb_bob/image_raw.jpg", "calibrations/calib8.ini", "mono8"),
+        ("fisheye_car/front.png", "fisheye_car/front.yaml", "bgr8"),
+    ],
+)
+def test_recorded_images_match_opencv_as_the_camera_changes(bench, data, image, file, encoding):
+    _, camera, results = bench
+    pixels, known = cv2.imread(str(data / "camera" / image), -1), calibration.read(data / "camera" / file)
+    matrices = {name: list(getattr(known, name)) for name in "kdrp"}
+    info = info_of(known.width, known.height, distortion_model=known.model, **matrices)
+    result = camera.ask(results, pixels, encoding, info)
+    assert (result.encoding, result.header.frame_id) == (encoding, "camera")
+    np.testing.assert_allclose(image_array(result), rectified(pixels, info), atol=1)
+
+
+def test_a_binned_camera_is_rectified_at_its_binned_size(bench):
+    _, camera, results = bench
+    result = camera.ask(results, RGB, "rgb8", info_of(128, 96, focal=120.0, binning_x=2, binning_y=2))
+    np.testing.assert_allclose(image_array(result), rectified(RGB, info_of()), atol=1)
+
+
+def test_no_distortion_passes_the_image_on(bench):
+    _, camera, results = bench
+    np.testing.assert_array_equal(image_array(camera.ask(results, RGB, "rgb8", info_of(d=[0.0] * 5))), RGB)
+
+
+@pytest.mark.parametrize(
+    ("info", "cause"),
+    [
+        (CameraInfo(width=64, height=48), "K is all zero"),
+        (info_of(640, 480), "is for 640x480, but the image is 64x48"),
+        (info_of(d=[0.1] * 4), "says plumb_bob but has four coefficients"),
+    ],
+    ids=["uncalibrated", "size", "doubt"],
+)
+def test_a_wrong_camera_info_is_reported_and_the_next_works(bench, info, cause):
+    node, camera, results = bench
+    camera.until_logged(node, cause, RGB, "rgb8", info)
+    result = camera.ask(results, RGB, "rgb8", info_of())
+    np.testing.assert_allclose(image_array(result), rectified(RGB, info_of()), atol=1)
+
+
+def test_an_interpolation_that_we_lack_is_refused_by_name(bench, module_rig):
+    assert "2 (cubic) is not supported" in module_rig.set("rectify", interpolation=2).reason
+
+
+def test_compressed_in_and_out_with_a_latched_camera_and_only_for_a_listener(rig):
+    rig.start("rectify", image_transport="compressed", compressed_format="png", device=DEVICE)
+    camera = rig.publisher(CompressedImage, "/image/compressed")
+    rig.publisher(CameraInfo, "/camera_info", LATCHED).publish(info_of())
+    sent = CompressedImage(
+        format="rgb8; png compressed bgr8", data=cv2.imencode(".png", RGB[..., ::-1])[1].tobytes()
+    )
+    assert rig.status("rectify")["in /image/compressed"] == "idle"
+    assert camera.get_subscription_count() == 0
+
+    results = rig.collect(CompressedImage, "/image_rect/compressed")
+    result = rig.ask(camera, stamped(sent, 5), results)
+    assert result.format == "rgb8; png compressed bgr8"
+    decoded = cv2.imdecode(np.frombuffer(result.data, np.uint8), -1)[..., ::-1]
+    np.testing.assert_allclose(decoded, rectified(RGB, info_of()), atol=1)
+
+    rig.node.destroy_subscription(results.subscription)
+    rig.until(lambda: camera.get_subscription_count() == 0, "the node to unsubscribe")
