@@ -34,7 +34,7 @@ def generate_launch_description() -> LaunchDescription:
             DeclareLaunchArgument("device", default_value="", description="A device selector"),
             DeclareLaunchArgument("strict", default_value="false", description="Never fall back or compile"),
             LogInfo(
-                msg="Python nodes cannot load into a C++ component container, so these get a process of their own.",
+                msg="Python nodes cannot load into a C++ container, so these get a process of their own.",
                 condition=IfCondition(NotEqualsSubstitution(LaunchConfiguration("container"), "")),
             ),
             Node(

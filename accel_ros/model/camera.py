@@ -83,7 +83,7 @@ class Calibration:
         return replace(self, k=k, d=(0.0,) * 5, r=IDENTITY, model="plumb_bob")
 
     def resized(self, width: int, height: int, scale: tuple[float, float] | None = None) -> Calibration:
-        """Scales about the first pixel's centre, as image_proc does. `scale` is for a size that was rounded."""
+        """Scales about the first pixel's centre, as image_proc does. Give `scale` if the size is rounded."""
         across, down = scale or (width / self.width, height / self.height)
         return self._moved(width, height, across, down, 0, 0)
 

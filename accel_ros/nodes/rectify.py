@@ -12,7 +12,7 @@ from accel_ros.ros import DeviceImage, run
 class Rectify(ImageNode):
     def __init__(self) -> None:
         super().__init__("rectify")
-        self.algorithm("interpolation", 1, INTERPOLATIONS, lacking=("cubic", "area", "lanczos"))
+        self.algorithm("interpolation", 1, INTERPOLATIONS, lacking=("cubic", "lanczos"))
         self.log_defaults("image_proc", queue_size=5)
         self.image_input("image")
         self.camera_input("image")
@@ -22,7 +22,8 @@ class Rectify(ImageNode):
     def process(self, image: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
         camera = messages.fitted(info, image.format)
         if any(info.d):  # image_proc takes a camera with no distortion to be rectified already
-            stage = {"op": "rectify", "interpolation": self.settings["interpolation"]}
+            nearest = self.settings["interpolation"] == "nearest"  # to OpenCV's remap, area is linear
+            stage = {"op": "rectify", "interpolation": "nearest" if nearest else "linear"}
             image = self.apply([stage], image, camera=camera)
         return self.rectified.of(image)
 

@@ -30,7 +30,7 @@ def run_on_images(job: Job, sources: Sequence[Path], target: Path, encoding: str
 
 
 def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
-    """Files keep their names. Several inputs pair in the order of their names; several outputs get a folder each."""
+    """Files keep their names. Several inputs pair in order of name; several outputs get a folder each."""
     listings = [_images_in(source) for source in sources]
     if len(set(map(len, listings))) > 1:
         counts = ", ".join(
