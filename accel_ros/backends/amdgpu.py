@@ -16,8 +16,8 @@ def targets(firmware: Firmware) -> list[Target]:
 
 
 def build(job: Job, folder: Path) -> Built:
-    flags = ("-target", "amdgcn-amd-amdhsa", f"-mcpu={job.target.name}")
-    flags += (f"--rocm-device-lib-path={_libraries().parent}",)
+    flags = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={job.target.name}"]
+    flags += [f"--rocm-device-lib-path={_libraries().parent}"]
     compiled = clang.compile_to(
         folder / "kernel.o", job.write_source(folder), job.options, *flags, "-O3", "-c"
     )

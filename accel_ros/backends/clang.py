@@ -40,7 +40,7 @@ def library(patterns: Sequence[str], package: str) -> Path:
 
 
 def compile_to(output: Path, source: Path, options: Sequence[str], *arguments: object) -> Path:
-    common = ("-x", "cl", "-cl-std=CL1.2", "-fno-color-diagnostics")
+    common = ("-x", "cl", "-cl-std=CL1.2", "-fno-color-diagnostics", "-fno-crash-diagnostics")
     run(program(), *common, *arguments, *options, source.name, "-o", output, cwd=source.parent)
     return output
 

@@ -71,5 +71,5 @@ def _target(device: Device) -> Target:
         devices=(device.name,),
         fingerprint=device.fingerprint,
         machine=platform.machine(),
-        limits=Limits(schedule, device.local_memory, device.max_work_group_size, device.platform == "PoCL"),
+        limits=Limits(schedule, device.local_memory, device.platform == "PoCL"),
     )

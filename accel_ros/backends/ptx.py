@@ -10,20 +10,27 @@ from accel_ros.model.firmware import Firmware
 from accel_ros.model.signature import Entry
 from accel_ros.model.source import digest
 
-_PRELUDE = Path(__file__).with_name("ptx.h")
+_BUILTINS = Path(__file__).with_name("ptx_builtins.cl")
 
 
 def targets(firmware: Firmware) -> list[Target]:
-    compiler = f"clang {clang.version()}, {digest(_libclc().stat().st_size, _PRELUDE.read_text())[:8]}"
+    compiler = f"clang {clang.version()}, {digest(_libclc().stat().st_size, _BUILTINS.read_text())[:8]}"
     return [Target(name, compiler, devices=firmware.devices) for name in firmware.targets]
 
 
 def build(job: Job, folder: Path) -> Built:
-    target = ("-target", "nvptx64-nvidia-nvcl", f"-march={job.target.name}", "-include", _PRELUDE)
-    target += ("-Xclang", "-target-feature", "-Xclang", "+ptx70")
-    library = ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", _libclc())
+    target = ["-target", "nvptx64-nvidia-nvcl", f"-march={job.target.name}", "-Wno-linker-warnings"]
+    target += ["-Xclang", "-target-feature", "-Xclang", "+ptx70"]
+    builtins = clang.compile_to(folder / "builtins.bc", _BUILTINS, (), *target, "-O2", "-c", "-emit-llvm")
+    flags = [
+        word
+        for path in (builtins, _libclc())
+        for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", path)
+    ]
+    if "-cl-fp32-correctly-rounded-divide-sqrt" not in job.options:  # as the driver's own compiler does
+        flags += ["-mllvm", "-nvptx-prec-divf32=1", "-mllvm", "-nvptx-prec-sqrtf32=0"]
     path = clang.compile_to(
-        folder / "kernel.ptx", job.write_source(folder), job.options, *target, *library, "-O3", "-S"
+        folder / "kernel.ptx", job.write_source(folder), job.options, *target, *flags, "-O3", "-S"
     )
     entries = clang.entries(job.source, job.options, *target)
     text = path.read_text()

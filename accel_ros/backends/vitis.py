@@ -11,6 +11,7 @@ from accel_ros.backends import Built, Job, Target, UnavailableError, clang, run,
 from accel_ros.errors import CompileError, InputError, suggest
 from accel_ros.model import document
 from accel_ros.model.firmware import Firmware
+from accel_ros.model.signature import Entry
 
 MODES = {"sw_emu": "sw_emu", "hw_emu": "hw_emu", "hw": ""}  # with the XCL_EMULATION_MODE that runs each
 SETTINGS = ("platform", "config", "clock", "link", "package", "dtsi", "shell_json")
@@ -38,8 +39,9 @@ def build(job: Job, folder: Path) -> Built:
     settings, kernel = job.settings, job.kernel
     for key in set(settings) - set(SETTINGS):
         raise InputError(f'unknown Vitis setting "{key}"{suggest(key, SETTINGS)}')
+    entries: tuple[Entry, ...] = ()
     if kernel and kernel.language == "c++":
-        entries, names = (), [kernel.entry]
+        names = [kernel.entry]
         source = [
             *(f"-I{path}" for path in kernel.include),
             *(f"-D{k}={v}" for k, v in kernel.defines),

@@ -32,9 +32,8 @@ def check(job: Job, entries: Sequence[Entry], package: Package) -> None:
     if ours is None or theirs is None:
         log.warning("%s: cannot compare its signature with that of %s here", job.name, name)
     elif ours != theirs:
-        raise InputError(
-            f"{job.kernel.place}: {job.name} takes ({ours}), but {name}, which it implements, takes ({theirs})"
-        )
+        difference = f"{job.name} takes ({ours}), but {name}, which it implements, takes ({theirs})"
+        raise InputError(f"{job.kernel.place}: the signatures differ: {difference}")
 
 
 def _signature(entries: Sequence[Entry], name: str) -> str | None:

@@ -41,20 +41,18 @@ def build(
     names = [name for name in {**package.kernels, **package.pipelines} if not only or name in only]
     jobs = [job for one, targets in wanted.items() for job in plan.jobs(package, one, targets, names)]
     old = {artefact.record_path: artefact for artefact in index.artefacts(f"{package.name}/*", [prefix])}
-    previous = [(job, old.pop(folder / f"{plan.stem(job)}{SUFFIX}", None)) for job in jobs]
     kept, pending = [], []
-    for job, artefact in previous:
+    for job in jobs:
+        artefact = old.pop(folder / f"{plan.stem(job)}{SUFFIX}", None)
         if artefact and not force and _is_current(artefact, job):
+            implements.check(job, artefact.record.entries, package)  # the original may have changed
             kept.append(artefact)
         else:
             pending.append(job)
     with tempfile.TemporaryDirectory(prefix="accel_ros-") as scratch:
-        results = []
-        for job, built in toolchain.compile_all(pending, Path(scratch)):
-            log.info("%s: built for %s (%s)", job.name, job.firmware.name, job.target.name)
-            results.append((job, built))
-        for job, record in [*results, *((job, one.record) for job, one in previous if one and one in kept)]:
-            implements.check(job, record.entries, package)
+        results = toolchain.compile_all(pending, Path(scratch))
+        for job, built in results:
+            implements.check(job, built.entries, package)
         kept += [install.artefact(job, built, folder) for job, built in results]
     redone = {(name, one.name) for name in names for one in wanted}
     for artefact in old.values():

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from accel_ros.model.firmware import Firmware
 
 PROBE_SECONDS = 120
 JOBS_WORTH_A_PROCESS = 3
+log = logging.getLogger(__name__)
 
 
 def probe(firmware: Sequence[Firmware], backend: str | None = None) -> dict[str, list[Target] | AccelError]:
@@ -34,11 +36,11 @@ def probe(firmware: Sequence[Firmware], backend: str | None = None) -> dict[str,
     return found
 
 
-def compile_all(jobs: Sequence[Job], folder: Path) -> Iterator[tuple[Job, Built]]:
+def compile_all(jobs: Sequence[Job], folder: Path) -> list[tuple[Job, Built]]:
     """Builds in folders under `folder`, on all processors. Raises at the first failure."""
     firmware = list(dict.fromkeys(job.firmware for job in jobs))
     with ExitStack() as stack:
-        running = []
+        running, done = [], []
         for one in firmware:
             own = [(job, folder / str(number)) for number, job in enumerate(jobs) if job.firmware == one]
             processors = len(os.sched_getaffinity(0)) // len(firmware)
@@ -49,10 +51,12 @@ def compile_all(jobs: Sequence[Job], folder: Path) -> Iterator[tuple[Job, Built]
         for share, results in running:
             for job, _ in share:
                 try:
-                    yield job, next(results)
+                    done.append((job, next(results)))
                 except AccelError as error:
                     place = f"{job.kernel.place}: " if job.kernel else ""
                     raise CompileError(f"{place}{job.name} failed for {job.firmware.name}: {error}") from None
+                log.info("%s: built for %s (%s)", job.name, job.firmware.name, job.target.name)
+    return done
 
 
 def backend_of(firmware: Firmware, language: str) -> str:

@@ -15,7 +15,7 @@ from accel_ros.model.manifest import Pairs, Paths, line, name, words
 FORMAT = 1
 KEYS = (
     *("description", "devices", "targets", "options", "settings", "sdk", "environment", "timeout"),
-    *("schedule", "local_memory", "work_group_size", "files", "toolchain", "program"),
+    *("schedule", "local_memory", "files", "toolchain", "program"),
 )
 DEPLOYED = Path("acceleration/firmware")  # under the workspace, as REP-2008 has it
 SELECTED = DEPLOYED / "select"  # a link to its sibling
@@ -27,7 +27,6 @@ class Limits:
 
     schedule: str = "gpu"
     local_memory: int = 32768
-    work_group_size: int = 256
     extensions: bool = False  # clang's wide vectors may be used
 
 
@@ -110,7 +109,6 @@ def read(path: Path) -> Firmware:
         limits=Limits(
             fields["schedule"].choice(("cpu", "gpu")) if "schedule" in fields else Limits.schedule,
             positive("local_memory", Limits.local_memory),
-            positive("work_group_size", Limits.work_group_size),
         ),
         files=tuple(map(paths.inside, items("files"))),
         toolchain=paths.file(fields["toolchain"]) if "toolchain" in fields else None,

@@ -224,6 +224,6 @@ def _defines(fields: dict[str, Value]) -> Pairs:
 
 def _pipeline(item: Value, package: str, paths: Paths) -> PipelineDeclaration:
     fields = _named(item, "pipeline", ("encodings",))
-    encodings = tuple(map(line, _one_or_more(fields, "encodings")))
+    encodings = tuple(map(line, _one_or_more(fields, "encodings"))) or ("rgb8",)
     file = paths.file(fields["file"])
     return PipelineDeclaration(f"{package}/{fields['name'].text()}", item.place, file, encodings)
