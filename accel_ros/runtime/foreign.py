@@ -13,6 +13,7 @@ from accel_ros.runtime import native
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.pool import Block, Lease
+from accel_ros.runtime.queues import Command
 from accel_ros.runtime.runtime import Runtime, Shape, layout
 
 __all__ = ["Semaphore", "import_memory"]
@@ -23,31 +24,58 @@ _CREATE_BUFFER_WITH_PROPERTIES = 146  # its position in cl_icd_dispatch
 _ACQUIRE, _RELEASE = "clEnqueueAcquireExternalMemObjectsKHR", "clEnqueueReleaseExternalMemObjectsKHR"
 
 
+class _Foreign(Block):
+    """Its maker and our device take turns. NVIDIA leaks, and hangs at exit, unless our last turn ends."""
+
+    _last_turn: weakref.finalize | None = None
+
+    def acquire(self, runtime: Runtime) -> None:
+        _enqueue(runtime, _ACQUIRE, [self], self.buffer.int_ptr)
+        release = _command(runtime, _RELEASE, self.buffer.int_ptr)
+        self._last_turn = weakref.finalize(self, _end_turn, release, runtime.queues.compute, self.buffer)
+
+    def release(self, runtime: Runtime) -> None:
+        if self._last_turn is not None and self._last_turn.detach():
+            _enqueue(runtime, _RELEASE, [self], self.buffer.int_ptr)
+
+
+def _end_turn(release: Command, queue: cl.CommandQueue, buffer_to_keep: cl.Buffer) -> None:
+    """The garbage collector may call this inside `Queues.submit`, so it goes to the queue directly."""
+    release(queue, [])
+    queue.flush()
+
+
 def import_memory(
     runtime: Runtime, fd: int, shape: Shape, dtype: Any, kind: str = "opaque_fd", size: int | None = None
 ) -> DeviceArray:
     """The start of the memory behind `fd`, with no copy. The caller keeps `fd`, and may close it.
 
-    `kind` is "opaque_fd" or "dma_buf". `size` is that of the whole allocation, if it is larger than the array.
+    `kind` is "opaque_fd" or "dma_buf". `size` is that of the whole allocation, if the array is smaller.
     """
-    if kind not in _MEMORY_HANDLES:
-        raise InputError(f'unknown kind of memory "{kind}"{suggest(kind, _MEMORY_HANDLES)}')
-    _require(runtime, f"external_memory_{kind}")
     shape, dtype, nbytes = layout(shape, dtype)
     size = nbytes if size is None else size
     if not 0 < nbytes <= size:
         raise InputError(f"an array of {nbytes} bytes cannot be imported from an allocation of {size}")
+    block = _Foreign(import_buffer(runtime, fd, size, kind), size)
+    block.acquire(runtime)
+    return DeviceArray(runtime, Lease(block), shape, dtype)
+
+
+def import_buffer(runtime: Runtime, fd: int, size: int, kind: str = "opaque_fd") -> cl.Buffer:
+    if kind not in _MEMORY_HANDLES:
+        raise InputError(f'unknown kind of memory "{kind}"{suggest(kind, _MEMORY_HANDLES)}')
+    _require(runtime, f"external_memory_{kind}")
     arguments = (c_void_p, c_void_p, c_uint64, c_size_t, c_void_p, c_void_p)
     create = native.dispatched(runtime.context, _CREATE_BUFFER_WITH_PROPERTIES, c_void_p, *arguments)
     context, flags = runtime.context.int_ptr, cl.mem_flags.READ_WRITE
-
-    def call(properties: Any, status: Any) -> int:
-        return create(context, properties, flags, size, None, status)
-
-    handle = _imported(runtime, call, [_MEMORY_HANDLES[kind]], fd, consumed=kind == "opaque_fd")
-    block = Block(cl.Buffer.from_int_ptr(handle, retain=False), size)
-    _enqueue(runtime, _ACQUIRE, [block], block.buffer.int_ptr)
-    return DeviceArray(runtime, Lease(block), shape, dtype)
+    handle = _imported(
+        runtime,
+        lambda properties, status: create(context, properties, flags, size, None, status),
+        [_MEMORY_HANDLES[kind]],
+        fd,
+        consumed=kind == "opaque_fd",
+    )
+    return cl.Buffer.from_int_ptr(handle, retain=False)
 
 
 class Semaphore:
@@ -66,24 +94,29 @@ class Semaphore:
         weakref.finalize(self, _function(runtime, "clReleaseSemaphoreKHR", c_int, c_void_p), self._handle)
 
     def wait(self, *arrays: DeviceArray) -> None:
-        """Holds later work on the imported `arrays` back until the other side has signalled. Returns at once."""
-        blocks = self._blocks(arrays)
-        _enqueue(self._runtime, "clEnqueueWaitSemaphoresKHR", blocks, self._handle, semaphore=self)
+        """Holds later work on the imported `arrays` back until the other side signals. Returns at once."""
+        blocks = self._handed_back(arrays)
+        _enqueue(self._runtime, "clEnqueueWaitSemaphoresKHR", blocks, self._handle, keep=self)
         for block in blocks:
-            _enqueue(self._runtime, _ACQUIRE, [block], block.buffer.int_ptr)
+            block.acquire(self._runtime)
 
     def signal(self, *arrays: DeviceArray) -> None:
         """Hands the imported `arrays` back, and signals, once the work queued on them is done."""
-        blocks = self._blocks(arrays)
-        for block in blocks:
-            _enqueue(self._runtime, _RELEASE, [block], block.buffer.int_ptr)
-        _enqueue(self._runtime, "clEnqueueSignalSemaphoresKHR", blocks, self._handle, semaphore=self)
+        blocks = self._handed_back(arrays)
+        _enqueue(self._runtime, "clEnqueueSignalSemaphoresKHR", blocks, self._handle, keep=self)
 
-    def _blocks(self, arrays: Sequence[DeviceArray]) -> list[Block]:
+    def _handed_back(self, arrays: Sequence[DeviceArray]) -> list[_Foreign]:
+        blocks = []
         for array in arrays:
-            if not isinstance(array, DeviceArray) or array.runtime is not self._runtime or array.block.pooled:
+            if not (
+                isinstance(block := getattr(array, "block", None), _Foreign)
+                and array.runtime is self._runtime
+            ):
                 raise InputError(f"a semaphore guards arrays that its runtime imported, not {array!r}")
-        return [array.block for array in arrays]
+            blocks.append(block)
+        for block in blocks:
+            block.release(self._runtime)
+        return blocks
 
 
 def _require(runtime: Runtime, feature: str) -> None:
@@ -120,25 +153,24 @@ def _imported(
     return handle
 
 
-def _enqueue(
-    runtime: Runtime, name: str, blocks: Sequence[Block], handle: int, semaphore: Semaphore | None = None
-) -> None:
-    """The four commands have one form, but that those for semaphores also take a list of payloads."""
-    payloads = [] if semaphore is None else [None]
+def _enqueue(runtime: Runtime, name: str, blocks: Sequence[Block], handle: int, keep: object = None) -> None:
+    runtime.queues.submit(name, runtime.queues.compute, blocks, _command(runtime, name, handle), keep)
+
+
+def _command(runtime: Runtime, name: str, handle: int) -> Command:
+    """All four have one form, except that those for semaphores also take a list of payloads."""
+    payloads = [None] if "Semaphores" in name else []
     arguments = (c_void_p, c_uint, c_void_p, *[c_void_p] * len(payloads), c_uint, c_void_p, c_void_p)
-    function = _function(runtime, name, c_int, *arguments)
+    function, device = _function(runtime, name, c_int, *arguments), runtime.device
 
     def command(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
         events = (c_void_p * len(after))(*(event.int_ptr for event in after)) if after else None
-        done = c_void_p()
-        status = function(
-            queue.int_ptr, 1, byref(c_void_p(handle)), *payloads, len(after), events, byref(done)
-        )
-        if status:
-            raise DeviceError(f"{name} failed on {runtime.device}: {_name(status)}")
+        objects, done = byref(c_void_p(handle)), c_void_p()
+        if status := function(queue.int_ptr, 1, objects, *payloads, len(after), events, byref(done)):
+            raise DeviceError(f"{name} failed on {device}: {_name(status)}")
         return cl.Event.from_int_ptr(done.value, retain=False)
 
-    runtime.queues.submit(name, runtime.queues.compute, blocks, command, keep=semaphore)
+    return command
 
 
 def _name(status: int) -> str:

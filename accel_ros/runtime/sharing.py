@@ -2,6 +2,7 @@
 
 "host" memory is a sealed memfd: a CPU device works in it, and any other copies at page-locked speed.
 "device" memory is an NVIDIA GPU's own. Neither has a name, so both vanish with their last holder.
+A writer waits for its work before it exports, so the two sides need no semaphore.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ from accel_ros.errors import DeviceError, InputError
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.cuda import ExportableMemory
 from accel_ros.runtime.driver import cl
-from accel_ros.runtime.foreign import import_memory
+from accel_ros.runtime.foreign import import_buffer
 from accel_ros.runtime.memory import exposed, lease_of
 from accel_ros.runtime.pool import Block, Lease, Pool
 from accel_ros.runtime.runtime import Runtime, Shape, layout
@@ -108,7 +109,7 @@ class Sharing:
             if kind not in self.pools or not 0 < extent <= self.runtime.device.max_allocation:
                 raise InputError(f'{self.runtime.device} cannot open {extent} bytes of "{kind}" memory')
             if kind == "device":
-                return Opened(self.runtime, import_memory(self.runtime, fd, extent, np.uint8).block)
+                return Opened(self.runtime, Block(import_buffer(self.runtime, fd, extent), extent))
             # Unless it is sealed, its owner could shorten it, and a read would kill us with SIGBUS.
             if not fcntl.fcntl(fd, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK or os.fstat(fd).st_size < extent:
                 raise InputError(f"the shared memory is not sealed at {extent} bytes or more")
@@ -158,7 +159,7 @@ class Opened:
     def array(self, shape: Shape, dtype: Any, on_release: Callable[[], None]) -> DeviceArray:
         """The frame that is there now, to be read only. `on_release` is called when nothing needs the block.
 
-        That may be on any thread, and inside the garbage collector. It is not called if this raises InputError.
+        That may be on any thread, and inside the garbage collector. An InputError means that it never is.
         """
         runtime, block = self._runtime, self._block
         shape, dtype, nbytes = layout(shape, dtype)
@@ -198,7 +199,7 @@ def _allocate_host(runtime: Runtime, nbytes: int) -> Block:
 def _allocate_device(runtime: Runtime, memory: ExportableMemory, nbytes: int) -> Block:
     fd, extent = memory.allocate(nbytes)
     try:
-        return SharedBlock(import_memory(runtime, fd, extent, np.uint8).block, nbytes, "device", fd)
+        return SharedBlock(Block(import_buffer(runtime, fd, extent), extent), nbytes, "device", fd)
     except BaseException:
         os.close(fd)
         raise

@@ -1,6 +1,7 @@
 import ctypes
 import os
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -60,6 +61,22 @@ def test_frames_go_from_vulkan_through_a_kernel_and_back_with_no_wait_on_the_hos
         done.signal(frame)
         assert producer.consume(ctypes.c_void_p(result.ctypes.data), 1) == 0
         assert (result == value + 300_000).all()
+
+
+def test_cuda_memory_is_imported_and_a_program_that_holds_some_exits(gpu):
+    if "ptx" not in gpu.device.features:
+        pytest.skip("the GPU is not NVIDIA's")
+    script = f"""
+from accel_ros import Runtime
+from accel_ros.runtime import cuda, foreign
+runtime = Runtime("uuid:{gpu.device.uuid}")
+fd, size = cuda.ExportableMemory(runtime.device.uuid).allocate(1000)
+first, second = (foreign.import_memory(runtime, fd, 4, "u1", size=size) for _ in range(2))
+runtime.memory.write(first, runtime.zeros(4, "u1").download() + 7)
+del first
+assert list(second.download()) == [7] * 4
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
 def test_a_descriptor_of_something_else_is_refused(gpu):

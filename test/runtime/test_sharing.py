@@ -60,7 +60,7 @@ def opened(sharing, export):
 def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, sharing, count):
     link, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
     command = [sys.executable, "-c", READER, str(far.fileno()), runtime.device.type]
-    with subprocess.Popen(command, pass_fds=[far.fileno()]), link:
+    with subprocess.Popen(command, pass_fds=[far.fileno()]) as reader, link:
         far.close()
         reach = link.recv(100).decode().removeprefix("reach=")
         with sharing.allocating():
@@ -73,6 +73,7 @@ def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, 
             assert sharing.export(count(start, frame), reach).block is block
             link.send(b".")
             assert int(link.recv(100)) == expected(start).sum(dtype=np.int64)
+    assert reader.returncode == 0
 
 
 @pytest.mark.parametrize("shared_from_the_start", [False, True])
