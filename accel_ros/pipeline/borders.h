@@ -1,5 +1,12 @@
 #pragma OPENCL FP_CONTRACT OFF
 
+// On many processors PoCL cannot inline its own fma, and a call costs ten times the instruction.
+#if defined(__clang__) && defined(__FMA__)
+#define FMA(type, a, b, c) ({ _Pragma("clang fp contract(on)") const type sum = (a) * (b) + (c); sum; })
+#else
+#define FMA(type, a, b, c) fma(a, b, c)
+#endif
+
 enum { REPLICATE, REFLECT101, CONSTANT };
 
 // The index that stands in for i where i lies outside 0..size, or -1 where the border's zero does.

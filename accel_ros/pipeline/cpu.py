@@ -108,7 +108,7 @@ class _Row:
         for element, value in enumerate(plane.results):
             scalars.lines.append(f"out[{linear(count, 'x', element)}] = {scalars.value(value)};")
         ends = block(
-            f"for (int i = 0; i < {units} - ({stop} - {start}); i++)",
+            f"SHORT for (int i = 0; i < {units} - ({stop} - {start}); i++)",
             [f"const int x = i < {start} ? i : i + {stop} - {start};", *scalars.lines],
         )
         head = f"static WIDE void fill_{name}(State *s, int y, global {c_type(plane)} *restrict out)"

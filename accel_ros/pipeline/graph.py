@@ -36,6 +36,7 @@ class Graph:
     inputs: tuple[str, ...]
     nodes: tuple[Node, ...]  # each after those that it reads
     outputs: tuple[str, ...]
+    names_outputs: bool  # whether the file lists them
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -69,7 +70,7 @@ def parse(document: Value) -> Graph:
     for name in outputs:
         if name not in nodes:
             raise fields["outputs"].error(f'no stage is called "{name}"{suggest(name, nodes)}')
-    return Graph(inputs, _needed(nodes, outputs), outputs)
+    return Graph(inputs, _needed(nodes, outputs), outputs, "outputs" in fields)
 
 
 def _node(item: Value, previous: str, taken: set[str]) -> Node:

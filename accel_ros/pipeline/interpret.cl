@@ -93,7 +93,7 @@ kernel void interpret(global const void *program, int length, int units, global 
         REAL(SUB_F, FA - FB);
         REAL(MUL_F, FA * FB);
         REAL(DIV_F, FA / FB);
-        REAL(FMA_F, fma(FA, FB, as_float(c[l])));
+        REAL(FMA_F, FMA(float, FA, FB, as_float(c[l])));
         REAL(SQRT_F, sqrt(FA));
         REAL(MIN_F, FA < FB ? FA : FB);
         REAL(MAX_F, FA > FB ? FA : FB);

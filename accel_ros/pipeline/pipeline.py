@@ -31,6 +31,7 @@ class Pipeline:
     def __init__(self, source: document.Value) -> None:
         self.graph = graph.parse(source)
         self.inputs, self.outputs, self.kinds = self.graph.inputs, self.graph.outputs, self.graph.kinds
+        self.names_outputs = self.graph.names_outputs
         self.needs_camera = any(node.stage.needs_camera for node in self.graph.nodes)
 
     @classmethod

@@ -20,7 +20,6 @@ def sources(
     encodings: Sequence[str],
     schedule: str,
     local_memory: int = 32768,
-    work_group_size: int = 256,
     extensions: bool = False,
 ) -> dict[str, str]:
     """Each distinct kernel by a name. An entry of `encodings` is what `formats` reads."""

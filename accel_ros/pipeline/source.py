@@ -18,7 +18,7 @@ FORMS = {
     "sub": "{0} - {1}",
     "mul": "{0} * {1}",
     "div": "{0} / {1}",
-    "fma": "fma({0}, {1}, {2})",
+    "fma": "FMA({type}, {0}, {1}, {2})",
     "sqrt": "sqrt({0})",
     "shr": "{0} >> {1}",
     "and": "{0} & {1}",
@@ -132,7 +132,7 @@ class Scope:
         if value.op == "tap":
             text = self._load(self, value)
         else:
-            text = FORMS[value.op].format(*(self.names[arg] for arg in value.args))
+            text = FORMS[value.op].format(*(self.names[arg] for arg in value.args), type="float")
         return self.let("int" if value.bounds else "float", "v", text)
 
 

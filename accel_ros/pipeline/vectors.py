@@ -17,11 +17,13 @@ _UNSIGNED = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}
 _MAX_SHUFFLED_STRIDE = 16  # past it, picking elements one by one is cheaper
 _CLANG = """\
 #define WIDE __attribute__((min_vector_width(512)))
+#define SHORT _Pragma("clang loop vectorize(disable) unroll(disable)")
 #define CONVERT(type, value) __builtin_convertvector(value, type)
 #define LOAD(type, pointer) (*(global const unaligned_##type *)(pointer))
 #define STORE(type, pointer, value) (*(global unaligned_##type *)(pointer) = (value))"""
 _STANDARD = """\
 #define WIDE
+#define SHORT
 #define CONVERT(type, value) convert_##type(value)
 #define LOAD(type, pointer) vload16(0, pointer)
 #define STORE(type, pointer, value) vstore16(value, 0, pointer)"""
@@ -138,7 +140,7 @@ class Vectors:
             text, kind = f"{a} {'<' if value.op == 'less' else '<='} {b}", _mask_type(kind)
         else:
             kinds = [_mask_type(kind) if value.op == "select" else kind, kind, kind]
-            text = FORMS[value.op].format(*map(self._as, value.args, kinds))
+            text = FORMS[value.op].format(*map(self._as, value.args, kinds), type=f"{kind}{n}")
         return self._let(kind, text), kind
 
     def _load(self, value: Expr) -> str:

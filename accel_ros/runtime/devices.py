@@ -129,7 +129,7 @@ def _describe(handle: cl.Device) -> Device:
     simulated = any(word in f"{name} {vendor_platform}".lower() for word in _SIMULATORS)
     identity = [name, vendor_platform, handle.platform.version, handle.driver_version, platform.machine()]
     if kind == "cpu":
-        identity.append(_instruction_sets())
+        identity += _instruction_sets()
     raw_uuid = device_info(handle, _UUID_KHR, 16) if "cl_khr_device_uuid" in extensions else None
     raw_pci = device_info(handle, _PCI_BUS_INFO_KHR, 16) if "cl_khr_pci_bus_info" in extensions else None
     return Device(
@@ -160,7 +160,7 @@ def _unified(handle: cl.Device) -> bool:
         return False
 
 
-def _instruction_sets() -> str:
+def _instruction_sets() -> list[str]:
     """Drivers give different processors one name, yet compile for the instructions of this one."""
     families = ("sse", "ssse", "avx", "amx", "fma", "f16c", "bmi", "gfni", "asimd", "sve", "i8mm")
-    return " ".join(sorted(flag for flag in cpu_flags() if flag.startswith(families)))
+    return sorted(flag for flag in cpu_flags() if flag.startswith(families))

@@ -15,8 +15,9 @@ from typing import Any
 _AVX2 = {"avx2", "fma", "bmi1", "bmi2", "f16c", "movbe"}
 _AVX512 = _AVX2 | {"avx512f", "avx512cd", "avx512dq", "avx512bw", "avx512vl"}
 _ICELAKE = _AVX512 | {"avx512vbmi", "avx512_vbmi2", "avx512ifma", "avx512_vnni", "avx512_bitalg", "gfni"}
+# Each has every feature of the processor that PoCL's built-ins were compiled for, or they are not inlined.
 # PoCL keeps a pointer into these strings, which live as long as the module.
-_STAND_INS = {b"icelake-client": _ICELAKE, b"skylake-avx512": _AVX512, b"haswell": _AVX2, b"x86-64": set()}
+_STAND_INS = {b"icelake-server": _ICELAKE, b"skylake-avx512": _AVX512, b"haswell": _AVX2, b"x86-64": set()}
 _DEVICE_BYTES = 2048  # the pair lies well inside this
 
 

@@ -67,7 +67,7 @@ def resize(
     require_whole_pixels(image, "resize")
     doubt_mixing(image, "interpolating", depths=("16UC1", "32FC1") * (interpolation != "nearest"))
     format = Format.image(width, height, source.encoding)
-    camera = image.camera and image.camera.resized(width, height)
+    camera = image.camera and image.camera.resized(width, height, scale)
     if format == source:
         return image
     shrinks = max(scale) <= 1

@@ -1,0 +1,62 @@
+"""How the image suites time a pipeline: beside OpenCV on a CPU, and with its data on the device otherwise."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+
+from accel_ros.bench.measure import Result, Session, check
+from accel_ros.bench.scenes import tolerance
+from accel_ros.model.encoding import Format
+from accel_ros.pipeline import CompiledPipeline, Pipeline
+from accel_ros.pipeline.prebuild import nominal_camera
+
+Stages = Sequence[Mapping[str, Any]]
+
+
+def compiled(
+    session: Session,
+    stages: Stages,
+    image: np.ndarray,
+    fuse: bool = True,
+    inputs: Sequence[str] | None = None,
+) -> CompiledPipeline:
+    pipeline = Pipeline.of(stages, inputs=inputs)
+    camera = nominal_camera(Format.of(image.shape, image.dtype)) if pipeline.needs_camera else None
+    return pipeline.compile(session.runtime, camera, fuse)
+
+
+def beside_opencv(
+    session: Session,
+    workload: str,
+    stages: Stages,
+    images: Sequence[np.ndarray],
+    encoding: str,
+    peer: Callable[[np.ndarray | None], np.ndarray],
+    target: float,
+    levels: float | None = None,
+) -> Result:
+    """Array in, array out. `peer(out)` writes into an array of its own, with as many threads as we have."""
+    cv2.setNumThreads(session.runtime.device.compute_units)
+    ours = compiled(session, stages, images[0], inputs=["a", "b"][: len(images)])
+    out = peer(None)
+    check(workload, ours(*images, encoding=encoding), out, tolerance(out) if levels is None else levels)
+    return session.compare(
+        workload, lambda: ours(*images, encoding=encoding), "OpenCV", lambda: peer(out), target
+    )
+
+
+def on_device(pipeline: CompiledPipeline, image: np.ndarray, encoding: str) -> Callable[[], None]:
+    """Runs the pipeline on an image that is already there, and waits for it."""
+    resident = pipeline.runtime.upload(image).as_image(encoding)
+
+    def work() -> None:
+        for result in pipeline.on_device(resident).values():
+            result.wait()
+
+    return work
+
+
+def fixed_point_maps(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return cv2.convertMaps(*nominal_camera(Format.of(image.shape, image.dtype)).rectify_map(), cv2.CV_16SC2)

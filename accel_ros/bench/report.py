@@ -1,0 +1,100 @@
+"""Writes a run of the benchmarks down: as JSON that says what it ran on, and as a chart."""
+
+import contextlib
+import platform
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from accel_ros.bench.measure import Result, Skipped
+from accel_ros.runtime.devices import Device
+from accel_ros.runtime.driver import cpu_threads
+
+FORMAT = 1
+PACKAGES = (
+    "accel_ros",
+    "numpy",
+    "pyopencl",
+    "opencv-python-headless",
+    "opencv-python",
+    "ros-rclpy",
+    "rclpy",
+    "small_gicp",
+    "onnxruntime",
+    "torch",
+)
+
+
+def summary(device: Device, outcomes: Sequence[Result | Skipped]) -> dict[str, Any]:
+    versions = {"python": platform.python_version()}
+    for name in PACKAGES:
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    models = (
+        line.partition(":")[2]
+        for line in Path("/proc/cpuinfo").read_text().splitlines()
+        if line.startswith("model name")
+    )
+    return {
+        "format": FORMAT,
+        "hardware": {
+            "device": str(device),
+            "driver": device.driver,
+            "cpu": next(models, platform.machine()).strip(),
+            "threads": cpu_threads(),
+        },
+        "versions": versions,
+        "results": [
+            asdict(r) | {"speedup": r.speedup, "met": r.met} for r in outcomes if isinstance(r, Result)
+        ],
+        "skipped": [asdict(s) for s in outcomes if isinstance(s, Skipped)],
+    }
+
+
+def line(outcome: Result | Skipped) -> str:
+    if isinstance(outcome, Skipped):
+        return f"{outcome.workload}: skipped: {outcome.reason}"
+    text = f"{outcome.workload}: {outcome.ours.median_ms:.3f} ms (p99 {outcome.ours.p99_ms:.3f})"
+    if outcome.peer:
+        text += f"; {outcome.peer_name} {outcome.peer.median_ms:.3f} ms (p99 {outcome.peer.p99_ms:.3f}); {outcome.speedup:.2f}x"
+    if outcome.target is not None:
+        text += f"; target {outcome.target:.3g}{'x' if outcome.peer else ' ms'} {'met' if outcome.met else 'MISSED'}"
+    return f"{text}; {outcome.note}" if outcome.note else text
+
+
+def chart(run: dict[str, Any], path: Path) -> None:
+    """A bar for each speed-up in `run`, which is a `summary`."""
+    from matplotlib.figure import Figure
+
+    results = [result for result in run["results"] if result["peer"]][::-1]
+    figure = Figure(figsize=(11, 1.4 + 0.28 * len(results)), layout="constrained")
+    axes = figure.subplots()
+    colours = ["#c4622d" if result["met"] is False else "#2b6ca3" for result in results]
+    bars = axes.barh(
+        range(len(results)), [r["speedup"] - 1 for r in results], left=1, color=colours, height=0.7
+    )
+    times = [
+        f"{r['speedup']:.1f}x  {r['ours']['median_ms']:.3g} ms (p99 {r['ours']['p99_ms']:.3g})"
+        for r in results
+    ]
+    axes.bar_label(bars, times, padding=3, fontsize=8)
+    axes.set_yticks(range(len(results)), [f"{r['workload']} / {r['peer_name']}" for r in results], fontsize=8)
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.xaxis.set_minor_formatter("")
+    axes.use_sticky_edges = False
+    axes.margins(x=0.4, y=0.02)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("speed-up of the median; orange misses its target")
+    hardware, versions = (
+        run["hardware"],
+        ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
+    )
+    figure.suptitle(
+        f"{hardware['device']}, driver {hardware['driver']}; {hardware['threads']} threads of {hardware['cpu']}\n{versions}",
+        fontsize=8,
+    )
+    figure.savefig(path, dpi=110)

@@ -1,0 +1,78 @@
+"""`accel-ros bench`"""
+
+import argparse
+import json
+import logging
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+from accel_ros import bench
+from accel_ros.bench import own, report
+from accel_ros.bench.measure import Result, Session, Skipped
+from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
+from accel_ros.cli.explain import add_input, inputs
+from accel_ros.errors import InputError, suggest
+from accel_ros.model.files import write_atomically
+from accel_ros.pipeline import Pipeline
+from accel_ros.runtime import Runtime
+from accel_ros.runtime.devices import matching, select
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(_suites())}; all by default")
+    parser.add_argument("--pipeline", help="time this pipeline instead, fused and unfused, on each device")
+    add_input(parser)
+    parser.add_argument("--data", type=Path, metavar="DIR", help="recorded clouds, for the ndt suite")
+    parser.add_argument(
+        "--seconds", type=float, default=1.0, help="to time each side of a workload (default: 1)"
+    )
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="DIR", help="write bench.json and bench.png here"
+    )
+    add_device(parser)
+    add_json(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    for name in args.suites:
+        if name not in _suites():
+            raise InputError(f'unknown suite "{name}"{suggest(name, _suites())}')
+    if args.output:
+        args.output.mkdir(parents=True, exist_ok=True)
+    outcomes = []
+    for outcome in _own(args) if args.pipeline else _built_in(args):
+        outcomes.append(outcome)
+        if not args.json:
+            print(report.line(outcome), flush=True)
+    summary = report.summary(select(args.device), outcomes)
+    if args.json:
+        print_json(summary)
+    if args.output:
+        write_atomically(args.output / "bench.json", json.dumps(summary, indent=2).encode())
+        try:
+            report.chart(summary, args.output / "bench.png")
+        except ImportError:
+            logging.warning("no chart was drawn; that needs `pip install matplotlib`")
+
+
+def _built_in(args: argparse.Namespace) -> Iterator[Result | Skipped]:
+    session = Session(Runtime(args.device, deadline=DEADLINE), args.seconds, args.data)
+    for name in args.suites or _suites():
+        try:
+            yield from import_module(f"{bench.__name__}.{name}").run(session)
+        except ImportError as error:
+            yield Skipped(name, f"{error}; install accel_ros with its `bench` extra")
+
+
+def _own(args: argparse.Namespace) -> Iterator[Result]:
+    pipeline = Pipeline.load(args.pipeline)
+    for device in [select(args.device)] if args.device else matching("auto"):
+        session = Session(Runtime(device, deadline=DEADLINE), args.seconds)
+        yield from own.fused_and_unfused(session, pipeline, *inputs(args, pipeline))
+
+
+def _suites() -> list[str]:
+    """Found by their text, because importing one needs its peer."""
+    files = sorted(Path(bench.__path__[0]).glob("*.py"))
+    return [file.stem for file in files if "\ndef run(session" in file.read_text()]
