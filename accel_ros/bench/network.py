@@ -118,7 +118,8 @@ def _beside_portable(session: Session, model: Path, image: np.ndarray) -> Result
             launches = zip(network.layers, events, strict=True)
             spans = [event.profile for layer, event in launches if isinstance(layer.operation, Convolution)]
             seconds.append(sum(span.end - span.start for span in spans) * 1e-9)
-    note = f"{native.instructions}, device time"
+    shortest = min(span.end - span.start for span in spans) / 1e3
+    note = f"{native.instructions}, device time of {len(spans)} launches, the shortest {shortest:.0f} us"
     if not _network(runtime, model).instructions:
         note += "; this driver does not vectorise it, so networks take the portable path by default"
     return Result(

@@ -19,7 +19,7 @@ def _model(value: Value) -> Model:
     return importer.load(path(value))
 
 
-@stage
+@stage(makes=("tensor",))
 def network(image: Plane, *, model: Annotated[Model, _model], int8: Int8 = "auto") -> Plane:
     """A float image of H rows, W columns and C channels is the model's 1xCxHxW input."""
     given = image.format

@@ -14,7 +14,7 @@ from accel_ros.stages.tensor.model import Model, Node
 
 def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
     random = np.random.default_rng(0)
-    constants = {"step": np.array(1 / 16, np.float32), "zero": np.array(100, np.uint8)}
+    constants: dict[str, Any] = {"step": np.array(1 / 16, np.float32), "zero": np.array(100, np.uint8)}
     nodes: list[Node] = []
 
     def node(operator: str, *inputs: str, **attributes: Any) -> str:

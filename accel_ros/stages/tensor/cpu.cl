@@ -16,11 +16,11 @@
 #endif
 
 INLINE void tile(bool native, int pixel, int end, int channel, PARAMETERS) {
-    const int depth = (layer->group_inputs + PER_WORD - 1) / PER_WORD, pitch = layer->source.pitch / PER_WORD;
+    const int depth = depth_of(layer), pitch = layer->source.pitch / PER_WORD;
     const int width = layer->width, window_width = layer->window_width;
     const int length = layer->window_height * window_width * depth;
     global const word *group = (global const word *)source + channel / layer->group_outputs * depth;
-    global const words *filter = filters_of(filters, channel, length), *weights = WEIGHTS(filter);
+    global const words *filter = filters_of(layer, filters, channel, depth), *weights = WEIGHTS(filter);
 
     // Away from the sides, a row of the window is one run of memory. That matters with few channels.
     bool contiguous = depth == pitch && layer->dilation_x == 1;
@@ -40,7 +40,7 @@ INLINE void tile(bool native, int pixel, int end, int channel, PARAMETERS) {
             global const word *runs[ROWS];
             EACH(r, ROWS) {
                 const uint y = top[r] + row * layer->dilation_y, x = left[r] + column * layer->dilation_x;
-                runs[r] = y < layer->height && x < width ? group + (y * width + x) * pitch : (global const word *)blank;
+                runs[r] = y < layer->height && x < width ? group + (y * width + x) * pitch : blank;
             }
             for (long k = 0; k < taps * depth; k++, weights++)
                 EACH(r, ROWS) EACH(v, VECTORS)

@@ -6,24 +6,20 @@
 #include "product.h"
 #include "window.h"
 
-#ifndef ROWS
-#define ROWS 4
-#endif
-#ifndef UNROLL
-#define UNROLL 2
-#endif
+#define ITEMS 128  // in a work-group, at most
+#define ROWS 4     // pixels in a tile
 
 // Dimension 0 shares out the vectors of channels, dimension 1 the tiles of pixels, and dimension 2 the
 // slices. `partial` has ROWS vectors for each work-item.
 INLINE void convolve_tile(bool native, PARAMETERS, local words *partial) {
     const int pixel = get_global_id(1) * ROWS, channel = get_global_id(0) * LANES;
     const int slice = get_local_id(2), slices = get_local_size(2);
-    const int depth = (layer->group_inputs + PER_WORD - 1) / PER_WORD, pitch = layer->source.pitch / PER_WORD;
+    const int depth = depth_of(layer), pitch = layer->source.pitch / PER_WORD;
     const int height = layer->height, width = layer->width, window_width = layer->window_width;
     const bool idle = pixel >= layer->pixels || channel >= layer->channels;
-    const int window_height = idle ? 0 : layer->window_height;
+    const int window_height = idle ? 0 : layer->window_height;  // it must still reach the barrier
     global const word *group = (global const word *)source + channel / layer->group_outputs * depth;
-    global const words *filter = filters_of(filters, channel, window_height * window_width * depth);
+    global const words *filter = filters_of(layer, filters, channel, depth);
 
     int top[ROWS], left[ROWS];
     words sums[ROWS];
@@ -40,10 +36,10 @@ INLINE void convolve_tile(bool native, PARAMETERS, local words *partial) {
             global const word *runs[ROWS];
             EACH(r, ROWS) {
                 const uint y = top[r] + row * layer->dilation_y, x = left[r] + column * layer->dilation_x;
-                runs[r] = y < height && x < width ? group + (y * width + x) * pitch : (global const word *)blank;
+                runs[r] = y < height && x < width ? group + (y * width + x) * pitch : blank;
             }
             if (depth % 4 == 0) {
-#pragma unroll UNROLL
+#pragma unroll 2
                 for (int k = 4 * slice; k < depth; k += 4 * slices) {
                     words four[4];
                     EACH(i, 4) four[i] = weights[(k + i) * FILTER_ROW];
@@ -72,7 +68,13 @@ INLINE void convolve_tile(bool native, PARAMETERS, local words *partial) {
     }
 }
 
-kernel void convolve(PARAMETERS, local words *partial) { convolve_tile(false, ARGUMENTS, partial); }
+kernel void convolve(PARAMETERS) {
+    local words partial[ITEMS * ROWS];
+    convolve_tile(false, ARGUMENTS, partial);
+}
 #ifdef NATIVE
-kernel void NATIVE(PARAMETERS, local words *partial) { convolve_tile(true, ARGUMENTS, partial); }
+kernel void NATIVE(PARAMETERS) {
+    local words partial[ITEMS * ROWS];
+    convolve_tile(true, ARGUMENTS, partial);
+}
 #endif

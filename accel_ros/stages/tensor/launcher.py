@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
+from accel_ros.runtime import DeviceArray, Kernel, Runtime
 from accel_ros.stages.tensor import packing, schedule
 from accel_ros.stages.tensor.layers import Convolution, Layer, Pooling
 
@@ -27,7 +27,6 @@ class _Launch:
     kernel: Kernel
     constants: tuple[DeviceArray, ...]
     places: tuple[int, ...]  # of the source, the addend and the result, among the buffers of a call
-    scratch: tuple[LocalMemory, ...]
     schedule: schedule.Schedule
 
 
@@ -49,19 +48,9 @@ class Network:
         output = self.runtime.empty(self.layers[-1].result.shape, np.float32)
         buffers = [*(self.runtime.empty(size, np.uint8) for size in self._sizes), image, output]
         for launch in self._launches:
-            launch.kernel(
-                *launch.constants,
-                *[buffers[place] for place in launch.places],
-                *launch.scratch,
-                global_size=launch.schedule.global_size,
-                local_size=launch.schedule.local_size,
-            )
+            arrays = [*launch.constants, *[buffers[place] for place in launch.places]]
+            launch.kernel.enqueue(arrays, launch.schedule.global_size, launch.schedule.local_size)
         return output
-
-    @property
-    def activation_bytes(self) -> int:
-        """What a call takes from the pool, besides its result."""
-        return sum(self._sizes)
 
     @property
     def instructions(self) -> str | None:
@@ -78,7 +67,7 @@ class Network:
             arithmetic = f"int8 ({path})" if layer.source.quantisation else "float"
             shape = "x".join(map(str, layer.result.shape))
             lines.append(f"{' + '.join(layer.operators) or 'Copy'} -> {shape}: {arithmetic}")
-        return [*lines, f"activations: {self.activation_bytes} bytes"]
+        return [*lines, f"activations: {sum(self._sizes) / 1e6:.2f} MB, in {len(self._sizes)} buffer(s)"]
 
     def _load(self, layer: Layer) -> _Launch:
         plan = (schedule.for_cpu if self._kind == "cpu" else schedule.for_gpu)(layer, self.runtime.device)
@@ -94,7 +83,6 @@ class Network:
             self._kernel(layer),
             tuple(map(self.runtime.upload, constants)),
             tuple(self._places[tensor.name] for tensor in tensors),
-            (LocalMemory(plan.local_bytes),) if plan.local_bytes else (),
             plan,
         )
 

@@ -68,7 +68,7 @@ typedef struct {
 // Every kernel takes the same arguments. `blank` is a run of pixels of the value zero, for the padding.
 #define PARAMETERS                                                                                    \
     global const Layer *restrict layer, global const word *restrict filters,                          \
-        global const void *restrict blank, global const void *restrict source,                        \
+        global const word *restrict blank, global const void *restrict source,                        \
         global const void *restrict addend, global void *restrict result
 #define ARGUMENTS layer, filters, blank, source, addend, result
 
@@ -111,8 +111,9 @@ INLINE void store(global const Layer *layer, global void *result, floats value, 
         WRITE(float, (global float *)result + at, value);
     } else {
         const Floats values = {value};
-        for (int i = 0; i < LANES && channel + i < pitch; i++)
-            ((global float *)result)[layer->planar ? (channel + i) * layer->pixels + pixel : at + i] = values.lane[i];
+        const int step = layer->planar ? layer->pixels : 1;
+        global float *first = (global float *)result + (layer->planar ? channel * step + pixel : at);
+        for (int i = 0; i < LANES && channel + i < pitch; i++) first[i * step] = values.lane[i];
     }
 }
 
@@ -133,8 +134,13 @@ INLINE void finish(global const Layer *layer, global const void *addend, global 
     store(layer, result, limited(value, layer->second), pixel, channel);
 }
 
-// The filters of the vector that starts at `channel`, where each has `length` words of weights.
-INLINE global const words *filters_of(global const word *filters, int channel, int length) {
+// How many words of the source a wide convolution reads at each tap.
+INLINE int depth_of(global const Layer *layer) { return (layer->group_inputs + PER_WORD - 1) / PER_WORD; }
+
+// The filters of the vector that starts at `channel`, where each has `depth` words of weights a tap.
+INLINE global const words *filters_of(global const Layer *layer, global const word *filters, int channel,
+                                      int depth) {
+    const int length = layer->window_height * layer->window_width * depth;
     return (global const words *)(filters + channel / BLOCK * (HEADER + length) * BLOCK + channel % BLOCK);
 }
 #define FILTER_ROW (BLOCK / LANES)  // vectors from one row of a block to the next

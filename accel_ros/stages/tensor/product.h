@@ -12,13 +12,17 @@ INLINE floats accumulate(bool native, floats sum, float value, floats weights) {
 
 #else
 
-#if defined(__NVPTX__) || defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)
+#if (defined(__NVPTX__) || defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)) && LANES == 4
 
 #define NATIVE convolve_dp4a
 INLINE ints natively(ints sum, int value, ints weights) {
-    Integers sums = {sum}, each = {weights};
-    EACH(i, LANES) __asm__("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sums.lane[i]) : "r"(value), "r"(each.lane[i]));
-    return sums.vector;
+    int a = sum.s0, b = sum.s1, c = sum.s2, d = sum.s3;
+    // As four statements, they would make LLVM load the weights one by one.
+    __asm__("dp4a.u32.s32 %0, %4, %5, %0; dp4a.u32.s32 %1, %4, %6, %1;"
+            "dp4a.u32.s32 %2, %4, %7, %2; dp4a.u32.s32 %3, %4, %8, %3;"
+            : "+r"(a), "+r"(b), "+r"(c), "+r"(d)
+            : "r"(value), "r"(weights.s0), "r"(weights.s1), "r"(weights.s2), "r"(weights.s3));
+    return (ints)(a, b, c, d);
 }
 
 #elif defined(__AVX512VNNI__) && LANES == 16

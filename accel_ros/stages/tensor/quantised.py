@@ -76,4 +76,4 @@ def fits_integers(convolution: Convolution, source: Tensor) -> bool:
     if source.quantisation is None or convolution.weights.dtype != np.int8:
         return False
     largest = 255 * np.abs(convolution.weights, dtype=np.int16).sum((1, 2, 3)).max()
-    return largest + MAX_BIAS < 2**31 and convolution.scale.all()
+    return bool(largest + MAX_BIAS < 2**31 and convolution.scale.all())

@@ -11,7 +11,7 @@ from accel_ros.stages.tensor.layers import Layer
 from accel_ros.stages.tensor.packing import SPAN, is_wide
 
 CPU_TILES = 42  # pixels: whole tiles for either ROWS of cpu.cl
-GPU_ROWS = GPU_LANES = 4  # as in gpu.cl
+GPU_ITEMS, GPU_ROWS, GPU_LANES = 128, 4, 4  # as in gpu.cl
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,6 @@ class Schedule:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...]
     strip: int = 1
-    local_bytes: int = 0
 
 
 def for_cpu(layer: Layer, device: Device) -> Schedule:
@@ -35,18 +34,18 @@ def for_cpu(layer: Layer, device: Device) -> Schedule:
 def for_gpu(layer: Layer, device: Device) -> Schedule:
     """A convolution's sums are cut into slices until there are enough work-items to hide the latency."""
     pixels, vectors = layer.result.pixels, math.ceil(layer.result.channels / GPU_LANES)
-    item_bytes = GPU_ROWS * GPU_LANES * 4
-    items = _power_of_two(min(256, device.max_work_group_size, device.local_memory // item_bytes))
+    items = _power_of_two(min(GPU_ITEMS, device.max_work_group_size))
     if not is_wide(layer):
         across = _power_of_two(min(vectors, 16, items))
         down = items // across
         return Schedule((_round_up(vectors, across), _round_up(pixels, down)), (across, down))
-    tiles, across = math.ceil(pixels / GPU_ROWS), min(4, items)
+    tiles = math.ceil(pixels / GPU_ROWS)
     loads = layer.source.nbytes // layer.source.pixels // 16  # for one tap
-    slices = _power_of_two(min(loads, items // across, 512 * device.compute_units // (tiles * vectors)))
+    slices = _power_of_two(min(loads, items // 4, 512 * device.compute_units // (tiles * vectors)))
+    across = min(8, items // slices)
     down = items // (across * slices)
     size = _round_up(vectors, across), _round_up(tiles, down), slices
-    return Schedule(size, (across, down, slices), local_bytes=items * item_bytes)
+    return Schedule(size, (across, down, slices))
 
 
 def share_memory(layers: Sequence[Layer]) -> tuple[dict[str, int], list[int]]:

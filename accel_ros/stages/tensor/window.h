@@ -3,9 +3,9 @@
 
 enum Reduction { MAXIMUM, AVERAGE, WEIGHTED };
 
-// For each lane, input number `input` of that lane's group.
-INLINE words gathered(global const Layer *layer, global const void *source, int pixel, ints first, int input) {
-    const Integers at = {first + pixel * layer->source.pitch + input};
+// For each lane, input number `n` of that lane's group.
+INLINE words gathered(global const Layer *layer, global const void *source, int pixel, ints first, int n) {
+    const Integers at = {first + pixel * layer->source.pitch + n};
     Floats values;
     EACH(i, LANES) values.lane[i] = load_one(source, QUANTISED, layer->source.zero, at.lane[i]);
     return TO_WORDS(values.vector);
@@ -15,9 +15,9 @@ INLINE floats reduced(enum Reduction reduction, global const Layer *layer, globa
                       global const void *source, int pixel, int channel) {
     const int top = pixel / layer->columns * layer->stride_y - layer->top;
     const int left = pixel % layer->columns * layer->stride_x - layer->left;
-    const int inputs = layer->group_inputs, taps = layer->window_height * layer->window_width;
+    const int inputs = layer->group_inputs;
     const bool mixes = reduction == WEIGHTED && (inputs > 1 || layer->group_outputs > 1);
-    global const words *filter = reduction == WEIGHTED ? filters_of(filters, channel, taps * inputs) : 0;
+    global const words *filter = reduction == WEIGHTED ? filters_of(layer, filters, channel, inputs) : 0;
     Integers first = {(ints)0};
     if (mixes)
         EACH(i, LANES) first.lane[i] = min(channel + i, layer->channels - 1) / layer->group_outputs * inputs;
@@ -32,8 +32,9 @@ INLINE floats reduced(enum Reduction reduction, global const Layer *layer, globa
             if (x >= layer->width) continue;
             const int from = y * layer->width + x, tap = row * layer->window_width + column;
             if (mixes) {
-                for (int i = 0; i < inputs; i++)
-                    sum += gathered(layer, source, from, first.vector, i) * WEIGHTS(filter)[(tap * inputs + i) * FILTER_ROW];
+                global const words *weights = WEIGHTS(filter) + tap * inputs * FILTER_ROW;
+                for (int n = 0; n < inputs; n++)
+                    sum += gathered(layer, source, from, first.vector, n) * weights[n * FILTER_ROW];
                 continue;
             }
             const floats value = load(source, QUANTISED, layer->source, from, channel);
@@ -51,8 +52,10 @@ INLINE void slide(enum Reduction reduction, PARAMETERS) {
     const int start = get_global_id(1) * layer->strip, end = min(start + layer->strip, layer->pixels);
     const int first = get_global_id(0) * LANES, step = get_global_size(0) * LANES;
     for (int pixel = start; pixel < end; pixel++)
-        for (int channel = first; channel < layer->channels; channel += step)
-            finish(layer, addend, result, reduced(reduction, layer, filters, source, pixel, channel), pixel, channel);
+        for (int channel = first; channel < layer->channels; channel += step) {
+            const floats value = reduced(reduction, layer, filters, source, pixel, channel);
+            finish(layer, addend, result, value, pixel, channel);
+        }
 }
 
 kernel FULL_WIDTH void maximum(PARAMETERS) { slide(MAXIMUM, ARGUMENTS); }

@@ -159,7 +159,8 @@ def test_int8_networks_match_onnxruntime_and_every_path_is_identical(runtime, cp
         ({"extra_options": {"DedicatedQDQPair": True}}, 4),
         ({"op_types_to_quantize": ["Conv"]}, 3),
         ({"weight_type": QuantType.QUInt8}, 4),
-        ({"weight_type": QuantType.QUInt8, "per_channel": False}, 0),  # they have zero points
+        # Three of these have zero points that put them outside int8, so they run as floats.
+        ({"weight_type": QuantType.QUInt8, "per_channel": False}, 1),
     ],
 )
 def test_each_style_of_quantisation_is_read(runtime, options, integer_convolutions, tmp_path):
