@@ -1,12 +1,18 @@
 """Small nodes, written as a maintainer would, for the tests to start."""
 
+import os
+import random
 import time
 import weakref
+import zlib
+from collections import deque
 
+import numpy as np
 from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header
 
 from accel_ros.errors import DeviceError
-from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode
+from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage, run
 from accel_ros.runtime import Kernel
 
 SOURCE = """
@@ -96,3 +102,66 @@ class Relay(AcceleratedNode):
         if image.header.frame_id == "device error":
             raise DeviceError("the device fell off the bus")
         return image
+
+
+class Camera(AcceleratedNode):
+    """A driver that fills shared buffers. Each frame's frame_id is its checksum."""
+
+    def __init__(self, name="camera"):
+        super().__init__(name)
+        self.camera = self.output(Image, "image")
+        self.create_timer(self.parameter("period", 0.01, "Seconds"), self.capture)
+
+    def capture(self):
+        pixels = self.camera.buffer((300, 400), np.uint8)
+        pixels[:] = np.frombuffer(random.randbytes(400), np.uint8)
+        header = Header(stamp=self.get_clock().now().to_msg(), frame_id=str(zlib.crc32(pixels)))
+        self.camera.publish(HostImage(pixels, "mono8", header))
+
+
+def is_whole(image):
+    return str(zlib.crc32(image.runtime.memory.read(image))) == image.header.frame_id
+
+
+class Robot(Camera):
+    """Sends its frames to a Relay, and exits when enough have come back whole."""
+
+    def __init__(self):
+        super().__init__("robot")
+        self.checked = []
+        self.flow = self.accelerate(
+            Image, "relayed", [], [], lambda image: self.checked.append(is_whole(image))
+        )
+        self.create_timer(0.1, self.finish)
+
+    def finish(self):
+        if len(self.checked) >= 20:
+            assert all(self.checked)
+            print("checked 20 frames over", self.flow.inputs[0].transport)
+            raise KeyboardInterrupt
+
+
+GOOD, BAD = 0, 1
+
+
+class Checker(AcceleratedNode):
+    """Checks each frame as it comes, and again after holding it while others come."""
+
+    def __init__(self, name, counts):
+        super().__init__(name)
+        self.counts, self.held, self.seen = counts, deque(maxlen=4), deque(maxlen=100)
+        self.flow = self.accelerate(Image, "relayed", [], [], self.process)
+
+    def process(self, image):
+        self.held.append(image)
+        if image.header in self.seen or not all(map(is_whole, (image, self.held[0]))):
+            self.counts[BAD] += 1
+        elif "shared" in self.flow.inputs[0].transport:
+            self.counts[GOOD] += 1
+        self.seen.append(image.header)
+
+
+def serve(name, counts, env):
+    os.environ.update(env)
+    nodes = {"camera": Camera, "relay": Relay}
+    run(nodes.get(name) or (lambda: Checker(name, counts)), [])

@@ -28,17 +28,14 @@ def _serve_source(node: Node, publish: Callable[[Header], None]) -> None:
     info = CameraInfo(**info_fields(CAMERA, Format.image(CAMERA.width, CAMERA.height, "rgb8")))
     node.create_publisher(CameraInfo, "camera_info", latched).publish(info)
 
-    def serve() -> None:
-        for line in sys.stdin:
-            count, period = map(float, line.split())
-            start = time.monotonic()
-            for number in range(int(count)):
-                time.sleep(max(0, start + number * period - time.monotonic()))
-                header = Header(frame_id="camera")
-                header.stamp.sec, header.stamp.nanosec = divmod(time.monotonic_ns(), 10**9)
-                publish(header)
-
-    threading.Thread(target=serve, daemon=True).start()
+    for line in sys.stdin:
+        count, period = map(float, line.split())
+        start = time.monotonic()
+        for number in range(int(count)):
+            time.sleep(max(0, start + number * period - time.monotonic()))
+            header = Header(frame_id="camera")
+            header.stamp.sec, header.stamp.nanosec = divmod(time.monotonic_ns(), 10**9)
+            publish(header)
 
 
 class _Receipts:
@@ -72,10 +69,16 @@ class Source(AcceleratedNode):
         camera, pixels = self.output(Image, "out"), scene()
         frame = camera.buffer(pixels.shape, pixels.dtype)
         frame[:] = pixels
-        _serve_source(self, lambda header: camera.publish(HostImage(frame, "rgb8", header)))
+
+        def publish(header: Header) -> None:
+            camera.publish(HostImage(frame, "rgb8", header))
+
+        threading.Thread(target=_serve_source, args=(self, publish), daemon=True).start()
 
 
 class Sink(AcceleratedNode):
+    aligns_inputs = False
+
     def __init__(self) -> None:
         super().__init__("sink")
         self.receipts = _Receipts(self)

@@ -2,29 +2,33 @@
 
 import math
 import re
-from typing import Any
+from typing import Any, get_args
 
 from sensor_msgs.msg import Image
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.plane import Border
 from accel_ros.ros import AcceleratedNode, DeviceImage, run
+from accel_ros.stages.image.convolve import PRESETS
+from accel_ros.stages.image.options import MAX_KERNEL
 
-PRESETS = ("gaussian", "box", "sobel_x", "sobel_y", "laplacian", "sharpen")
-BORDERS = ("reflect101", "replicate", "constant")
+BORDERS = get_args(Border)
 
 
 class Convolution(AcceleratedNode):
+    aligns_inputs = False
+
     def __init__(self) -> None:
         super().__init__("convolution")
         self.parameter(
             "kernel", None, 'Coefficients, row by row: numbers, or text such as "1 2 1; 2 4 2; 1 2 1"'
         )
         self.parameter(
-            "kernel_width", 0, "The length of the kernel's rows; 0 if it is square", bounds=(0, 31)
+            "kernel_width", 0, "The length of the kernel's rows; 0 if it is square", bounds=(0, MAX_KERNEL)
         )
         self.parameter("preset", "", "A named kernel; gaussian if there is no other", choices=("", *PRESETS))
-        self.parameter("border", BORDERS[0], "What lies outside the image", choices=BORDERS)
+        self.parameter("border", "reflect101", "What lies outside the image", choices=BORDERS)
         self._values: dict[str, Any] = {}
         self._use_preset = False
         self.on_parameters(self.configure, "kernel", "kernel_width", "preset", "border")

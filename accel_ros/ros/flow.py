@@ -104,6 +104,8 @@ class Flow:
         if not frame.converted and type(frame.value) is not CameraInfo:
             with self._node.status.phase("upload"):
                 frame.value = source.conversion.to_device(self._node.runtime, frame.value)
+                if self._node.aligns_inputs and isinstance(frame.value, DeviceArray):
+                    frame.value = self._node.runtime.aligned(frame.value)
             frame.converted = True
 
     def _work(self) -> None:

@@ -49,6 +49,7 @@ class AcceleratedNode(Node):
     """An rclpy node with a runtime. It does device selection, transport and diagnostics for its subclass."""
 
     active = True
+    aligns_inputs = True  # False saves a copy of each message on a CPU, if no kernel casts it to vectors
 
     def __init__(self, node_name: str, **options: Any) -> None:
         advice = tuning.apply()
