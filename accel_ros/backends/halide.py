@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from importlib.metadata import PackageNotFoundError, distribution
@@ -58,7 +59,8 @@ def build(job: Job, folder: Path) -> Built:
             cwd=folder,
         )
     except CompileError as error:
-        raise CompileError(f'{kernel.file}: the generator "{kernel.entry}" failed. {error}') from None
+        log = re.sub(r"\.py\((\d+)\):", r".py:\1:", str(error).partition("\n")[2] or str(error))
+        raise CompileError(f'{kernel.file}: the generator "{kernel.entry}" failed:\n{log}') from None
     if b"halide_opencl_run" not in (folder / "pipeline.o").read_bytes():
         raise CompileError(
             f'{kernel.file}: the generator "{kernel.entry}" schedules nothing on the device. '

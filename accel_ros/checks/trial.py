@@ -6,7 +6,7 @@ import re
 import sys
 import traceback
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -17,7 +17,6 @@ import numpy as np
 from accel_ros.checks.plan import Check, Frame, Version
 from accel_ros.errors import AccelError, CompileError, InputError, suggest
 from accel_ros.model import cases
-from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import Format
 from accel_ros.model.manifest import KernelDeclaration
 from accel_ros.model.signature import Argument
@@ -56,7 +55,9 @@ class _Runtime(Runtime):
 
     def __init__(self, device: Device, trial: Trial) -> None:
         super().__init__(replace(device, type=trial.posing_as or device.type))
-        self._trial = trial
+        self._trial, self.simulates = trial, device.simulated
+        if isinstance(trial.check.case, Frame):  # a pipeline would give a simulator the GPU's schedule alone
+            self.device = replace(self.device, simulated=False)
 
     def kernel(self, name: str, entry: str | None = None) -> Kernel:
         version = self._trial.version
@@ -86,7 +87,7 @@ class _Runtime(Runtime):
         return self.empty(shape, dtype)
 
     def _lease(self, nbytes: int) -> Lease:
-        if self.device.simulated:  # the pool rounds sizes up, which would hide an access just past the end
+        if self.simulates:  # the pool rounds sizes up, which would hide an access just past the end
             lease = Lease(Block(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes or 1), nbytes))
         else:
             lease = super()._lease(nbytes)
@@ -174,20 +175,26 @@ def _call(runtime: Runtime, case: cases.Call) -> Any:
     return function(runtime)
 
 
-def _frame(runtime: Runtime, name: str, case: Frame) -> Any:
-    from accel_ros.pipeline import Pipeline  # slow to import, and most packages declare none
+def _frame(runtime: _Runtime, name: str, case: Frame) -> Any:
+    from accel_ros.pipeline import Pipeline, prebuild  # slow to import, and most packages declare none
 
-    pipeline, format = Pipeline.load(name), Format.image(WIDTH, HEIGHT, case.encoding)
-    matrix = (WIDTH, 0, WIDTH / 2, 0, WIDTH, HEIGHT / 2, 0, 0, 1)
-    camera = Calibration(
-        WIDTH, HEIGHT, matrix, (0.3, 0.1, 0.01, -0.01, 0)
-    )  # its corners look outside the image
-    compiled = pipeline.compile(runtime, camera_info=camera if pipeline.needs_camera else None)
-    images = [_random(source, format.shape, format.dtype) for source in pipeline.inputs]
+    pipeline = Pipeline.load(name)
+
+    def run(formats: Sequence[Format]) -> Any:
+        camera = prebuild.nominal_camera(formats[0]) if pipeline.needs_camera else None
+        images = [
+            runtime.upload(_random(source, format.shape, format.dtype)).as_image(format.encoding)
+            for source, format in zip(pipeline.inputs, formats, strict=True)
+        ]
+        return pipeline.compile(runtime, camera_info=camera).on_device(*images)
+
+    declared = prebuild.formats(case.encoding, len(pipeline.inputs))
     try:
-        return compiled.on_device(*(runtime.upload(image).as_image(case.encoding) for image in images))
-    except InputError as error:
-        raise _InapplicableError(f"it does not take {format}: {error}") from None
+        return run([Format.image(WIDTH, HEIGHT, format.encoding) for format in declared])
+    except InputError as error:  # a crop may lie outside so small an image
+        if runtime.simulates:
+            raise _InapplicableError(f"it does not take an image of {WIDTH}x{HEIGHT}: {error}") from None
+    return run(declared)
 
 
 def _arrays(results: Any, name: str) -> dict[str, np.ndarray]:

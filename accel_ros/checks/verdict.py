@@ -85,7 +85,7 @@ def _differences(check: Check, found: dict[str, np.ndarray], wanted: dict[str, n
         elif len(wrong := np.argwhere(np.atleast_1d(~_close(check, array, reference)))):
             first = tuple(wrong[0].tolist())
             value, expected = np.atleast_1d(array)[first], np.atleast_1d(reference)[first]
-            yield f"{name}{list(first)} is {value}, not {expected} ({len(wrong)} of {array.size} values differ)"
+            yield f"{name}{list(first)} is {value}, not {expected} ({len(wrong)} of {array.size} differ)"
 
 
 def _close(check: Check, array: np.ndarray, reference: np.ndarray) -> np.ndarray:

@@ -18,6 +18,11 @@ from accel_ros.runtime.devices import matching
 
 _SERVE = """import sys, multiprocessing.connection as c, accel_ros.checks.trial as t
 t.serve(c.Connection(int(sys.argv[1])))"""
+_OCLGRIND = {
+    "OCLGRIND_DATA_RACES": "1",
+    # An optimiser hides faults and blurs lines. It, and `restrict`, also bring in calls that Oclgrind lacks.
+    "OCLGRIND_BUILD_OPTIONS": "-cl-opt-disable -fgnu89-inline -Drestrict= -D__restrict= -D__restrict__=",
+}
 _REPORT = re.compile(r"^(\S.*)\n((?:\t.*\n)+)", re.MULTILINE)
 _LINE = re.compile(r"^\tAt line (\d+) (?:\(column \d+\) )?of (.*):$", re.MULTILINE)
 _KINDS = {"Invalid": "out-of-bounds", "data race": "race", "divergence": "race"}
@@ -54,7 +59,7 @@ class Worker:
         findings = _findings(said, trial) if self._simulated else []
         if outcome is None:
             outcome = Outcome(error=f"it did not finish within {self._timeout:g} s")
-        elif outcome.error.startswith("the process ended"):
+        elif outcome.error.startswith("the process ended") and not findings:
             outcome = replace(outcome, error=f"{outcome.error}\n{said[-2000:]}".strip())
         if findings or outcome.error:
             self.close()
@@ -76,7 +81,7 @@ class Worker:
         if self._simulated:
             command = ["oclgrind", *command] if shutil.which("oclgrind") else command
             # A cache of its own, since no binary from a run without these settings may stand in.
-            environment |= {"OCLGRIND_DATA_RACES": "1", "ACCEL_ROS_CACHE": self._folder.name}
+            environment |= {**_OCLGRIND, "ACCEL_ROS_CACHE": self._folder.name}
         path = Path(self._folder.name, "log")
         with far, path.open("ab") as log:
             self._process = subprocess.Popen(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_ros.builder import install
-from accel_ros.errors import AccelError, InputError, suggest
+from accel_ros.errors import AccelError
 from accel_ros.model import index
 from accel_ros.model.firmware import DEPLOYED, Firmware
 from accel_ros.model.package import Package
@@ -22,19 +22,18 @@ def choose(name: str | None) -> Firmware:
     """The firmware named, else the selected one, else the only one built, else `local`."""
     known, built = index.firmware(), {artefact.record.firmware for artefact in index.artefacts("*/*")}
     name = name or index.selected_firmware() or (min(built) if len(built) == 1 else "local")
-    if name not in known:
-        raise InputError(f'unknown firmware "{name}"{suggest(name, known)}')
+    firmware = index.firmware_named(name, known)
     if name not in built:
         others = f", or pass --firmware with one that is built: {', '.join(sorted(built))}" if built else ""
         raise AccelError(
             f'nothing is built for the firmware "{name}". '
             f"Run `colcon build --accel-firmware {name}` and source install/setup.bash{others}."
         )
-    return known[name]
+    return firmware
 
 
 def gather(firmware: Firmware, names: Sequence[str], prefix: Path) -> Path:
-    """Fills `prefix` from the packages named, or from all. Returns where the firmware's description is in it."""
+    """Fills `prefix` from the packages named, or from all. Returns the place of the firmware's description."""
     needed = set()
     for package in [*map(index.package, names)] or index.packages():
         if artefacts := _current(package, firmware):
@@ -48,11 +47,12 @@ def gather(firmware: Firmware, names: Sequence[str], prefix: Path) -> Path:
             for file in artefact.files:
                 _copy(file, folder / file.relative_to(artefact.record_path.parent))
         install.register(prefix, package.name)
-    vendor = next(package for package in index.packages() if firmware.path in package.firmware_paths)
-    for name in (needed | {vendor.name}) - {"accel_ros"}:  # our own sources come with our code
+    for name in needed - {"accel_ros"}:  # our own sources come with our code
         install.sources(index.package(name), prefix)
-    if vendor.name != "accel_ros":
-        return Path("share", vendor.name, firmware.path.relative_to(vendor.root))
+    for vendor in index.packages():
+        if vendor.name != "accel_ros" and firmware.path in vendor.firmware_paths:
+            install.sources(vendor, prefix)
+            return Path("share", vendor.name, firmware.path.relative_to(vendor.root))
     for file in firmware.contents():
         _copy(file, prefix / DEPLOYED / firmware.name / file.relative_to(firmware.path.parent))
     return DEPLOYED / firmware.name / firmware.path.name

@@ -149,8 +149,9 @@ def _require_processor(release: Release, path: Path) -> None:
     for record in records:
         if record.name not in served:
             raise InputError(
-                f"{path} is for another processor or driver: {record.name} was built by {record.target.compiler}, "
-                f"for {record.target.name}. Found here: {', '.join(map(str, devices())) or 'no OpenCL device'}."
+                f"{path} is for another processor or driver: {record.name} was built for "
+                f"{record.target.name} by {record.target.compiler}. "
+                f"Found here: {', '.join(map(str, devices())) or 'no OpenCL device'}."
             )
 
 

@@ -1,0 +1,34 @@
+import ast
+
+import pytest
+
+from accel_ros.cli import main
+from accel_ros.model.package import Package
+
+
+def test_the_package_declares_its_kernel_and_launches_its_own_executable(tmp_path):
+    assert main(["new", str(tmp_path / "a folder/src/my_filter")]) == 0
+    folder = tmp_path / "a folder/src/my_filter"
+    assert list(folder.parent.iterdir()) == [folder]
+    assert list(Package.at(folder).kernels) == ["my_filter/invert"]
+    launch = ast.parse((folder / "launch/invert.launch.py").read_text())
+    keywords = {node.arg: node.value for node in ast.walk(launch) if isinstance(node, ast.keyword)}
+    assert keywords["package"].value == "my_filter"
+    assert f'"{keywords["executable"].value} = my_filter.invert:main"' in (folder / "setup.py").read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["My-Package", "9lives", "a__b", "x", "class", "json", "numpy", "launch", ".."]
+)
+def test_a_name_that_could_not_work_is_refused(tmp_path, capsys, name):
+    assert main(["new", f"{tmp_path}/src/{name}"]) == 2
+    assert "name" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_existing_work_is_left_alone(tmp_path, capsys):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/setup.py").write_text("precious")
+    assert main(["new", str(tmp_path / "mine")]) == 2
+    assert "already exists" in capsys.readouterr().err
+    assert (tmp_path / "mine/setup.py").read_text() == "precious"
