@@ -23,10 +23,15 @@ from accel_ros.ros.output import Output
 log = logging.getLogger(__name__)
 INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos")  # in the order of OpenCV's numbers
 INPUTS = ("image", "colour")
+Results = dict[Output, Any]  # what to publish on each topic
 Stages = list[dict[str, Any]]
 
 
 class ImageNode(AcceleratedNode):
+    """A subclass declares its settings, inputs and outputs, and then calls `start`."""
+
+    aligns_inputs = False
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.settings: dict[str, Any] = {}
@@ -80,7 +85,8 @@ class ImageNode(AcceleratedNode):
         resolved = self.resolve_topic_name(topic)
         return ImageOutput(
             self.plain_output(Image, topic),
-            *(self.plain_output(CompressedImage, f"{resolved}/{each}") for each in compressed.TRANSPORTS),
+            self.plain_output(CompressedImage, f"{resolved}/compressed"),
+            self.plain_output(CompressedImage, f"{resolved}/compressedDepth"),
             self.plain_output(CameraInfo, self._camera_topic(resolved)) if with_camera else None,
             self.settings,
         )
@@ -89,7 +95,7 @@ class ImageNode(AcceleratedNode):
         self._sinks.append(self.output(message_type, topic))
         return self._sinks[-1]
 
-    def start(self, process: Callable[..., Mapping[Output, Any]], slop: float = 0.0) -> None:
+    def start(self, process: Callable[..., Results], slop: float = 0.0) -> None:
         """While an output has a listener, calls `process` with the inputs in the order of their making."""
 
         def step(*inputs: Any) -> list[Any]:
@@ -148,9 +154,8 @@ class ImageOutput:
     def listening(self) -> bool:
         return self.raw.listening or self.packed.listening or self.packed_depth.listening
 
-    def of(self, image: DeviceImage, info: CameraInfo | None = None) -> dict[Output, Any]:
-        """What to publish on each topic."""
-        results: dict[Output, Any] = {self.raw: image} | ({self.info: info} if self.info else {})
+    def of(self, image: DeviceImage, info: CameraInfo | None = None) -> Results:
+        results: Results = {self.raw: image} | ({self.info: info} if self.info else {})
         codecs = {self.packed: self.settings["compressed_format"], self.packed_depth: "compressedDepth"}
         for output, codec in codecs.items():
             if output.listening:

@@ -1,14 +1,13 @@
 """Stands in for image_proc's crop_decimate_node."""
 
 from copy import deepcopy
-from typing import Any
 
 from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.model.encoding import MAX_SIDE
-from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Stages
+from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results, Stages
 from accel_ros.ros import DeviceImage, run
 
 
@@ -27,7 +26,7 @@ class CropDecimate(ImageNode):
         self.cropped = self.image_output("out/image_raw", with_camera=True)
         self.start(self.process)
 
-    def process(self, image: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+    def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         if self.camera_if_calibrated(info, image) is None:
             info = CameraInfo(width=image.width, height=image.height)
         (x, width), (y, height) = self._span(image, "x", "width"), self._span(image, "y", "height")

@@ -1,8 +1,6 @@
 """Stands in for image_proc's debayer_node."""
 
-from typing import Any
-
-from accel_ros.nodes._image import ImageNode, Stages
+from accel_ros.nodes._image import ImageNode, Results, Stages
 from accel_ros.ros import DeviceImage, run
 
 ALGORITHMS = ("bilinear", "EdgeAware", "EdgeAwareWeighted", "VNG")
@@ -17,8 +15,8 @@ class Debayer(ImageNode):
         self.mono, self.colour = self.image_output("image_mono"), self.image_output("image_color")
         self.start(self.process)
 
-    def process(self, image: DeviceImage) -> dict[Any, Any]:
-        results = {}
+    def process(self, image: DeviceImage) -> Results:
+        results: Results = {}
         if self.mono.listening:
             results |= self.mono.of(self.apply(_stages(image, "mono", ("mono",)), image, slot="mono"))
         if self.colour.listening:

@@ -1,11 +1,9 @@
 """Stands in for depth_image_proc's point_cloud_xyz_node."""
 
-from typing import Any
-
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from accel_ros.formats import messages
-from accel_ros.nodes._image import ImageNode
+from accel_ros.nodes._image import ImageNode, Results
 from accel_ros.ros import DeviceImage, run
 from accel_ros.stages.cloud.array import XYZ_PADDED, DeviceCloud
 
@@ -20,7 +18,7 @@ class PointCloudXyz(ImageNode):
         self.points = self.plain_output(PointCloud2, "points")
         self.start(self.process)
 
-    def process(self, depth: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+    def process(self, depth: DeviceImage, info: CameraInfo) -> Results:
         stage = {"op": "depth_to_cloud", "invalid_depth": self.settings["invalid_depth"]}
         points = self.apply([stage], depth, camera=messages.fitted(info, depth.format))
         return {self.points: DeviceCloud(points, XYZ_PADDED, depth.shape)}

@@ -1,12 +1,10 @@
 """Stands in for depth_image_proc's point_cloud_xyzrgb_node."""
 
-from typing import Any
-
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
-from accel_ros.nodes._image import INPUTS, ImageNode
+from accel_ros.nodes._image import INPUTS, ImageNode, Results
 from accel_ros.ros import DeviceImage, run
 from accel_ros.stages.cloud.array import XYZRGB, DeviceCloud
 
@@ -26,7 +24,7 @@ class PointCloudXyzrgb(ImageNode):
         self.points = self.plain_output(PointCloud2, "points")
         self.start(self.process, slop=0.0 if exact else slop)
 
-    def process(self, depth: DeviceImage, colour: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+    def process(self, depth: DeviceImage, colour: DeviceImage, info: CameraInfo) -> Results:
         if depth.header.frame_id != colour.header.frame_id:
             self.status.warn(
                 f'depth is in "{depth.header.frame_id}" but colour is in "{colour.header.frame_id}"'

@@ -1,11 +1,9 @@
 """Stands in for image_proc's rectify_node."""
 
-from typing import Any
-
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.formats import messages
-from accel_ros.nodes._image import INTERPOLATIONS, ImageNode
+from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results
 from accel_ros.ros import DeviceImage, run
 
 
@@ -19,7 +17,7 @@ class Rectify(ImageNode):
         self.rectified = self.image_output("image_rect")
         self.start(self.process)
 
-    def process(self, image: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+    def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         camera = messages.fitted(info, image.format)
         if any(info.d):  # image_proc takes a camera with no distortion to be rectified already
             nearest = self.settings["interpolation"] == "nearest"  # to OpenCV's remap, area is linear

@@ -1,11 +1,9 @@
 """Stands in for image_proc's resize_node."""
 
-from typing import Any
-
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.model.encoding import MAX_SIDE
-from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, camera_info
+from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results, camera_info
 from accel_ros.ros import DeviceImage, run
 
 
@@ -22,7 +20,7 @@ class Resize(ImageNode):
         self.resized = self.image_output("resize/image_raw", with_camera=True)
         self.start(self.process)
 
-    def process(self, image: DeviceImage, info: CameraInfo) -> dict[Any, Any]:
+    def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         settings, camera = self.settings, self.camera_if_calibrated(info, image)
         scale = (settings["scale_width"], settings["scale_height"]) if settings["use_scale"] else None
         size = {s: getattr(image, s) if settings[s] == -1 else settings[s] for s in ("width", "height")}
