@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from accel_ros.errors import AccelError, InputError
 
@@ -19,7 +19,7 @@ except ImportError:
 # Later bags carry their own definitions, and the messages that we make have not changed since.
 _STORE = get_typestore(Stores.ROS2_HUMBLE)
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64
-_VERSION = 8  # the newest whose QoS profiles Humble can read
+_VERSION: Final = 8  # the newest whose QoS profiles Humble can read
 
 
 def message(kind: str, **fields: Any) -> Any:
@@ -31,7 +31,7 @@ def deserialise(data: bytes, kind: str) -> Any:
     try:
         return _STORE.deserialize_cdr(data, kind)
     except (SerdeError, AssertionError, IndexError, ValueError):
-        raise InputError(f"not a well-formed {kind}") from None
+        raise InputError(f"the bag holds a damaged {kind}") from None
 
 
 class Source:

@@ -27,12 +27,15 @@ def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> lis
         readers = {topic: stream for stream in streams for topic in stream.topics}
         replaced = {topic for stream in streams for topic in stream.replaced}
         with closing(bags.Sink(place, like=source)) as sink:
-            everything = source.messages(source.types)
-            for topic, time, data in progress(everything, source.reader.message_count, "messages"):
+            missing = total = source.reader.message_count
+            for topic, time, data in progress(source.messages(source.types), total, "messages"):
+                missing -= 1
                 if topic not in replaced:
                     sink.copy(topic, time, data)
                 if topic in readers:
                     readers[topic].take(topic, time, data, sink)
+            if missing > 0:
+                log.warning(f"{path}: {missing} of the {total} messages that it lists could not be found")
             for stream in streams:
                 stream.report_unpaired()
             job.require_a_result()
@@ -70,7 +73,6 @@ class _Stream:
         self.info_topic = _sibling(topics[0])
         recorded = source.messages([self.info_topic] if source.types.get(self.info_topic) == INFO else [])
         self.infos = [(time, bags.deserialise(data, INFO)) for _, time, data in recorded]
-        self.by_stamp = {_stamp(info): (time, info) for time, info in self.infos}
         if job.pipeline.needs_camera and not (job.camera or self.infos):
             raise InputError(
                 f"{source.path} has no {self.info_topic} for {topics[0]}; "
@@ -118,7 +120,7 @@ class _Stream:
     def _process(self, group: list[Any], time: int) -> list[tuple[str, int, Any]]:
         frames = [_frame(message) for message in group]
         first, header = group[0], group[0].header
-        info_time, info = self.by_stamp.get(_stamp(first)) or (time, self._latest_info(time))
+        info_time, info = self._info_for(first, time)
         camera = None
         if info and not self.job.camera:
             camera = messages.fitted(info, frames[0].format, required=self.job.pipeline.needs_camera)
@@ -141,9 +143,12 @@ class _Stream:
                     outputs.append((beside, info_time, described))
         return outputs
 
-    def _latest_info(self, time: int) -> Any:
-        index = bisect_right(self.infos, time, key=lambda entry: entry[0])
-        return self.infos[max(index - 1, 0)][1] if self.infos else None
+    def _info_for(self, frame: Any, time: int) -> tuple[int, Any]:
+        """The CameraInfo with the frame's stamp and its time of recording, or else the latest before it."""
+        after = bisect_right(self.infos, time, key=lambda entry: entry[0])
+        own = [e for e in self.infos[max(after - QUEUE, 0) : after + QUEUE] if _stamp(e[1]) == _stamp(frame)]
+        latest = self.infos[max(after - 1, 0)][1] if self.infos else None
+        return min(own, key=lambda entry: abs(entry[0] - time), default=(time, latest))
 
 
 def _image_topics(source: bags.Source) -> list[str]:

@@ -1,12 +1,16 @@
 """Runs a pipeline on image files, and on folders of them."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from accel_ros.errors import InputError
 from accel_ros.formats import images
 from accel_ros.model.files import write_atomically
 from accel_ros.offline.job import Job, progress, staged
+
+MAX_THREADS = 8
 
 
 def run_on_images(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
@@ -21,8 +25,8 @@ def run_on_images(job: Job, sources: Sequence[Path], target: Path, encoding: str
         files = {target: images.encode(results[names[0]], target.suffix)}
     else:
         files = dict(_encode(results[name], target.with_stem(f"{target.stem}_{name}")) for name in names)
-        for path in filter(Path.exists, files):
-            raise InputError(f"{path} exists already; remove it or choose another output")
+        if taken := [path for path in files if path.exists()]:
+            raise InputError(f"{taken[0]} exists already; remove it or choose another output")
     for path, data in files.items():
         write_atomically(path, data)
     job.done += 1
@@ -37,16 +41,28 @@ def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: st
             f"{len(files)} in {source}" for source, files in zip(sources, listings, strict=True)
         )
         raise InputError(f"the folders must hold as many images as each other, but there are {counts}")
-    with staged(target) as folder:
-        for paths in progress(zip(*listings, strict=True), len(listings[0]), "images"):
-            with job.attempt(paths[0]):
-                results = job.process(_read(paths, encoding))
-                for name, result in results.items():
-                    below = Path(name if len(results) > 1 else "", paths[0].relative_to(sources[0]))
-                    path, data = _encode(result, below)
-                    if (folder / path).exists():
-                        raise InputError(f"another image's result is also called {path}")
-                    write_atomically(folder / path, data)
+
+    def convert(paths: Sequence[Path]) -> None:
+        results = job.process(_read(paths, encoding))
+        for name, result in results.items():
+            below = Path(name if len(results) > 1 else "", paths[0].relative_to(sources[0]))
+            path, data = _encode(result, below)
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            try:
+                with (folder / path).open("xb") as file:
+                    file.write(data)
+            except FileExistsError:
+                raise InputError(f"another image's result is also called {path}") from None
+
+    # Decoding and encoding a file take far longer than most pipelines, so several files go at once.
+    with staged(target) as folder, ThreadPoolExecutor(min(MAX_THREADS, len(os.sched_getaffinity(0)))) as pool:
+        try:
+            work = [(paths[0], pool.submit(convert, paths)) for paths in zip(*listings, strict=True)]
+            for path, future in progress(work, len(work), "images"):
+                with job.attempt(path):
+                    future.result()
+        finally:
+            pool.shutdown(cancel_futures=True)
         job.require_a_result()
     return [target]
 
