@@ -40,6 +40,13 @@ def positions(cloud: np.ndarray) -> np.ndarray:
     return points.astype(np.result_type(points, np.float32), copy=False)
 
 
+def measured(points: np.ndarray) -> np.ndarray:
+    """The points that are finite and not (0, 0, 0), which is how sensors write "no return"."""
+    x, y, z = np.abs(points).T
+    size = np.maximum(np.maximum(x, y), z)
+    return points[(size > 0) & (size < np.inf)]
+
+
 def with_positions(cloud: np.ndarray) -> np.ndarray:
     names = cloud.dtype.names or ()
     for axis in "xyz":

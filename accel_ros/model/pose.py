@@ -92,17 +92,3 @@ def error(pose: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     """Metres and degrees."""
     turn = rotation_vector(truth[:3, :3].T @ pose[:3, :3])
     return math.dist(pose[:3, 3], truth[:3, 3]), math.degrees(math.hypot(*turn))
-
-
-def around(centre: np.ndarray, radius: float, spacing: float, headings: int, limit: int) -> np.ndarray:
-    """Poses on a level grid that covers a disc, each at evenly spread headings."""
-    reach = math.floor(radius / spacing + 0.5)
-    if (2 * reach + 1) ** 2 * headings > limit:
-        raise InputError(f"a radius of {radius:g} m needs more than the limit of {limit} guesses")
-    steps = spacing * np.arange(-reach, reach + 1)
-    places = [(x, y, 0) for x in steps for y in steps if math.hypot(x, y) <= radius + spacing * 0.71]
-    turns = [from_twist((0, 0, 0), (0, 0, math.tau * i / headings))[:3, :3] for i in range(headings)]
-    poses = np.tile(centre, (len(places), headings, 1, 1))
-    poses[..., :3, :3] = turns @ centre[:3, :3]
-    poses[..., :3, 3] += np.array(places)[:, None]
-    return poses.reshape(-1, 4, 4)

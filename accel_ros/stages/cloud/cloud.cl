@@ -61,7 +61,7 @@ static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff)
 
 // Sensors write "no return" as NaN or as (0, 0, 0).
 static inline bool is_measured(float3 p) {
-    return is_finite(p.x) & is_finite(p.y) & is_finite(p.z) & ((p.x != 0) | (p.y != 0) | (p.z != 0));
+    return is_finite(p.x) && is_finite(p.y) && is_finite(p.z) && (p.x != 0 || p.y != 0 || p.z != 0);
 }
 
 kernel void positions(global const uchar *cloud, int4 layout, int count, global float *out) {
@@ -90,7 +90,7 @@ kernel void mark_box(global const uchar *cloud, int4 layout, int count, float3 l
     EACH_POINT;
     float3 p = position_of(POINT(cloud, i), layout);
     bool inside = (p.x >= low.x) & (p.y >= low.y) & (p.z >= low.z) & (p.x <= high.x) & (p.y <= high.y) & (p.z <= high.z);
-    kept[i] = is_measured(p) & (inside != negative) ? 0 : DROPPED;
+    kept[i] = is_measured(p) && inside != negative ? 0 : DROPPED;
 }
 
 kernel void rank(global int *kept, int points, int count, global int *totals) {

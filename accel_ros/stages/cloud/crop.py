@@ -17,7 +17,7 @@ def crop_box(
     negative: bool = False,
     keep_organized: bool = False,
 ) -> DeviceCloud:
-    """The box includes its faces. `negative` keeps what is outside it; `keep_organized` leaves NaN in gaps."""
+    """The box includes its faces. `negative` keeps what is outside it; `keep_organized` leaves NaNs."""
     check_box(low, high)
     kept = cloud.runtime.empty(cloud.size, np.int32)
     cloud.launch("mark_box", low, high, int(negative), kept)

@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from accel_ros.errors import InputError, suggest
+from accel_ros.formats.cloud import measured
 from accel_ros.formats.cloud_message import DATATYPES, fields_of
+from accel_ros.runtime import Runtime
 from accel_ros.stages.cloud.array import DeviceCloud, launch
 from accel_ros.stages.cloud.selection import pack
 
@@ -41,6 +43,14 @@ def voxel_grid(
     launch(runtime, "mark_voxels", count, heads, slot_of, following, count, min_points, kept)
     channels = _channels(cloud.dtype)
     return pack(cloud, kept, "average", heads, slot_of, following, runtime.borrow(channels), len(channels))
+
+
+def downsample(runtime: Runtime, points: np.ndarray, leaf: float) -> np.ndarray:
+    """`voxel_grid` for N x 3 positions on the host. Float64 keeps its accuracy far from the origin."""
+    points = measured(points)
+    middle = np.median(points[:: len(points) // 100 + 1], axis=0) if len(points) else np.zeros(3)
+    shift = leaf * np.round(middle / leaf) if np.abs(middle).max() > 1000 else 0
+    return voxel_grid(DeviceCloud.upload(runtime, points - shift), leaf).positions().download() + shift
 
 
 def _filter(point: np.dtype, limits: Limits | None) -> tuple[tuple[int, int], tuple[float, float], int]:

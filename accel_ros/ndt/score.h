@@ -1,0 +1,136 @@
+// The NDT score of a point and its derivatives (Magnusson, 2009, chapter 6), for any schedule.
+// The schedule defines `real` (float for one voxel at a time, or a vector with a voxel in each lane),
+// ONE (a `real` whose lanes add up to 1) and `decay`.
+
+#define FAINT 20.0f    // a density under exp(-FAINT) counts as none
+#define MAX_CELLS 1e6f // a point this far from the rest of its scan is no measurement
+#define WITNESSES 4096 // about this many points give evidence
+
+INLINE real decay(real x); // exp(-x)
+
+typedef struct {
+    global const float *points;
+    int count;
+    float3 pivot;
+    int witness_stride;
+} Scan;
+
+// A scan point under a pose.
+typedef struct {
+    float3 lever;  // from the pivot, along the map's axes
+    float3 inside; // from its cell's low corner
+    int3 cell;
+    float speaks_for; // how many points its evidence stands for; 0 if it is not a witness
+} Placed;
+
+// The density at a point, with the gradient and Hessian of its negative in the point's position.
+typedef struct {
+    real score, x, y, z, xx, xy, xz, yy, yz, zz;
+} Pull;
+
+INLINE Scan scan_of(global const float *points, int count, float3 pivot) {
+    Scan scan = {points, count, pivot, (count - 1) / WITNESSES + 1};
+    return scan;
+}
+
+// A number under `limit`, spread evenly as `index` counts up.
+INLINE int scatter(int index, int limit) { return (ulong)((uint)index * 0x9e3779b1u) * limit >> 32; }
+
+INLINE int stride_of(Scan scan, Stage stage) { return (scan.count - 1) / stage.max_points + 1; }
+
+// Places one point out of each `stride`; not the first of each, which would pick the same rings of a lidar.
+// False for a point that is not finite, or is at (0, 0, 0), which is how sensors write "no return".
+INLINE bool place(Scan scan, int sample, int stride, const float *pose, int3 anchor, Stage stage, Placed *at) {
+    global const float *point = scan.points + 3 * (sample * stride + scatter(sample, stride));
+    float x = point[0] - scan.pivot.x, y = point[1] - scan.pivot.y, z = point[2] - scan.pivot.z;
+    if (!(x * x + y * y + z * z < MAX_CELLS * MAX_CELLS * stage.cell * stage.cell))
+        return false;
+    at->lever = (float3)(pose[0], pose[4], pose[8]) * x + (float3)(pose[1], pose[5], pose[9]) * y +
+                (float3)(pose[2], pose[6], pose[10]) * z;
+    float3 position = at->lever + (float3)(pose[3], pose[7], pose[11]);
+    // Adding 1.5 * 2^23 rounds to a whole number, and leaves that number in the low bits.
+    float3 rounded = (position * (1 / stage.cell) - 0.5f) + 12582912.0f;
+    at->inside = position - (rounded - 12582912.0f) * stage.cell;
+    at->cell = as_int3(rounded) - 0x4b400000 + (anchor >> stage.level);
+    at->speaks_for = scatter(sample, scan.witness_stride) == 0 ? scan.witness_stride : 0;
+    return (point[0] != 0) | (point[1] != 0) | (point[2] != 0);
+}
+
+// `normal` has its mean measured from the corner of the point's cell. Sets `q` to precision * (point - mean).
+INLINE real density(const real *normal, float3 inside, real *q) {
+    real x = inside.x - normal[X], y = inside.y - normal[Y], z = inside.z - normal[Z];
+    q[X] = normal[XX] * x + normal[XY] * y + normal[XZ] * z;
+    q[Y] = normal[XY] * x + normal[YY] * y + normal[YZ] * z;
+    q[Z] = normal[XZ] * x + normal[YZ] * y + normal[ZZ] * z;
+    real exponent = 0.5f * (q[X] * x + q[Y] * y + q[Z] * z);
+    return exponent < FAINT ? decay(exponent) : (real)0;
+}
+
+// Autoware rates a point by the voxels whose mean is within one cell's width of it.
+INLINE real density_if_near(const real *normal, float3 inside, float cell, real *near) {
+    real x = inside.x - normal[X], y = inside.y - normal[Y], z = inside.z - normal[Z], q[3];
+    *near = x * x + y * y + z * z < cell * cell ? (real)1 : (real)0;
+    return *near * density(normal, inside, q);
+}
+
+INLINE void add_voxel(Pull *pull, const real *normal, float3 inside) {
+    real q[3], e = density(normal, inside, q);
+    real x = e * q[X], y = e * q[Y], z = e * q[Z];
+    pull->score += e, pull->x += x, pull->y += y, pull->z += z;
+    pull->xx += e * normal[XX] - x * q[X], pull->xy += e * normal[XY] - x * q[Y];
+    pull->xz += e * normal[XZ] - x * q[Z], pull->yy += e * normal[YY] - y * q[Y];
+    pull->yz += e * normal[YZ] - y * q[Z], pull->zz += e * normal[ZZ] - z * q[Z];
+}
+
+// The chain rule, from the point's position to the pose: a turn w moves the point by w x r + w x (w x r) / 2.
+INLINE void add_point(real *sums, Pull p, float3 r) {
+    real *g = sums + GRADIENT, *h = sums + HESSIAN;
+    sums[SCORE] += p.score;
+    sums[LEVER] += p.score * (r.x * r.x + r.y * r.y + r.z * r.z);
+    g[0] += p.x, g[1] += p.y, g[2] += p.z;
+    g[3] += r.y * p.z - r.z * p.y, g[4] += r.z * p.x - r.x * p.z, g[5] += r.x * p.y - r.y * p.x;
+    // Shift along x, y or z against turn about u, v or w.
+    real xu = r.y * p.xz - r.z * p.xy, xv = r.z * p.xx - r.x * p.xz, xw = r.x * p.xy - r.y * p.xx;
+    real yu = r.y * p.yz - r.z * p.yy, yv = r.z * p.xy - r.x * p.yz, yw = r.x * p.yy - r.y * p.xy;
+    real zu = r.y * p.zz - r.z * p.yz, zv = r.z * p.xz - r.x * p.zz, zw = r.x * p.yz - r.y * p.xz;
+    h[0] += p.xx, h[1] += p.xy, h[2] += p.xz, h[3] += xu, h[4] += xv, h[5] += xw;
+    h[6] += p.yy, h[7] += p.yz, h[8] += yu, h[9] += yv, h[10] += yw;
+    h[11] += p.zz, h[12] += zu, h[13] += zv, h[14] += zw;
+    real x = 0.5f * p.x, y = 0.5f * p.y, z = 0.5f * p.z;
+    h[15] += r.y * (zu - p.y) - r.z * (yu + p.z);
+    h[16] += r.y * (zv + x) - r.z * yv + r.x * y;
+    h[17] += r.y * zw - r.z * (yw - x) + r.x * z;
+    h[18] += r.z * (xv - p.z) - r.x * (zv + p.x);
+    h[19] += r.z * (xw + y) - r.x * zw + r.y * z;
+    h[20] += r.x * (yw - p.x) - r.y * (xw + p.y);
+}
+
+// What a sample of the points says for or against the pose. A point in or beside a flat voxel has met a
+// surface, and that surface holds it if it lies within the tolerance. MET sums n n' over the surfaces' normals;
+// HELD sums J'n n'J, the stiffness of point-to-plane distances. verdict.py compares them.
+INLINE void add_evidence(real *sums, Map map, Placed point, Stage stage) {
+    if (point.speaks_for == 0)
+        return;
+    // Its own voxel answers for a point. One across a face may too, if the point touches it or has no voxel.
+    float3 n = 0;
+    float nearest = INFINITY;
+    bool holds = false;
+    for (int neighbour = 0; neighbour < 7 && !holds; neighbour++) {
+        int3 offset = offset_of(neighbour);
+        float3 way = convert_float3(offset), inside = point.inside - way * stage.cell;
+        bool touches = dot(way, point.inside - stage.cell / 2) > stage.cell / 2 - stage.tolerance;
+        int found = touches || nearest > 0 ? find(map, key_of(point.cell + offset, stage.level)) : -1;
+        if (found < 0)
+            continue;
+        float3 apart = inside - vload3(0, map.voxels[found].normal), facing = vload3(0, map.voxels[found].facing);
+        float squared = neighbour ? dot(apart, apart) : 0;
+        holds = dot(facing, facing) > 0 && fabs(dot(facing, apart)) < stage.tolerance;
+        if (holds || squared < nearest)
+            n = facing, nearest = squared;
+    }
+    float outer[6] = {n.x * n.x, n.x * n.y, n.x * n.z, n.y * n.y, n.y * n.z, n.z * n.z};
+    UNROLL for (int i = 0; i < 6; i++) sums[MET + i] += ONE * (point.speaks_for * outer[i]);
+    real w = ONE * (holds ? point.speaks_for : 0);
+    Pull held = {0, 0, 0, 0, w * outer[0], w * outer[1], w * outer[2], w * outer[3], w * outer[4], w * outer[5]};
+    add_point(sums, held, point.lever);
+}
