@@ -117,9 +117,7 @@ def stream(frame: np.ndarray, nodes: list[subprocess.Popen[bytes]]) -> np.ndarra
         while top.poll() is None:
             seconds.append(round_trip()[0])
         print(f"\n{top.communicate()[0]}")
-    print(
-        f"{len(seconds)} frames; the last {FRAMES} took {1e3 * np.median(seconds[-FRAMES:]):.1f} ms each, there and back"
-    )
+    print(f"{len(seconds)} frames; there and back took {1e3 * np.median(seconds[-FRAMES:]):.1f} ms")
     result = pixels(round_trip()[1])
     node.destroy_node()
     rclpy.shutdown()

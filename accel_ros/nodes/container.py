@@ -31,7 +31,7 @@ class Container(AcceleratedNode):
     def __init__(self) -> None:
         super().__init__("container")
         listed = self.parameter("nodes", None, "A YAML list of nodes, or a file that holds one", fixed=True)
-        for guest in map(_guest, self._entries(listed)):
+        for guest in map(read_guest, self._entries(listed)):
             rules = [*guest.rules, f"__ns:={self.get_namespace()}"]  # the first rule for a name wins
             try:
                 self.host(guest.node_class, rules, guest.parameters)
@@ -69,7 +69,7 @@ def _regrouped(keyed: dict[str, Any]) -> list[Value]:
     return [document.wrap(entry, f"nodes.{name}") for name, entry in entries.items()]
 
 
-def _guest(entry: Value) -> Guest:
+def read_guest(entry: Value) -> Guest:
     fields = entry.fields(["type"], ["name", "namespace", "remappings", "parameters"])
     rules = [f"__node:={fields['name'].text()}"] if "name" in fields else []
     if "namespace" in fields:
@@ -112,6 +112,8 @@ def _node_class(kind: Value) -> type[AcceleratedNode]:
     ]
     if len(found) != 1:
         raise kind.error(f'"{kind.text()}" does not name one AcceleratedNode{suggest(class_name, classes)}')
+    if found[0].__module__ == f"{nodes.__name__}.container":
+        raise kind.error("a container cannot hold another")
     return found[0]
 
 

@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
+import operator
 import os
 import socket
 import struct
@@ -23,7 +24,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.errors import DeviceError, InputError
 from accel_ros.ros.conversion import Array
 from accel_ros.ros.engine import Engine
 
@@ -97,7 +98,8 @@ class Writer:
     def close(self) -> None:
         self._closed = True
         _writers.pop(self._where, None)
-        self._socket.shutdown(socket.SHUT_RDWR)
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
         self._acceptor.join(timeout=1)
         for neighbour in list(self.neighbours):
             neighbour.close()
@@ -234,38 +236,39 @@ class Reader:
                 if not packet:
                     break
                 try:
-                    self._open(json.loads(packet), fds)
-                except (AccelError, ValueError, TypeError, LookupError, OverflowError) as error:
+                    self._receiver.receive(self._open(json.loads(packet), fds))
+                except Exception as error:  # whatever the packet holds, the link goes on
                     self._receiver.reject(f"a bad handle: {error}")
                 for fd in fds:
                     os.close(fd)
         self._memories.clear()
         self.close()
 
-    def _open(self, handle: dict[str, Any], fds: list[int]) -> None:
-        number, (block, kind, extent) = handle["number"], handle["block"]
-        receipt = _NUMBER.pack(number) if number in range(self._number + 1, 1 << 63) else None
-        if receipt is None:
+    def _open(self, handle: dict[str, Any], fds: list[int]) -> Parcel:
+        number = operator.index(handle["number"])
+        if number <= self._number:
             raise InputError(f"frame {number} is stale: {self._number} has been seen")
+        release = partial(self._release, _NUMBER.pack(number))
         self._receiver.missed(number - self._number - 1)
         self._number = number
         try:
+            (block, kind, extent), (shape, dtype) = handle["block"], handle["array"]
             if fds:
                 self.transport = TRANSPORTS[kind]
                 self._memories[block] = self._attach(fds.pop(), kind, extent)
             if block not in self._memories:
                 raise InputError(f"it names memory that is not open: {block}")
-            self._memories = {
-                id: m for id, m in self._memories.items() if id == block or id in handle["alive"]
-            }
-            shape, dtype = handle["array"]
-            array = self._memories[block].array(
-                tuple(shape), np.dtype(dtype), partial(self._release, receipt)
+            for gone in self._memories.keys() - {block, *handle["alive"]}:
+                del self._memories[gone]
+            details, *header = handle["value"]
+            if list(map(type, header)) != [int, int, str]:
+                raise InputError(f"{header} is no header")
+            return Parcel(
+                self._memories[block].array(tuple(shape), np.dtype(dtype), release), details, *header
             )
         except Exception:
-            self._release(receipt)
+            release()
             raise
-        self._receiver.receive(Parcel(array, *handle["value"]))
 
     def _attach(self, fd: int, kind: str, extent: int) -> Any:
         try:
