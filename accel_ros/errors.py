@@ -16,6 +16,10 @@ class CompileError(AccelError):
     """A compiler refused a kernel. The message holds its log."""
 
 
+class StrictError(AccelError):
+    """`strict` forbids what it would take to go on. A node exits on this, rather than reject a frame."""
+
+
 class DeviceError(AccelError):
     """A device is missing, or failed while it worked."""
 

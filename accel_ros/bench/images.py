@@ -59,4 +59,6 @@ def on_device(pipeline: CompiledPipeline, image: np.ndarray, encoding: str) -> C
 
 
 def fixed_point_maps(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return cv2.convertMaps(*nominal_camera(Format.of(image.shape, image.dtype)).rectify_map(), cv2.CV_16SC2)
+    camera = nominal_camera(Format.of(image.shape, image.dtype))
+    k, p = np.reshape(camera.k, (3, 3)), np.reshape(camera.p, (3, 4))
+    return cv2.initUndistortRectifyMap(k, np.array(camera.d), None, p, image.shape[1::-1], cv2.CV_16SC2)

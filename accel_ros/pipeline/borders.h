@@ -1,4 +1,5 @@
 #pragma OPENCL FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Weverything"  // PoCL prints warnings, which users cannot act on
 
 // On many processors PoCL cannot inline its own fma, and a call costs ten times the instruction.
 #if defined(__clang__) && defined(__FMA__)

@@ -11,7 +11,7 @@ from collections import defaultdict
 
 from accel_ros.pipeline.expr import Expr
 from accel_ros.pipeline.group import Generated, Group, Target, Tile
-from accel_ros.pipeline.plane import Plane, Tap, is_gather, is_static
+from accel_ros.pipeline.plane import Plane, Tap, is_gather, is_static, is_warp
 from accel_ros.pipeline.source import BORDERS, Scope, Sizes, block, border_name, c_type, kernel_head, linear
 from accel_ros.pipeline.vectors import Vectors, inside_range, lanes_for, prelude
 
@@ -27,7 +27,7 @@ def obstacle(group: Group, target: Target) -> str | None:
     for plane in group.steps:
         for source in set(plane.sources) & set(group.steps):
             taps = _taps(plane, source)
-            if any(tap.args[0].varying for tap in taps) or len({(t.args[0], t.detail.sy) for t in taps}) > 1:
+            if len({(tap.args[0], tap.detail.sy) for tap in taps}) > 1:
                 return "it reads rows that lie far apart"
     if len(group.nodes) > 1 and max(_reach(group).values()) > MAX_REACH:
         return f"strips would overlap by more than {MAX_REACH} rows"
@@ -70,7 +70,9 @@ def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
         [block(f"for (int y = top; y < top + {step} && y < {height}; y++)", fills)],
     )
     body = [f"scratch += get_global_id(0) * {sizes.add('scratch_bytes', used)};", *setup, strips]
-    kernel = block(kernel_head(group, "global uchar *scratch"), sizes.declared(body))
+    kernel = block(
+        kernel_head(group, "global const int *restrict sizes", "global uchar *scratch"), sizes.declared(body)
+    )
     code = "\n\n".join([block("typedef struct", fields) + " State;", *functions, kernel])
     summary = f"strips of {strip} rows on {workers} work-items, each with {used / 1024:.0f} KiB of rings"
     source = f"{BORDERS}\n{prelude(code, target)}\n\n{code}\n"
@@ -115,11 +117,9 @@ class _Row:
         return block(head, self.sizes.declared([*self.shared.lines, inside, ends], "s->sizes"))
 
     def _row(self, value: Expr) -> str:
-        """A pointer to the row that a tap reads, or to the whole plane if that changes along the row."""
+        """A pointer to the row that a tap reads."""
         tap: Tap = value.detail
         name, kind = self.group.names[tap.source], f"global const {c_type(tap.source)} *"
-        if value.args[0].varying:
-            return self.shared.let(kind, "plane", f"s->{name}")
         index = linear(tap.sy, "y", tap.dy, self.shared.value(value.args[0]))
         y = self.shared.let(
             "int", "y", f"bordered({border_name(tap.border)}, {index}, {self.sizes.of(tap.source, 'rows')})"
@@ -132,19 +132,16 @@ class _Row:
             kind, "row", f"{y} < 0 ? ({kind})s->zeros : {row}" if tap.border == "constant" else row
         )
 
-    def _gather_extent(self, value: Expr) -> tuple[str, str]:
-        """The pitch of a gather's source, and how many elements lie behind its pointer."""
-        pitch = self.sizes.of(value.detail.source, "pitch")
-        return pitch, f"{pitch} * {self.sizes.of(value.detail.source, 'rows')}" if value.args[
-            0
-        ].varying else pitch
+    def _gather_extent(self, value: Expr) -> str:
+        """How many elements a gather may read from its row's start."""
+        tap: Tap = value.detail
+        pitch = self.sizes.of(tap.source, "pitch")
+        return f"{pitch} * ({self.sizes.of(tap.source, 'rows')} - {tap.dy})" if is_warp(value) else pitch
 
     def _element(self, scope: Scope, value: Expr) -> str:
         tap: Tap = value.detail
         row, pitch = self._row(value), self.sizes.of(tap.source, "pitch")
         column = linear(tap.sx, "x", tap.dx, scope.names[value.args[1]])
-        if value.args[0].varying:
-            return f"{row}[({linear(1, scope.names[value.args[0]], tap.dy)}) * {pitch} + {column}]"
         if tap.border is None or is_gather(value):
             return f"{row}[{column}]"
         x = scope.let(

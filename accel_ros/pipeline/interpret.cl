@@ -5,7 +5,7 @@
 #define REGISTERS 96
 
 enum {
-    IMMEDIATE, X, Y, TAP, RUN, STORE, ADD, SUB, MUL, SHR, AND, HIGH_PRODUCT, MIN, MAX, LESS, AT_MOST, SELECT,
+    IMMEDIATE, X, Y, TAP, GATHER, STORE, ADD, SUB, MUL, SHR, AND, HIGH_PRODUCT, MIN, MAX, LESS, AT_MOST, SELECT,
     FLOAT, COPY, ADD_F, SUB_F, MUL_F, DIV_F, FMA_F, SQRT_F, MIN_F, MAX_F, LESS_F, AT_MOST_F
 };
 enum { UINT8, INT8, UINT16, INT16, WORD };
@@ -47,27 +47,29 @@ kernel void interpret(global const void *program, int length, int units, global 
             break;
         }
         case TAP:
-        case RUN: {  // a run is a tap on neighbouring elements of one row
-            const int s = i->source, first = i->sx * x + i->dx;
+        case GATHER: {
+            const int s = i->source, stride = i->sx, first = stride * x + i->dx + (i->op == TAP ? b[0] : 0);
             global const void *in = s < 4 ? (s < 2 ? (s ? in1 : in0) : s == 2 ? in2 : in3)
                                           : (s < 6 ? (s == 4 ? in4 : in5) : s == 6 ? in6 : in7);
-            const int row = bordered(i->border, i->sy * y + i->dy + a[0], i->rows), start = first + b[0];
-            if (i->op == RUN && row >= 0 && start >= 0 && start + LANES <= i->pitch) {
-#define READ_RUN(T) { global const T *run = (global const T *)in + row * i->pitch + start; EACH(r[l] = run[l];) }
+            const int row = bordered(i->border, i->sy * y + i->dy + a[0], i->rows), start = row * i->pitch;
+            if (i->op == GATHER) {
+#define READ_ANY(T) for (int l = 0; l < live; l++) r[l] = ((global const T *)in)[start + first + b[l]]
+                BY_TYPE(i->type, READ_ANY)
+            } else if (stride == 1 && row >= 0 && first >= 0 && first + LANES <= i->pitch) {
+#define READ_RUN(T) { global const T *run = (global const T *)in + start + first; EACH(r[l] = run[l];) }
                 BY_TYPE(i->type, READ_RUN)
-                break;
-            }
-            for (int l = 0; l < live; l++) {
-                const int down = bordered(i->border, i->sy * y + i->dy + a[l], i->rows);
-                const int across = bordered_element(i->border, first + i->sx * l + b[l], i->pitch, i->pixel);
-#define READ(T) r[l] = (down | across) < 0 ? 0 : ((global const T *)in)[down * i->pitch + across]
-                BY_TYPE(i->type, READ)
+            } else {
+                for (int l = 0; l < live; l++) {
+                    const int column = bordered_element(i->border, first + stride * l, i->pitch, i->pixel);
+#define READ(T) r[l] = (row | column) < 0 ? 0 : ((global const T *)in)[start + column]
+                    BY_TYPE(i->type, READ)
+                }
             }
             break;
         }
         case STORE: {
             const int first = y * i->pitch + i->sx * x + i->dx, stride = i->sx;
-#define WRITE(T) for (int l = 0; l < live; l++) ((global T *)out)[first + stride * l] = a[l]
+#define WRITE(T) for (int l = 0; l < live; l++) ((global T *)out + first)[stride * l] = a[l]
             BY_TYPE(i->type, WRITE)
             break;
         }

@@ -9,7 +9,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.pipeline.expr import Expr, float_bits
 from accel_ros.pipeline.plane import MAX_SOURCES, Plane, Tap, is_gather
-from accel_ros.runtime import DeviceArray, Runtime
+from accel_ros.runtime import DeviceArray, Kernel, Runtime
 
 REGISTERS = 96
 WIDE_LANES = 128  # as in accel.yaml
@@ -37,10 +37,15 @@ _OPCODES = re.findall(
 )
 
 
+def generic_kernel(runtime: Runtime) -> Kernel:
+    wide = runtime.device.type == "cpu" and not runtime.device.simulated
+    return runtime.kernel("accel_ros/interpret_wide" if wide else "accel_ros/interpret")
+
+
 class Interpreter:
     def __init__(self, runtime: Runtime, plane: Plane) -> None:
-        wide = runtime.device.type == "cpu" and not runtime.device.simulated
-        self._kernel = runtime.kernel("accel_ros/interpret_wide" if wide else "accel_ros/interpret")
+        self._kernel = generic_kernel(runtime)
+        wide = self._kernel.name.endswith("wide")
         self._program = runtime.upload(assemble(plane))
         self._units = plane.units
         group = 1 if wide else min(128, runtime.device.max_work_group_size)
@@ -80,7 +85,7 @@ def _instruction(value: Expr, plane: Plane) -> dict[str, int]:
     if value.op == "tap":
         tap: Tap = value.detail
         return {
-            "op": _OPCODES.index("RUN" if tap.sx == 1 and not is_gather(value) else "TAP"),
+            "op": _OPCODES.index("GATHER" if is_gather(value) else "TAP"),
             "source": plane.sources.index(tap.source),
             "type": _TYPES[tap.source.dtype.name],
             "rows": tap.source.rows,

@@ -69,7 +69,8 @@ class Launch:
         if self._kernel is None:
             self._interpreters  # noqa: B018 (loads now, so that a failure shows before the first frame)
             if self.code and background and not self.runtime.strict:
-                threading.Thread(target=_compile_if_wanted, args=(weakref.ref(self),)).start()
+                # Python must wait for this thread: ending the process under a compiler aborts it.
+                threading.Thread(target=_compile_if_wanted, args=(weakref.ref(self),), daemon=False).start()
 
     def __call__(self, reads: Sequence[DeviceArray]) -> list[DeviceArray]:
         runtime, group, code = self.runtime, self.group, self.code
@@ -111,8 +112,9 @@ class Launch:
     def _adopt(self, kernel: Kernel) -> None:
         assert self.code is not None
         (across, down), threads = self.code.groups, self.code.threads
+        sizes, by_value = np.array(self.code.sizes, np.int32), kernel.entry.arguments[0].space == "private"
+        self._sizes = sizes.tobytes() if by_value else self.runtime.upload(sizes)
         threads = kernel.group_size(threads, across * down)
-        self._sizes = self.runtime.upload(np.array(self.code.sizes, np.int32))
         self._size, self._group = (across * threads, down), (threads, 1)
         self._kernel = kernel  # last: another thread may be launching
 

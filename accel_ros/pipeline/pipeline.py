@@ -17,6 +17,7 @@ from accel_ros.model import document, index
 from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import Format
 from accel_ros.pipeline import graph
+from accel_ros.pipeline.interpreter import generic_kernel
 from accel_ros.pipeline.schedule import Schedule
 from accel_ros.pipeline.trace import trace
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
@@ -78,6 +79,9 @@ class CompiledPipeline:
         self._schedules: dict[tuple[Format, ...], Schedule] = {}
         self._planning = threading.Lock()
         self._latest: Schedule | None = None
+        if background:  # so that the first frames do not wait for it
+            for each in self._runtimes.values():
+                generic_kernel(each)
 
     def __call__(
         self, *images: np.ndarray, encoding: str | Sequence[str | None] | None = None, **named: np.ndarray

@@ -15,7 +15,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format, element_type
+from accel_ros.model.encoding import MAX_ELEMENTS, MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format, element_type
 from accel_ros.pipeline.expr import (
     Bounds,
     Expr,
@@ -52,8 +52,9 @@ ZERO = constant(0)
 class Tap:
     """Reads `source[sy * y + dy + row, sx * x + dx + column]`, where row and column are the tap's arguments.
 
-    Outside the source, `border` applies to whole pixels of `pixel` elements. A tap whose arguments vary
-    along the row is a gather: it has no border, and must stay inside.
+    Outside the source, `border` applies to whole pixels of `pixel` elements. `row` is the same all along
+    a row. If `column` is not, the tap is a gather: it has no border, and must stay inside. A gather with
+    `sy` 0 is a warp, whose column runs on through the following rows.
     """
 
     source: Plane
@@ -154,8 +155,8 @@ class Plane:
     def bounds(self) -> Bounds | None:
         if self.partial and self.dtype.kind != "f":
             return hull([(0, 0), *(value.bounds for value in self.results if value.bounds)])
-        # The only 32-bit integers that steps read are tables of places, in up to 1/32 of a pixel.
-        return (-(1 << 22), 1 << 22) if self.dtype == np.int32 else type_bounds(self.dtype)
+        # The only 32-bit integers that steps read are tables of places.
+        return (0, MAX_ELEMENTS) if self.dtype == np.int32 else type_bounds(self.dtype)
 
     @cached_property
     def order(self) -> list[Expr]:
@@ -220,7 +221,11 @@ def narrowest(bounds: Bounds, at_least: int = 1) -> np.dtype:
 
 
 def is_gather(tap: Expr) -> bool:
-    return tap.args[0].varying or tap.args[1].varying
+    return tap.args[1].varying
+
+
+def is_warp(tap: Expr) -> bool:
+    return is_gather(tap) and tap.detail.sy == 0
 
 
 def is_static(tap: Expr) -> bool:

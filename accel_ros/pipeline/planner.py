@@ -8,7 +8,7 @@ from itertools import groupby
 from accel_ros.pipeline import cpu, gpu
 from accel_ros.pipeline.graph import Node
 from accel_ros.pipeline.group import Generated, Group, Target, Tile
-from accel_ros.pipeline.plane import Plane, is_static
+from accel_ros.pipeline.plane import Plane, is_static, is_warp
 from accel_ros.pipeline.trace import Trace
 
 SCHEDULES = {"cpu": cpu, "gpu": gpu}
@@ -81,7 +81,7 @@ def _obstacle(group: Group) -> str | None:
             source = value.detail.source
             if source not in group.steps:
                 continue
-            if value.args[0].varying:
+            if is_warp(value):
                 return "it warps the whole of its input"
             keeps_rows = is_static(value) and value.detail.sy == 1 and source.rows == plane.rows
             if not keeps_rows and not _serves_only(source, plane, group):

@@ -7,7 +7,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import Border, Plane, Tap
+from accel_ros.pipeline.plane import Border, Plane, Tap, is_gather
 from accel_ros.pipeline.trace import Trace
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -49,8 +49,13 @@ def _step(plane: Plane, arrays: dict[Plane, np.ndarray]) -> np.ndarray:
         args = [values[arg] for arg in value.args]
         if value.op == "tap":
             tap: Tap = value.detail
-            source = arrays.get(tap.source, tap.source.table)
-            found = _read(tap, source, tap.sy * y + tap.dy + args[0], tap.sx * x + tap.dx + args[1])
+            source: Any = arrays.get(tap.source, tap.source.table)
+            row, column = tap.sy * y + tap.dy + args[0], tap.sx * x + tap.dx + args[1]
+            found = (
+                source.flat[row * tap.source.pitch + column]
+                if is_gather(value)
+                else _read(tap, source, row, column)
+            )
         elif value.args:
             found = _OPERATIONS[value.op](*args)
         else:

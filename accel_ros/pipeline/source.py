@@ -54,8 +54,8 @@ def linear(stride: int, variable: str, *offsets: int | str) -> str:
     return " + ".join(terms).replace("+ -", "- ") or "0"
 
 
-def kernel_head(group: Group, *more: str) -> str:
-    parameters = ["global const int *restrict sizes"]
+def kernel_head(group: Group, sizes: str, *more: str) -> str:
+    parameters = [sizes]
     parameters += [f"global const {c_type(plane)} *restrict {group.names[plane]}" for plane in group.reads]
     parameters += [f"global {c_type(plane)} *restrict {group.names[plane]}" for plane in group.sinks]
     return "kernel void fused(" + ",\n                  ".join([*parameters, *more]) + ")"

@@ -7,7 +7,7 @@ with a halo wide enough for every later step.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
@@ -20,7 +20,8 @@ PORTABLE_LOCAL_MEMORY = (
 )
 MAX_WORDS = 80  # of input that a work-item holds in registers
 MAX_OPERATIONS = 3000  # in a block; past it the instruction cache misses
-BLOCKS = ((16, 4), (8, 4), (4, 4), (16, 2), (4, 2), (4, 1))  # bytes across and rows down, best first
+# A stencil's block by the size of its elements: bytes across and rows down, best first.
+BLOCKS = {1: ((8, 4), (4, 4), (4, 2)), 2: ((16, 4), (8, 4), (8, 2)), 4: ((16, 4), (16, 2), (16, 1))}
 TILES = ((128, 32), (64, 32), (64, 16), (32, 16), (32, 8), (16, 8))  # pixels
 
 
@@ -111,8 +112,10 @@ def lay_out(group: Group, tile: Tile) -> Layout:
     }
     reads = {plane: _blocked(plane, inlined, 1, 1).taps for plane in blocks}
     sink = group.sinks[0]
-    alone = (32 * blocks[sink].width * sink.format.width // sink.units, 4 * blocks[sink].height)
-    for size in [tile.size] if tile.size else TILES if len(blocks) > len(group.sinks) else [alone]:
+    # With nothing in local memory, a tile is simply a warp of blocks across.
+    alone = (Fraction(32 * blocks[sink].width * sink.format.width, sink.units), 4 * blocks[sink].height)
+    sizes: Sequence[tuple[Fraction | int, int]] = TILES if len(blocks) > 1 else [alone]
+    for size in [tile.size] if tile.size else sizes:
         layout = Layout({plane: Part(plane, block) for plane, block in blocks.items()})
         _advance(layout, sink, size)
         _add_halos(layout, group, reads)
@@ -139,17 +142,19 @@ def _can_inline(plane: Plane, group: Group) -> bool:
 
 
 def _best_block(plane: Plane, inlined: Collection[Plane], wanted: tuple[int, int] | None) -> Block:
-    unit = len(plane.results) * plane.dtype.itemsize
     if any(map(is_gather, plane.taps)):  # neighbouring work-items must read neighbouring memory
         return _blocked(plane, inlined, 1, 4)
-    single = _blocked(plane, inlined, 1, 1)
-    if len(single.taps) > MAX_WORDS * 4:  # too large to hold, so it is read as it is needed
+    unit, taps = len(plane.results) * plane.dtype.itemsize, _blocked(plane, inlined, 1, 1).taps
+    if len(taps) > 4 * MAX_WORDS:  # too large to hold, so it is read as it is needed
         return replace(_blocked(plane, inlined, 1, 2), words={})
-    for across, down in [wanted] if wanted else BLOCKS:
-        block = _blocked(
-            plane, inlined, across // math.gcd(across, unit) if unit < 4 else max(1, across // unit), down
-        )
-        if wanted or (
+    shapes = (
+        BLOCKS[plane.dtype.itemsize]
+        if len({tap.detail.dy for tap in taps}) > 2
+        else [(16 if unit in (1, 2, 4) else 4, 1)]
+    )
+    for across, down in [wanted, *shapes] if wanted else shapes:
+        block = _blocked(plane, inlined, across // math.gcd(across, unit), down)
+        if (
             len({word for word, _ in block.words.values()}) <= MAX_WORDS
             and len(block.order) <= MAX_OPERATIONS
         ):
@@ -199,19 +204,20 @@ def _word(value: Expr) -> tuple[Expr, int]:
     """A word is named by the tap on its first element."""
     tap: Tap = value.detail
     inside = tap.dx % (4 // tap.source.dtype.itemsize)
-    first = replace(tap, dx=tap.dx - inside, pixel=1)
+    first = replace(tap, dx=tap.dx - inside)
     return make("word", value.args, None, first), 8 * inside * tap.source.dtype.itemsize
 
 
-def _advance(layout: Layout, sink: Plane, size: tuple[int, int]) -> None:
+def _advance(layout: Layout, sink: Plane, size: tuple[Fraction | int, int]) -> None:
     """The tile nearest to `size` that is a whole number of blocks in every step."""
-    parts = layout.parts.values()
-    scales = [(Fraction(p.plane.units, sink.format.width), Fraction(p.plane.rows, sink.rows)) for p in parts]
+    parts = list(layout.parts.values())
+    scales = [(Fraction(p.plane.units, sink.units), Fraction(p.plane.rows, sink.rows)) for p in parts]
     across = math.lcm(*((sx / p.block.width).denominator for p, (sx, _) in zip(parts, scales, strict=True)))
     down = math.lcm(*((sy / p.block.height).denominator for p, (_, sy) in zip(parts, scales, strict=True)))
-    width, height = max(1, round(size[0] / across)) * across, max(1, round(size[1] / down)) * down
+    units = max(1, round(size[0] * sink.units / sink.format.width / across)) * across
+    rows = max(1, round(size[1] / down)) * down
     for part, (sx, sy) in zip(parts, scales, strict=True):
-        part.advance = int(width * sx), int(height * sy)
+        part.advance = int(units * sx), int(rows * sy)
 
 
 def _add_halos(layout: Layout, group: Group, reads: dict[Plane, list[Expr]]) -> None:

@@ -94,7 +94,7 @@ class Vectors:
         target: Target,
         shared: Scope,
         row: Callable[[Expr], str],
-        extent: Callable[[Expr], tuple[str, str]],
+        extent: Callable[[Expr], str],
     ) -> None:
         self.lanes, self.clang, self.row, self.extent = lanes, target.extensions, row, extent
         self.scope = shared.inner()
@@ -163,10 +163,8 @@ class Vectors:
         """Each lane has a load of its own, so one load brings all the neighbours that fit in eight bytes."""
         tap: Tap = value.detail
         kind, size, row = c_type(tap.source), tap.source.dtype.itemsize, self.row(value)
-        pitch, extent = self.extent(value)
+        extent = self.extent(value)
         index = self._as(value.args[1], "int")
-        if value.args[0].varying:
-            index = f"({self._as(value.args[0], 'int')} + {tap.dy}) * {pitch} + {index}"
         if not self.clang:
             lanes = self._let("int", index)
             return self._vector(kind, (f"{row}[{lanes}.s{lane:x} + {tap.dx}]" for lane in range(16)))

@@ -76,19 +76,18 @@ class Kernel:
         values = self.checked(arguments)
         size, local, offset = self.geometry(global_size, local_size, global_offset)
         if 0 not in size:
-            self._submit(values, [a for a in arguments if isinstance(a, DeviceArray)], size, local, offset)
+            self._submit(values, arguments, size, local, offset)
 
-    def enqueue(self, arrays: Sequence[DeviceArray], size: tuple[int, ...], local: tuple[int, ...]) -> None:
+    def enqueue(self, arguments: Sequence[DeviceArray | bytes], size: Size, local: Size) -> None:
         """A call with no checks, for generated kernels, whose arguments are right by construction."""
-        self._submit([array.block.buffer for array in arrays], arrays, size, local, None)
+        values = [value.block.buffer if isinstance(value, DeviceArray) else value for value in arguments]
+        self._submit(values, arguments, size, local, None)
 
     def group_size(self, wanted: int, groups: int) -> int:
         """For a kernel that works with any: the driver's suggestion if it has one, within the limit."""
         device, handle = self.runtime.device, self._handle()
         limit = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
         if wanted > 1 and "suggested_work_size" in device.features:
-            for position in range(len(self.entry.arguments)):
-                handle.set_arg(position, None)
             wanted = suggested_local_size(self.runtime.queues.compute, handle, wanted * groups) or wanted
         return min(wanted, limit)
 
@@ -99,7 +98,7 @@ class Kernel:
             return cl.Kernel(self.program.handle, self.entry.name)
 
     def _submit(
-        self, values: Sequence[Any], arrays: Sequence[DeviceArray], size: Any, local: Any, offset: Any
+        self, values: Sequence[Any], given: Sequence[Any], size: Any, local: Any, offset: Any
     ) -> None:
         handle = self._handle()
 
@@ -108,6 +107,7 @@ class Kernel:
                 handle.set_arg(position, value)
             return cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
 
+        arrays = [value for value in given if isinstance(value, DeviceArray)]
         blocks = [array.block for array in arrays]
         # Pooled memory may be leased again at once, for its next use waits. Lent memory has another owner.
         lent = [array.lease for array in arrays if not array.block.pooled]

@@ -22,6 +22,7 @@ class Block:
     nbytes: int
     host: np.ndarray | None = None  # the same bytes, where the host can address them
     event: cl.Event | None = None
+    queue: cl.CommandQueue | None = None  # the event's
     pooled: bool = False
 
 

@@ -30,7 +30,7 @@ class Queues:
             self.download = cl.CommandQueue(context, properties=properties)
         self.observer: Callable[[str, cl.CommandQueue, cl.Event], None] | None = None
         self._device = device
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # forgetting a command can free an array, whose owner may wait
         self._pending: deque[tuple[cl.Event, object]] = deque()
         self._waiting: dict[int, float] = {}  # since when, by thread
         # Host memory must outlive the commands that use it, even if the runtime does not.
@@ -49,14 +49,17 @@ class Queues:
         """Queues `command` after the last one on each block. The blocks and `keep` live until it is done."""
         with self._lock:
             try:
-                event = command(queue, [block.event for block in blocks if block.event is not None])
+                # A queue keeps its own order, and a driver takes microseconds over each event that it is given.
+                event = command(
+                    queue, [b.event for b in blocks if b.queue is not queue and b.event is not None]
+                )
                 queue.flush()
             except cl.Error as error:
                 # The codes from INVALID_VALUE down blame the call, and those above it the device.
                 kind = DeviceError if error.code > cl.status_code.INVALID_VALUE else InputError
                 raise kind(f"{name} failed on {self._device}: {error}") from None
             for block in blocks:
-                block.event = event
+                block.event, block.queue = event, queue
             if len(self._pending) > 8:
                 self._forget_finished()
             self._pending.append((event, (blocks, keep)))

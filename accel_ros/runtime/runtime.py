@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.errors import DeviceError, InputError, StrictError
 from accel_ros.model.encoding import Format
 from accel_ros.runtime import compiler, loader
 from accel_ros.runtime.array import DeviceArray, DeviceImage
@@ -69,7 +69,7 @@ class Runtime:
     def compile(self, name: str, source: str, options: Sequence[str] = (), inputs: str = "") -> Program:
         """Source that is not declared anywhere, built through the cache."""
         if self.strict:
-            raise AccelError(
+            raise StrictError(
                 f"{name} has no artefact for {self.device}, and `strict` forbids compiling. "
                 "Run `accel-ros build`."
             )

@@ -11,7 +11,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.model.encoding import Format
 from accel_ros.pipeline import Plane, stage
-from accel_ros.pipeline.expr import Expr, within
+from accel_ros.pipeline.expr import Expr
 from accel_ros.pipeline.plane import partial_step, step, table
 from accel_ros.stages.image.options import Side, doubt_mixing, finite, pair, require_whole_pixels
 from accel_ros.stages.image.sums import float_sum, integer_sum, scaled, whole_multiples
@@ -116,7 +116,7 @@ def _across(image: Plane, axis: Axis) -> list[Expr]:
             for c in range(channels)
         ]
     first, weights = axis.tables()
-    column, rows = within(table(first[None] * channels).tap(sy=0), 0, 1 << 17), table(weights.T)
+    column, rows = table(first[None] * channels).tap(sy=0), table(weights.T)
     return [
         _sum(
             [
