@@ -34,9 +34,9 @@ def image(frame: Frame, header: Any, codec: str | None = None) -> Any:
 def camera_info(camera: Calibration | None, form: Format, header: Any) -> Any:
     whole = dict.fromkeys(("x_offset", "y_offset", "height", "width"), 0)
     roi = message("sensor_msgs/msg/RegionOfInterest", do_rectify=False, **whole)
-    return message(
-        INFO, header=header, binning_x=0, binning_y=0, roi=roi, **messages.info_fields(camera, form)
-    )
+    fields = messages.info_fields(camera, form)
+    fields |= {name: np.array(fields[name], float) for name in "kdrp"}
+    return message(INFO, header=header, binning_x=0, binning_y=0, roi=roi, **fields)
 
 
 def cloud(points: np.ndarray, header: Any, coloured: bool) -> Any:

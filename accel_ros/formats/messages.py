@@ -44,14 +44,9 @@ def _calibration(*fields: Any) -> Calibration:
     return camera
 
 
-def fitted(info: Any, form: Format, required: bool = True) -> Calibration | None:
-    """The calibration of an image's pixels. If there is none that fits: None, or an error if `required`."""
-    try:
-        return _fitted(calibration(info), form.width, form.height)
-    except InputError:
-        if required:
-            raise
-        return None
+def fitted(info: Any, form: Format) -> Calibration:
+    """The calibration of an image's own pixels."""
+    return _fitted(calibration(info), form.width, form.height)
 
 
 _fitted = lru_cache(maxsize=32)(Calibration.fitted)
@@ -59,9 +54,9 @@ _fitted = lru_cache(maxsize=32)(Calibration.fitted)
 
 def info_fields(camera: Calibration | None, form: Format) -> dict[str, Any]:
     """An image's CameraInfo, but for header, binning and region. With no camera it says "uncalibrated"."""
-    matrices = (camera.k, camera.d, camera.r, camera.p) if camera else ([0] * 9, [], [0] * 9, [0] * 12)
     fields = {"width": form.width, "height": form.height, "distortion_model": camera.model if camera else ""}
-    return fields | {name: np.array(values, float) for name, values in zip("kdrp", matrices, strict=True)}
+    blank = {"k": [0.0] * 9, "d": [], "r": [0.0] * 9, "p": [0.0] * 12}
+    return fields | ({name: list(getattr(camera, name)) for name in blank} if camera else blank)
 
 
 def tensor_layout(shape: tuple[int, ...]) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from accel_ros.errors import InputError, suggest
 from accel_ros.formats import bag_messages, bags, compressed, messages
 from accel_ros.formats.bag_messages import COMPRESSED, IMAGE, INFO
 from accel_ros.formats.images import Frame
+from accel_ros.model.camera import Calibration
 from accel_ros.offline.job import Job, progress, staged
 
 log = logging.getLogger(__name__)
@@ -121,9 +122,8 @@ class _Stream:
         frames = [_frame(message) for message in group]
         first, header = group[0], group[0].header
         info_time, info = self._info_for(first, time)
-        camera = None
-        if info and not self.job.camera:
-            camera = messages.fitted(info, frames[0].format, required=self.job.pipeline.needs_camera)
+        camera = self._camera(info, frames[0]) if info and not self.job.camera else None
+        codec = compressed.codec_of(first) if self.in_place and first.__msgtype__ == COMPRESSED else None
         outputs = []
         for name, result in self.job.process(frames, camera).items():
             topic = self.topics[0] if self.in_place else f"{_base(self.topics[0])}/{name}"
@@ -133,15 +133,21 @@ class _Stream:
             elif kind != "image":
                 outputs.append((topic, time, bag_messages.cloud(result.pixels, header, kind == "xyzrgb")))
             else:
-                codec = (
-                    compressed.codec_of(first) if self.in_place and first.__msgtype__ == COMPRESSED else None
-                )
                 outputs.append((topic, time, bag_messages.image(result, header, codec)))
                 if result.camera or info:
                     beside = self.info_topic if self.in_place else f"{topic}/camera_info"
                     described = bag_messages.camera_info(result.camera, result.format, header)
                     outputs.append((beside, info_time, described))
         return outputs
+
+    def _camera(self, info: Any, frame: Frame) -> Calibration | None:
+        try:
+            return messages.fitted(info, frame.format)
+        except InputError as error:
+            if self.job.pipeline.needs_camera:
+                raise
+            self.job.warn(self.topics[0], f"{error}, so the output's CameraInfo is uncalibrated")
+            return None
 
     def _info_for(self, frame: Any, time: int) -> tuple[int, Any]:
         """The CameraInfo with the frame's stamp and its time of recording, or else the latest before it."""

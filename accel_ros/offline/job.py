@@ -55,9 +55,12 @@ class Job:
             self.reject(place, error)
 
     def reject(self, place: object, error: InputError) -> None:
-        """A bad frame is left out. Each cause is reported the first time."""
         self.rejected += 1
-        if (cause := str(error)) not in self._causes:
+        self.warn(place, str(error))
+
+    def warn(self, place: object, cause: str) -> None:
+        """Reports each cause the first time only."""
+        if cause not in self._causes:
             self._causes.add(cause)
             log.warning(cause if cause.startswith(str(place)) else f"{place}: {cause}")
 

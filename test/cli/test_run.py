@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
@@ -151,6 +152,30 @@ def test_two_topics_pair_into_a_cloud(run, tmp_path, caplog):
     assert cloud.data[12:15].tolist() == RGB[0, 0, ::-1].tolist()
     assert len(found["/depth"]) == 3
     assert "2 messages of /depth, /rgb had no partner" in caplog.text
+
+
+def test_an_uncalibrated_bag_takes_a_calibration_from_a_file(run, tmp_path, caplog):
+    record(tmp_path / "in", [("/camera_info", info(0, 0 * K)), ("/image", image(0))])
+    assert run(CROP, "in", "-o", "plain") == 0
+    assert "K is all zero, so the output's CameraInfo is uncalibrated" in caplog.text
+    assert [(m.width, any(m.k)) for m in play(tmp_path / "plain")["/camera_info"]] == [(20, False)]
+
+    (tmp_path / "camera.yaml").write_text(f"K: {K.tolist()}\nD: [-0.2, 0, 0, 0, 0]")
+    assert run("stages: [{op: rectify}]", "in", "-o", "out", "--camera-info", "camera.yaml") == 0
+    found = play(tmp_path / "out")
+    maps = cv2.initUndistortRectifyMap(K, np.array([-0.2, 0, 0, 0]), None, K, (32, 24), cv2.CV_16SC2)
+    np.testing.assert_allclose(found["/image"][0].data, cv2.remap(RGB, *maps, 1).ravel(), atol=1)
+    assert [(m.k[0], any(m.d)) for m in found["/camera_info"]] == [(30, False)]
+
+
+def test_a_tensor_goes_below_its_image_topic(run, tmp_path):
+    text = '<ir_version: 8, opset_import: ["": 13]> g (float[1,3,24,32] x) => (float[1,3,1,1] y)'
+    onnx.save(onnx.parser.parse_model(text + "{ y = GlobalAveragePool(x) }"), tmp_path / "mean.onnx")
+    record(tmp_path / "in", [("/image", image(0))])
+    assert run("stages: [{op: convert, to: 32FC3}, {op: network, model: mean.onnx}]", "in", "-o", "out") == 0
+    (tensor,) = play(tmp_path / "out")["/image/network"]
+    assert [axis.size for axis in tensor.layout.dim] == [1, 3, 1, 1]
+    np.testing.assert_allclose(tensor.data, RGB.mean(axis=(0, 1)), rtol=1e-5)
 
 
 def test_a_bad_message_is_left_out_and_the_next_goes_through(run, tmp_path, caplog):
