@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV := .venv
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # PoCL links each kernel that it compiles.

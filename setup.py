@@ -14,6 +14,7 @@ def tree(folder: str, destination: str) -> list[tuple[str, list[str]]]:
 
 setup(
     distclass=WithData,
+    python_requires=">=3.10",  # colcon cannot read this one from setup.cfg
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/accel_ros"]),
         ("share/accel_ros", ["package.xml"]),

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from accel_ros.backends import UnavailableError, run, tool
+from accel_ros.errors import CompileError
 from accel_ros.model.signature import Argument, Entry
 
 VERSIONS = (15, 16, 17, 18, 19, 20, 21, 14)  # the one that we test first
@@ -42,6 +43,8 @@ def library(patterns: Sequence[str], package: str) -> Path:
 def compile_to(output: Path, source: Path, options: Sequence[str], *arguments: object) -> Path:
     common = ("-x", "cl", "-cl-std=CL1.2", "-fno-color-diagnostics", "-fno-crash-diagnostics")
     run(program(), *common, *arguments, *options, source.name, "-o", output, cwd=source.parent)
+    if not output.is_file():
+        raise CompileError(f"clang reported success, but left no {output.name}")
     return output
 
 

@@ -13,7 +13,7 @@ from accel_ros.builder import install, stamp
 from accel_ros.builder.package import Toolchains, build, report_progress, toolchains
 from accel_ros.errors import AccelError, InputError
 from accel_ros.model import firmware, index
-from accel_ros.model.package import Package
+from accel_ros.model.package import Package, absolute
 from accel_ros.model.source import expand
 
 log = logging.getLogger("accel_ros.builder")
@@ -40,9 +40,9 @@ def main() -> int:
 
 
 def run(args: argparse.Namespace) -> None:
-    package = Package.at(args.source)
+    package, args.prefix = Package.at(args.source), absolute(args.prefix)
     if args.manifest:
-        package = replace(package, manifest_paths=(*package.manifest_paths, args.manifest))
+        package = replace(package, manifest_paths=(*package.manifest_paths, absolute(args.manifest)))
     wanted = _toolchains(args.firmware) if (package.kernels or package.pipelines) and not args.skip else {}
     before = stamp.states(_inputs(package, wanted))  # so that an edit during the build is seen by the next
     artefacts = build(package, args.prefix, wanted, force=args.force)
@@ -73,7 +73,7 @@ def _inputs(package: Package, wanted: Toolchains) -> Iterator[Path]:
 def _toolchains(words: list[str]) -> Toolchains:
     named = words or list(filter(None, [index.selected_firmware()]))
     chosen = [
-        firmware.read(Path(word)) if "/" in word else index.firmware_named(word, index.firmware())
+        firmware.read(absolute(Path(word))) if "/" in word else index.firmware_named(word, index.firmware())
         for word in dict.fromkeys(named or ["local"])
     ]
     try:

@@ -20,7 +20,7 @@ from accel_ros.model import firmware as descriptions
 from accel_ros.model.files import cache_folder
 from accel_ros.model.firmware import Firmware
 from accel_ros.model.manifest import KernelDeclaration, PipelineDeclaration
-from accel_ros.model.package import Declaration, Package, exports
+from accel_ros.model.package import Declaration, Package, absolute, exports
 from accel_ros.model.record import SUFFIX, Artefact, DamagedError
 
 FORMAT = 1
@@ -62,14 +62,14 @@ def packages(but: str = "") -> list[Package]:
     names = {"accel_ros", *(path.name for folder in folders for path in folder.glob("[!.]*"))}
     for name in sorted(names - {but}):
         try:
-            found.append(_installed(name, places))
+            found.append(installed(name, places))
         except InputError as error:
             log.warning("leaving out the package %s: %s", name, error)
     return [package for package in found if package and (package.manifest_paths or package.firmware_paths)]
 
 
 def package(name: str) -> Package:
-    found = _installed(name, prefixes()) if name.replace("-", "_").isidentifier() else None
+    found = installed(name, prefixes()) if name.replace("-", "_").isidentifier() else None
     if found is None:
         known = suggest(name, (package.name for package in packages()))
         raise InputError(f'no package "{name}" is installed{known}. Build it, and source install/setup.bash.')
@@ -164,7 +164,7 @@ def listed(resource: Path, kind: str) -> tuple[Path, ...]:
 
 
 def _sourced() -> list[Path]:
-    return [Path(entry).absolute() for entry in os.environ.get("AMENT_PREFIX_PATH", "").split(":") if entry]
+    return [absolute(Path(entry)) for entry in os.environ.get("AMENT_PREFIX_PATH", "").split(":") if entry]
 
 
 def _workspaces() -> list[Path]:
@@ -172,7 +172,7 @@ def _workspaces() -> list[Path]:
     return [Path(), *(folder for prefix in _sourced() for folder in (prefix, *prefix.parents[:2]))]
 
 
-def _installed(name: str, places: list[Path]) -> Package | None:
+def installed(name: str, places: list[Path]) -> Package | None:
     if name == "accel_ros":  # its kernels are package data, so they always match the code that calls them
         targets = sorted(own_share().glob("firmware/*/firmware.yaml"))
         return Package(

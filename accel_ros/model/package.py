@@ -35,7 +35,7 @@ class Package:
     @classmethod
     def at(cls, root: Path, prefix: Path | None = None) -> Package:
         """From the `<accel_ros manifest="..." firmware="..."/>` exports in `root`/package.xml."""
-        root = Path(os.path.normpath(root.absolute()))
+        root = absolute(root)
         path = root / "package.xml"
         try:
             tree = ElementTree.parse(path)
@@ -48,7 +48,7 @@ class Package:
                 if key not in found:
                     raise InputError(f'{path}: <accel_ros> has no attribute "{key}"{suggest(key, found)}')
                 names = sorted(glob.glob(pattern, root_dir=root, recursive=True))  # noqa: PTH207 (takes `..`)
-                files = [Path(os.path.normpath(root / name)) for name in names]
+                files = [absolute(root / name) for name in names]
                 if not files or not all(file.is_relative_to(root) for file in files):
                     raise InputError(f'{path}: {key}="{pattern}" names no file in {root}{advice}')
                 found[key] += [file for file in files if file not in found[key]]
@@ -110,6 +110,11 @@ def in_source_tree(workspace: Path) -> Iterator[Package]:
                 yield Package.at(path)
             except InputError as error:
                 logging.getLogger(__name__).warning("leaving out a package: %s", error)
+
+
+def absolute(path: Path) -> Path:
+    """Without `..`, but with its links: a symlink installation is made of them."""
+    return Path(os.path.normpath(path.absolute()))
 
 
 def exports(root: Path) -> bool:
