@@ -42,6 +42,8 @@ class Graph:
         output = helper.make_tensor_value_info(self.nodes[-1].name, TensorProto.FLOAT, None)
         graph = helper.make_graph(self.nodes, path.stem, [image], [output], self.constants)
         model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", opset)])
+        # What onnxruntime's quantiser asks to have done first is done: shapes are inferred just below.
+        helper.set_model_props(model, {"onnx.quant.pre_process": "onnxruntime.quant"})
         path.write_bytes(shape_inference.infer_shapes(model).SerializeToString())
         return path
 

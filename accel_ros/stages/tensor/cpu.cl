@@ -2,6 +2,7 @@
 // streams the filters past it.
 
 #define LANES 16
+#define RUN 8
 #include "layer.h"
 #include "product.h"
 #include "window.h"

@@ -2,6 +2,7 @@
 // has too few tiles to fill a large GPU, so the work-group also splits each sum into slices.
 
 #define LANES 4
+#define RUN 1
 #include "layer.h"
 #include "product.h"
 #include "window.h"

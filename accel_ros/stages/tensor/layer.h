@@ -15,7 +15,8 @@
 
 #if defined(__clang__) && defined(__x86_64__)
 #define FULL_WIDTH __attribute__((min_vector_width(512)))  // or LLVM splits each vector in two
-// PoCL's convert_*, vload* and vstore* go lane by lane.
+#define RARELY(condition) __builtin_expect(condition, 0)
+// PoCL does not always inline convert_*, vload* and vstore*.
 typedef WIDE(float) __attribute__((aligned(4))) unaligned_float;
 typedef WIDE(uchar) __attribute__((aligned(1))) unaligned_uchar;
 #define CONVERT(value, type) __builtin_convertvector(value, WIDE(type))
@@ -23,6 +24,7 @@ typedef WIDE(uchar) __attribute__((aligned(1))) unaligned_uchar;
 #define WRITE(type, at, value) (*(global unaligned_##type *)(at) = (value))
 #else
 #define FULL_WIDTH
+#define RARELY(condition) (condition)
 #define CONVERT(value, type) WIDE(convert_##type)(value)
 #define READ(type, at) WIDE(vload)(0, at)
 #define WRITE(type, at, value) WIDE(vstore)(value, 0, at)
@@ -36,11 +38,15 @@ typedef int word;  // a sum, or four bytes of a tensor or a filter
 typedef ints words;
 #define TO_WORDS(value) CONVERT(value, int)
 #define PER_WORD 4
+#define LOWEST INT_MIN
+#define IS_NAN(value) (ints)0
 #else
 typedef float word;
 typedef floats words;
 #define TO_WORDS(value) (value)
 #define PER_WORD 1
+#define LOWEST -INFINITY
+#define IS_NAN(value) ((value) != (value))
 #endif
 
 // packing.py writes these three.
@@ -82,38 +88,41 @@ typedef union {
     int lane[LANES];
 } Integers;
 
-INLINE float load_one(global const void *tensor, bool quantised, int zero, int at) {
-    return quantised ? ((global const uchar *)tensor)[at] - zero : ((global const float *)tensor)[at];
+// For each lane, the value at that lane's index, less the zero point.
+INLINE floats gather(global const void *tensor, bool quantised, int zero, ints indices) {
+    const Integers at = {indices};
+    Floats values;
+    if (quantised) EACH(i, LANES) values.lane[i] = ((global const uchar *)tensor)[at.lane[i]] - zero;
+    else EACH(i, LANES) values.lane[i] = ((global const float *)tensor)[at.lane[i]];
+    return values.vector;
 }
 
 // A vector of channels, less the zero point. Lanes past the end of the pixel hold nothing of use.
-INLINE floats load(global const void *tensor, bool quantised, Storage storage, int pixel, int channel) {
-    const int at = pixel * storage.pitch + channel;
-    if (at + LANES > storage.size) {
-        Floats rest = {(floats)0};
-        for (int i = 0; at + i < storage.size; i++)
-            rest.lane[i] = load_one(tensor, quantised, storage.zero, at + i);
-        return rest.vector;
+INLINE floats load(global const void *tensor, bool quantised, Storage storage, int at) {
+    if (RARELY(at > storage.size - LANES)) {
+        Integers inside;
+        EACH(i, LANES) inside.lane[i] = i;
+        return gather(tensor, quantised, storage.zero, min(at + inside.vector, storage.size - 1));
     }
     if (!quantised) return READ(float, (global const float *)tensor + at);
     return CONVERT(CONVERT(READ(uchar, (global const uchar *)tensor + at), int) - storage.zero, float);
 }
 
 INLINE void store(global const Layer *layer, global void *result, floats value, int pixel, int channel) {
-    const int pitch = layer->result.pitch, at = pixel * pitch + channel;
-    const bool whole = channel + LANES <= pitch && !layer->planar;
+    const int at = pixel * layer->result.pitch + channel, room = layer->result.pitch - channel;
     if (layer->result.quantised) {
-        const Floats codes = {(value == value ? value : 0) + (float)layer->result.zero};
-        global uchar *bytes = (global uchar *)result + at;
-        if (whole) WRITE(uchar, bytes, CONVERT(CONVERT(codes.vector, int), uchar));
-        else for (int i = 0; i < LANES && channel + i < pitch; i++) bytes[i] = codes.lane[i];
-    } else if (whole) {
+        const ints codes = CONVERT(value == value ? value : 0, int) + layer->result.zero;
+        const union { WIDE(uchar) vector; int four[LANES / 4]; } bytes = {CONVERT(codes, uchar)};
+        if (room >= LANES) WRITE(uchar, (global uchar *)result + at, bytes.vector);
+        else EACH(i, LANES / 4) if (4 * i < room) ((global int *)result)[at / 4 + i] = bytes.four[i];
+    } else if (room >= LANES && !layer->planar) {
         WRITE(float, (global float *)result + at, value);
     } else {
         const Floats values = {value};
         const int step = layer->planar ? layer->pixels : 1;
         global float *first = (global float *)result + (layer->planar ? channel * step + pixel : at);
-        for (int i = 0; i < LANES && channel + i < pitch; i++) first[i * step] = values.lane[i];
+#pragma unroll 1
+        for (int i = 0; i < LANES && i < room; i++) first[i * step] = values.lane[i];
     }
 }
 
@@ -129,8 +138,11 @@ INLINE floats limited(floats value, Step step) {
 INLINE void finish(global const Layer *layer, global const void *addend, global void *result, floats value,
                    int pixel, int channel) {
     value = limited(value, layer->first) * layer->second.gain;
-    if (layer->addend_gain != 0)
-        value += load(addend, layer->addend.quantised, layer->addend, pixel, channel) * layer->addend_gain;
+    if (layer->addend_gain != 0) {
+        const Storage storage = layer->addend;
+        const int at = pixel * storage.pitch + channel;
+        value += load(addend, storage.quantised, storage, at) * layer->addend_gain;
+    }
     store(layer, result, limited(value, layer->second), pixel, channel);
 }
 

@@ -1,61 +1,66 @@
 // Layers in which channels mix little or not at all: pooling, and convolutions with narrow groups.
-// Dimension 0 shares out the vectors of a pixel, and dimension 1 the strips of pixels.
+//
+// The includer sets RUN: how many neighbours in a row share the work of finding each tap and its weights.
 
 enum Reduction { MAXIMUM, AVERAGE, WEIGHTED };
 
-// For each lane, input number `n` of that lane's group.
-INLINE words gathered(global const Layer *layer, global const void *source, int pixel, ints first, int n) {
-    const Integers at = {first + pixel * layer->source.pitch + n};
-    Floats values;
-    EACH(i, LANES) values.lane[i] = load_one(source, QUANTISED, layer->source.zero, at.lane[i]);
-    return TO_WORDS(values.vector);
-}
+#define ALONG_RUN(p) for (int p = 0; p < RUN && p < count; p++)
 
-INLINE floats reduced(enum Reduction reduction, global const Layer *layer, global const word *filters,
-                      global const void *source, int pixel, int channel) {
+// One vector of channels, of `count` pixels of a row.
+INLINE void reduce_run(enum Reduction reduction, int pixel, int count, int channel, PARAMETERS) {
     const int top = pixel / layer->columns * layer->stride_y - layer->top;
     const int left = pixel % layer->columns * layer->stride_x - layer->left;
-    const int inputs = layer->group_inputs;
-    const bool mixes = reduction == WEIGHTED && (inputs > 1 || layer->group_outputs > 1);
-    global const words *filter = reduction == WEIGHTED ? filters_of(layer, filters, channel, inputs) : 0;
-    Integers first = {(ints)0};
+    const int width = layer->width, stride = layer->stride_x, inputs = layer->group_inputs;
+    const bool weighted = reduction == WEIGHTED, mixes = weighted && (inputs > 1 || layer->group_outputs > 1);
+    const Storage storage = layer->source;
+    global const words *filter = weighted ? filters_of(layer, filters, channel, inputs) : 0;
+    Integers group = {(ints)0};  // where each lane's inputs start
     if (mixes)
-        EACH(i, LANES) first.lane[i] = min(channel + i, layer->channels - 1) / layer->group_outputs * inputs;
+        EACH(i, LANES) group.lane[i] = min(channel + i, layer->channels - 1) / layer->group_outputs * inputs;
 
-    words sum = reduction == WEIGHTED ? BIAS(filter) : 0;
-    floats most = -INFINITY;
+    words totals[RUN];
+    ALONG_RUN(p) totals[p] = weighted ? BIAS(filter) : (words)(reduction == MAXIMUM ? LOWEST : 0);
     for (int row = 0; row < layer->window_height; row++) {
         const uint y = top + row * layer->dilation_y;
         if (y >= layer->height) continue;
         for (int column = 0; column < layer->window_width; column++) {
-            const uint x = left + column * layer->dilation_x;
-            if (x >= layer->width) continue;
-            const int from = y * layer->width + x, tap = row * layer->window_width + column;
+            const int tap = row * layer->window_width + column, start = left + column * layer->dilation_x;
+            const int from = (y * width + start) * storage.pitch, step = stride * storage.pitch;
+            global const words *weights = weighted ? WEIGHTS(filter) + tap * inputs * FILTER_ROW : 0;
             if (mixes) {
-                global const words *weights = WEIGHTS(filter) + tap * inputs * FILTER_ROW;
                 for (int n = 0; n < inputs; n++)
-                    sum += gathered(layer, source, from, first.vector, n) * weights[n * FILTER_ROW];
+                    ALONG_RUN(p) if ((uint)(start + p * stride) < width) {
+                        const ints at = group.vector + (from + p * step + n);
+                        const floats value = gather(source, QUANTISED, storage.zero, at);
+                        totals[p] += TO_WORDS(value) * weights[n * FILTER_ROW];
+                    }
                 continue;
             }
-            const floats value = load(source, QUANTISED, layer->source, from, channel);
-            if (reduction == MAXIMUM) most = value > most || value != value ? value : most;
-            if (reduction == AVERAGE) sum += TO_WORDS(value);
-            if (reduction == WEIGHTED) sum += TO_WORDS(value) * WEIGHTS(filter)[tap * FILTER_ROW];
+            const words weight = weighted ? *weights : (words)1;
+            ALONG_RUN(p) if ((uint)(start + p * stride) < width) {
+                const words value = TO_WORDS(load(source, QUANTISED, storage, from + p * step + channel));
+                if (reduction == MAXIMUM) totals[p] = value > totals[p] || IS_NAN(value) ? value : totals[p];
+                else totals[p] += value * weight;
+            }
         }
     }
-    if (reduction == WEIGHTED) return scaled(sum, filter);
-    // An average's divisor depends on the padding, so `filters` holds a gain for each pixel.
-    return reduction == AVERAGE ? CONVERT(sum, float) * as_float(filters[pixel]) : most * layer->first.gain;
+    ALONG_RUN(p) {
+        // An average's divisor depends on the padding, so `filters` holds a gain for each pixel.
+        const float gain = reduction == AVERAGE ? as_float(filters[pixel + p]) : layer->first.gain;
+        const floats value = weighted ? scaled(totals[p], filter) : CONVERT(totals[p], float) * gain;
+        finish(layer, addend, result, value, pixel + p, channel);
+    }
 }
 
+// Dimension 0 shares out the vectors of a pixel, and dimension 1 the strips of pixels.
 INLINE void slide(enum Reduction reduction, PARAMETERS) {
     const int start = get_global_id(1) * layer->strip, end = min(start + layer->strip, layer->pixels);
     const int first = get_global_id(0) * LANES, step = get_global_size(0) * LANES;
-    for (int pixel = start; pixel < end; pixel++)
-        for (int channel = first; channel < layer->channels; channel += step) {
-            const floats value = reduced(reduction, layer, filters, source, pixel, channel);
-            finish(layer, addend, result, value, pixel, channel);
-        }
+    for (int pixel = start, count; pixel < end; pixel += count) {
+        count = min(min(RUN, end - pixel), layer->columns - pixel % layer->columns);
+        for (int channel = first; channel < layer->channels; channel += step)
+            reduce_run(reduction, pixel, count, channel, ARGUMENTS);
+    }
 }
 
 kernel FULL_WIDTH void maximum(PARAMETERS) { slide(MAXIMUM, ARGUMENTS); }
