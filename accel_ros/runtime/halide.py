@@ -8,7 +8,7 @@ import weakref
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from accel_ros.errors import AccelError, CompileError, DeviceError, InputError
+from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.model.signature import Entry
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
@@ -40,7 +40,7 @@ class _Argument(ctypes.Structure):
 def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) -> Program:
     """The caller has verified the library at `path`."""
     if runtime.strict:
-        raise AccelError(
+        raise StrictError(
             f"{name} is Halide, which compiles for the device as it loads; `strict` forbids that"
         )
     if runtime.device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process

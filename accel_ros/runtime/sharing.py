@@ -209,7 +209,16 @@ def _mapped(runtime: Runtime, fd: int, nbytes: int) -> Block:
     host = np.frombuffer(mmap.mmap(fd, nbytes, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8)
     buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
     if "ptx" in runtime.device.features:
-        # NVIDIA locks the pages while they back a mapped buffer. This kind of mapping leaves them unchanged.
-        flags = cl.map_flags.WRITE_INVALIDATE_REGION
-        host, _ = cl.enqueue_map_buffer(runtime.queues.download, buffer, flags, 0, nbytes, np.uint8)
+        host = np.asarray(_PageLock(runtime.queues.download, buffer, host))
     return Block(buffer, nbytes, host)
+
+
+class _PageLock:
+    """NVIDIA locks pages while they back a mapped buffer. This is the base of an array in them."""
+
+    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer, pages: np.ndarray) -> None:
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION  # any other would copy the device's bytes over a frame
+        mapping, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, pages.size, np.uint8)
+        self.__array_interface__ = pages.__array_interface__
+        # Unmapping reads the pages, so they must outlive it.
+        weakref.finalize(self, lambda *kept: mapping.base.release(queue).wait(), buffer, pages)

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -169,3 +170,14 @@ def test_bad_handles_are_refused(sharing, tmp_path):
             sharing.open(fd, kind, extent)
     with pytest.raises(InputError, match="does not fit"):
         sharing.open(memfd(fcntl.F_SEAL_SHRINK), "host", 4096).array(1025, np.int32, list)
+
+
+@pytest.mark.parametrize("length", [10, 1 << 20])
+def test_page_locked_memory_is_staged_through_and_freed(runtime, length):
+    """A CPU stands in for a card where there is none."""
+    card = Runtime(replace(runtime.device, shares_host_memory=False, features=("ptx",)))
+    for _ in range(10):
+        sharing = Sharing(card)
+        export = sharing.export(card.upload(np.arange(length)))
+        array = opened(sharing, export).array(length, np.int64, list)
+        np.testing.assert_array_equal(array.download(), np.arange(length))
