@@ -101,6 +101,8 @@ class Relay(AcceleratedNode):
     def process(self, image):
         if image.header.frame_id == "device error":
             raise DeviceError("the device fell off the bus")
+        if image.header.frame_id == "compile":
+            kernel(self.runtime, "invert")
         return image
 
 
@@ -156,7 +158,7 @@ class Checker(AcceleratedNode):
         self.held.append(image)
         if image.header in self.seen or not all(map(is_whole, (image, self.held[0]))):
             self.counts[BAD] += 1
-        elif "shared" in self.flow.inputs[0].transport:
+        elif self.flow.inputs[0]._readers:
             self.counts[GOOD] += 1
         self.seen.append(image.header)
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from sensor_msgs.msg import CameraInfo
 
-from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.errors import AccelError, DeviceError, InputError, StrictError
 from accel_ros.ros.inbox import Frame, Inbox, Job
 from accel_ros.ros.input import Input
 from accel_ros.ros.output import Output
@@ -114,7 +114,7 @@ class Flow:
         while job := self._inbox.take():
             try:
                 self._run(job)
-            except DeviceError as error:
+            except (DeviceError, StrictError) as error:
                 node.fail(error)
                 return
             except Exception as error:

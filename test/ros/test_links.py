@@ -110,7 +110,7 @@ def test_a_frame_outlives_its_link(where, writer, end):
     send(writer, 1)
     held = reader.next()
     (reader.link if end == "reader" else writer).close()
-    until(lambda: reader.link.ended)
+    until(lambda link=reader.link: link.ended)
     for value in range(2, 10):
         send(writer, value)
     assert whole(held) and not writer.peers

@@ -125,6 +125,13 @@ def test_a_missing_device_gives_way_unless_strict(rig):
     assert "fell back to" in rig.status("invert")["message"]
 
 
+def test_under_strict_a_kernel_with_no_artefact_ends_the_node_even_mid_stream(rig):
+    process = rig.start("sample_nodes:Relay", strict=True)
+    camera = rig.publisher(Image, "image")
+    rig.logged(process, "`strict` forbids compiling", lambda: camera.publish(frame("compile")))
+    assert process.wait() == 1
+
+
 def test_a_wrong_parameter_is_named_at_start(rig):
     process = rig.start("sample_nodes:Invert", queue_size=0)
     assert process.wait() == 2 and '"queue_size" must be from 1 to 100' in process.log

@@ -1,0 +1,78 @@
+import itertools
+import json
+
+import cv2
+import numpy as np
+import pytest
+from ros_rig import image_array, image_message
+from sensor_msgs.msg import Image
+
+from accel_ros.errors import InputError
+from accel_ros.model import document
+from accel_ros.nodes.container import read_guest
+
+PIXELS = np.random.default_rng(3).integers(0, 256, (30, 40, 3), np.uint8)
+stamps = itertools.count(1)
+GRAPH = """
+format: 1
+nodes:
+  - {type: convolution, remappings: {image: /front}, parameters: {kernel: [0, -1, 0, -1, 5.0, -1, 0, -1, 0]}}
+  - {type: "sample_nodes:Invert", remappings: {image: image_filtered, image_inverted: /front_out}}
+  - {type: "sample_nodes:Invert", name: slow, namespace: rear, parameters: {delay: 10}}
+"""
+
+
+def frame():
+    return image_message(PIXELS, "rgb8", next(stamps))
+
+
+def test_nodes_pass_arrays_in_process_and_one_overloaded_camera_does_not_starve_another(rig):
+    (rig.folder / "graph.yaml").write_text(GRAPH)
+    container = rig.start("container", name="box", namespace="/robot", nodes=rig.folder / "graph.yaml")
+    front, rear = rig.publisher(Image, "/front"), rig.publisher(Image, "/rear/image")
+    results = rig.collect(Image, "/front_out")
+    rig.status("robot/invert", lambda status: status["in /robot/image_filtered"] == "in process")
+    rig.status("rear/slow", lambda status: status["dropped"] != "0", lambda: rear.publish(frame()))
+    expected = ~cv2.filter2D(PIXELS, -1, np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]]))
+    for _ in range(30):
+        assert np.array_equal(image_array(rig.ask(front, frame(), results, (rear, frame()))), expected)
+    assert int(rig.status("rear/slow")["processed"]) < 10
+    assert rig.status("robot/convolution")["out /robot/image_filtered"] == "in process"
+    assert container.stop() == 0 and "Traceback" not in container.log
+
+
+def test_a_parameter_file_can_list_the_nodes_and_a_device_error_rebuilds_them_all(rig):
+    nodes = {
+        "one": {"type": "sample_nodes:Relay", "remappings": {"relayed": "middle"}},
+        "two": {
+            "type": "sample_nodes:Relay",
+            "remappings": {"image": "middle"},
+            "parameters": {"queue_size": 3},
+        },
+    }
+    rig.start("container", nodes=nodes)
+    camera, results = rig.publisher(Image, "image"), rig.collect(Image, "relayed")
+    rig.ask(camera, frame(), results)
+    camera.publish(image_message(PIXELS, "rgb8", next(stamps), "device error"))
+    rig.status("container", lambda status: "recoveries" in status)
+    assert np.array_equal(image_array(rig.ask(camera, frame(), results)), PIXELS)
+
+
+def test_two_nodes_of_one_name_are_refused(rig):
+    container = rig.start("container", nodes=json.dumps([{"type": "sample_nodes:Relay"}] * 2))
+    assert container.wait() == 2 and "two nodes are called /relay" in container.log
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{type: convolutoin}", 'did you mean "convolution"'),
+        ("{type: convolution, remaps: {}}", 'unknown key "remaps"'),
+        ("{type: sample_nodes}", "does not name one AcceleratedNode"),
+        ("{type: container}", "cannot hold another"),
+        ("{type: convolution, parameters: {kernel: [[1]]}}", "a flat list of one type"),
+    ],
+)
+def test_a_wrong_entry_is_named_with_its_line(entry, message):
+    with pytest.raises(InputError, match=f"graph.yaml:2: .*{message}"):
+        read_guest(document.parse(f"\n{entry}", "graph.yaml"))

@@ -1,0 +1,60 @@
+"""Kills the nodes of a running graph at random, with a checksum in each frame."""
+
+import multiprocessing
+import random
+import time
+from pathlib import Path
+
+from sample_nodes import BAD, GOOD, serve
+
+from accel_ros.ros import tuning
+
+KILLS = 100
+
+
+def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_behind(rig):
+    forker = multiprocessing.get_context("forkserver")  # spares each restart the imports
+    forker.set_forkserver_preload(["accel_ros.ros", "pytest"])
+    counts = {name: forker.RawArray("q", 2) for name in ("left", "right")}
+    processes, segments = {}, set()
+
+    def start(name):
+        processes[name] = forker.Process(target=serve, args=(name, counts.get(name), rig.env))
+        processes[name].start()
+
+    def kill(name):
+        process = processes.pop(name)
+        assert process.is_alive()
+        maps = Path(f"/proc/{process.pid}/maps").read_text().split()
+        process.kill()
+        process.join()
+        segments.update(Path(word) for word in maps if word.startswith(f"{tuning.SHARED_MEMORY}/"))
+
+    def flows(*names):
+        goal = {name: counts[name][GOOD] + 3 for name in names}
+        give_up = time.monotonic() + 90
+        while any(counts[name][GOOD] < goal[name] for name in names):
+            assert time.monotonic() < give_up
+            time.sleep(0.005)
+
+    chance = random.Random(6)
+    try:
+        for name in ("camera", "relay", *counts):
+            start(name)
+        for _ in range(KILLS // 2):
+            flows(*counts)
+            time.sleep(chance.uniform(0, 0.02))
+            victims = chance.sample(sorted(processes), 2)
+            for victim in victims:
+                kill(victim)
+                if {"camera", "relay"} <= processes.keys():
+                    flows(*counts.keys() & processes.keys())
+            for victim in victims:
+                start(victim)
+        flows(*counts)
+        assert [count[BAD] for count in counts.values()] == [0, 0]
+    finally:
+        for name in list(processes):
+            kill(name)
+        tuning.sweep()
+    assert not [path for path in segments if path.exists() and path.stat().st_size >= tuning.SEGMENT_BYTES]

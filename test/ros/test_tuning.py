@@ -1,0 +1,42 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+from ros_rig import image_array, image_message
+from sensor_msgs.msg import Image
+
+from accel_ros.ros import tuning
+
+PIXELS = np.random.default_rng(4).integers(0, 256, (480, 640), np.uint8)
+
+
+def test_the_users_own_settings_win(monkeypatch):
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", "mine.xml")
+    monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "1000000")
+    assert tuning.settings() == ({}, "")
+
+
+def test_any_command_can_run_with_the_tuning(rig):
+    command = rig.run([sys.executable, "-m", "accel_ros.nodes.tuned", "env"])
+    assert command.wait() == 0
+    assert (
+        "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and f"PROFILES_FILE={tuning.PROFILES}" in command.log
+    )
+
+
+@pytest.mark.parametrize(("size", "reason"), [("64m", "has only 6"), ("1g", "is not shared")])
+def test_a_node_with_a_small_or_private_shared_memory_still_connects_and_says_why(rig, need, size, reason):
+    need(os.geteuid() == 0, "the right to make mount namespaces")
+    private = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mount -t tmpfs -o size={size} shm /dev/shm && exec "$@"',
+        "sh",
+    ]
+    node = rig.start("sample_nodes:Relay", prefix=private)
+    camera, results = rig.publisher(Image, "image"), rig.collect(Image, "relayed")
+    assert np.array_equal(image_array(rig.ask(camera, image_message(PIXELS, "mono8"), results)), PIXELS)
+    assert f"/dev/shm {reason}" in node.log
