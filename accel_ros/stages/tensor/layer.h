@@ -14,6 +14,7 @@
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
 
 #if defined(__clang__) && defined(__x86_64__)
+#pragma clang diagnostic ignored "-Wpsabi"  // about passing wide vectors to functions, which are all inlined
 #define FULL_WIDTH __attribute__((min_vector_width(512)))  // or LLVM splits each vector in two
 #define RARELY(condition) __builtin_expect(condition, 0)
 // PoCL does not always inline convert_*, vload* and vstore*.
@@ -101,8 +102,8 @@ INLINE floats gather(global const void *tensor, bool quantised, int zero, ints i
 INLINE floats load(global const void *tensor, bool quantised, Storage storage, int at) {
     if (RARELY(at > storage.size - LANES)) {
         Integers inside;
-        EACH(i, LANES) inside.lane[i] = i;
-        return gather(tensor, quantised, storage.zero, min(at + inside.vector, storage.size - 1));
+        EACH(i, LANES) inside.lane[i] = at + i < storage.size ? at + i : at;
+        return gather(tensor, quantised, storage.zero, inside.vector);
     }
     if (!quantised) return READ(float, (global const float *)tensor + at);
     return CONVERT(CONVERT(READ(uchar, (global const uchar *)tensor + at), int) - storage.zero, float);
