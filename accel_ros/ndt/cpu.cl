@@ -119,29 +119,29 @@ static void pass(Cache cache, Scan scan, const State *state, constant Stage *sta
 }
 
 // One round of the search for every guess: takes in the last round's sums, steps, and makes the next pass.
-// `states` and `partials` each have two halves, which the rounds read and write in turn.
+// `states` and `partials` each have two sides: a round reads `side` and writes the other.
 kernel void ndt_cpu(global const Voxel *voxels, global const uint *starts, uint buckets, constant Stage *stages,
                     global const float *points, int count, float3 pivot, global State *states,
-                    global float *partials, int guesses, int chunks, int round, global Page *pages,
+                    global float *partials, int guesses, int chunks, int side, global Page *pages,
                     uint pages_each) {
     int worker = get_global_id(0), workers = get_global_size(0);
-    int before = round % 2 * guesses, after = guesses - before;
+    int before = side * guesses, after = guesses - before;
     Cache cache = {{voxels, starts, buckets}, pages + worker * pages_each, pages_each};
     Scan scan = scan_of(points, count, pivot);
     // Each worker takes the same part of the scan for every guess, since that is what its cache holds.
     int first = chunks * worker / workers, end = chunks * (worker + 1) / workers;
     for (int guess = 0; guess < guesses; guess++) {
         State state = states[before + guess];
-        if (round > 0 && !state.done) {
+        if (state.phase != DONE) {
             float sums[SUMS] = {0};
-            for (int chunk = 0; chunk < chunks; chunk++)
+            for (int chunk = 0; chunk < chunks && state.phase == RUNNING; chunk++)
                 for (int i = 0; i < SUMS; i++)
                     sums[i] += partials[((before + guess) * chunks + chunk) * SUMS + i];
             advance(&state, sums, stages);
         }
         if (worker == 0)
             states[after + guess] = state;
-        for (int chunk = first; chunk < end && !state.done; chunk++)
+        for (int chunk = first; chunk < end && state.phase != DONE; chunk++)
             pass(cache, scan, &state, stages, chunk, chunks, partials + ((after + guess) * chunks + chunk) * SUMS);
     }
 }

@@ -1,8 +1,6 @@
 // The GPU's schedule: a work-item for each point, and several work-groups for each guess.
 
-#ifndef GROUP
 #define GROUP 128
-#endif
 #define ONE 1.0f
 typedef float real;
 
@@ -81,41 +79,43 @@ INLINE void rate(Map map, Placed point, Stage stage, real *sums) {
 }
 
 // One round of the search for every guess: takes in the last round's sums, steps, and makes the next pass.
-// `states` and `partials` each have two halves, which the rounds read and write in turn. Every group of a
+// `states` and `partials` each have two sides: a round reads `side` and writes the other. Every group of a
 // guess takes the same step for itself, which saves a launch, and needs no atomics.
 kernel void ndt_gpu(global const Voxel *voxels, global const uint *starts, uint buckets, constant Stage *stages,
                     global const float *points, int count, float3 pivot, global State *states,
-                    global float *partials, int guesses, int chunks, int round) {
+                    global float *partials, int guesses, int chunks, int side) {
     local float shared[SHARED];
     local State state;
     int item = get_local_id(0), guess = get_group_id(0) / chunks, chunk = get_group_id(0) % chunks;
-    int before = round % 2 * guesses + guess, after = (round + 1) % 2 * guesses + guess;
-    bool stepping = round > 0 && !states[before].done;
+    int before = side * guesses + guess, after = (1 - side) * guesses + guess;
+    int phase = states[before].phase;
+    if (phase == DONE) {
+        if (item == 0 && chunk == 0)
+            states[after] = states[before];
+        return;
+    }
 
     float total = 0;
-    for (int i = item; stepping && i < chunks * SUMS; i += GROUP)
+    for (int i = item; phase == RUNNING && i < chunks * SUMS; i += GROUP)
         total += partials[before * chunks * SUMS + i];
     shared[item] = total;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (item == 0 && (stepping || chunk == 0 || round == 0)) {
+    if (item == 0) {
         State next = states[before];
         float sums[SUMS];
         UNROLL for (int i = 0; i < SUMS; i++) sums[i] = over_teams(shared, i);
-        if (stepping)
-            advance(&next, sums, stages);
+        advance(&next, sums, stages);
         if (chunk == 0)
             states[after] = next;
         state = next;
     }
-    if (round > 0 && !stepping)
-        return;
     barrier(CLK_LOCAL_MEM_FENCE);
 
     Map map = {voxels, starts, buckets};
     Scan scan = scan_of(points, count, pivot);
     Stage stage = stages[state.stage];
     int3 anchor = (int3)(state.anchor[0], state.anchor[1], state.anchor[2]);
-    int stride = stride_of(scan, stage), samples = state.done ? 0 : count / stride;
+    int stride = stride_of(scan, stage), samples = state.phase == DONE ? 0 : count / stride;
     float pose[12], sums[SUMS] = {0};
     UNROLL for (int i = 0; i < 12; i++) pose[i] = state.pose[i];
     for (int sample = chunk * GROUP + item; sample < samples; sample += chunks * GROUP) {

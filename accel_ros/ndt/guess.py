@@ -8,6 +8,7 @@ import numpy as np
 from accel_ros.model import pose
 
 MAX_POSES = 2000
+PATIENCE = 2.0
 
 
 class Trajectory:
@@ -40,18 +41,18 @@ class Trajectory:
 
 
 class MotionModel:
-    """Carries on at the speed of the last two matches for up to `patience`, then waits at the last."""
+    """Carries on at the speed of the last two matches for up to PATIENCE, then waits at the last."""
 
-    def __init__(self, start: np.ndarray | None = None, patience: float = 2.0) -> None:
-        self.last = start
+    def __init__(self, start: np.ndarray | None = None, otherwise: np.ndarray | None = None) -> None:
+        self.last = otherwise if start is None else start
+        self.otherwise = otherwise  # a second place to look, if the first match fails
         self.confirmed = False  # whether a match has followed `start`
         self._matches = Trajectory()
-        self._patience = patience
 
     def add(self, time: float, place: np.ndarray) -> None:
         self._matches.add(time, place)
         self.last, self.confirmed = place, True
 
     def at(self, time: float) -> np.ndarray | None:
-        predicted = self._matches.at(time, self._patience)
+        predicted = self._matches.at(time, PATIENCE)
         return self.last if predicted is None else predicted

@@ -47,8 +47,9 @@ class NdtMatcher:
         _require("resolution", resolution, Real, 1e-3, 1e3)
         epsilon = min(resolution, 1) / 100 if epsilon is None else epsilon
         step_size = resolution / 2 if step_size is None else step_size
-        _require("epsilon", epsilon, Real, 1e-9, resolution)
-        _require("step_size", step_size, Real, 2 * epsilon, 1e3)
+        _require("epsilon", epsilon, Real, 1e-9, 1e3)
+        _require("step_size", step_size, Real, 1e-9, 1e3)
+        epsilon = min(epsilon, step_size / 4)  # or a step that was cut short would pass for the last
         _require("max_iterations", max_iterations, Integral, 1, 1000)
         _require("min_score", min_score, Real, 0, 1)
         if neighbours not in (1, 7):
@@ -69,7 +70,7 @@ class NdtMatcher:
         return self._voxels.voxels.nbytes + self._voxels.starts.nbytes
 
     def align(self, scan_points: Any, guess: Any = None) -> Alignment:
-        """From N x 3 points, on the host or the device, and a 4 x 4 guess at T_map_scan (else the identity)."""
+        """From N x 3 points, on the host or device, and a 4 x 4 guess at T_map_scan (else the identity)."""
         return self.align_many(scan_points, [np.eye(4) if guess is None else guess])[0]
 
     def align_many(self, scan_points: Any, guesses: Any) -> list[Alignment]:
@@ -121,7 +122,7 @@ class NdtMatcher:
 
 
 def _stages(cell: float, neighbours: int, iterations: int, epsilon: float, step: float) -> list[Stage]:
-    """A sample on coarse voxels finds the basin, a sample on fine ones its floor, and the whole scan the pose."""
+    """A sample finds the basin on coarse voxels and its floor on fine ones. The whole scan finishes."""
     wide = cell * (1 << COARSE)
     early = [
         Stage(wide, wide / 2, wide / 40, COARSE, 7, _SAMPLE, iterations * 2 // 5),

@@ -17,6 +17,8 @@ typedef struct {
     float tolerance;    // m; how far from a surface a point still lies on it
 } Stage;
 
+enum { NEW, RUNNING, DONE }; // a NEW state has had no pass yet
+
 typedef struct {
     float pose[12];     // 3 x 4, where the next pass looks; from the anchor cell's corner
     float best[12];     // the best pose of this stage
@@ -28,7 +30,7 @@ typedef struct {
     int anchor[3];      // in cells of the finest level
     int stage;
     int iterations;
-    int done;
+    int phase;
 } State;
 
 // Solves (H + damping I) step = -g by an LDL' factorisation. False unless that matrix is positive definite.
@@ -103,10 +105,14 @@ INLINE bool improved(const State *state, const float *sums, Stage stage) {
 
 // Takes in the sums of the pass at `state->pose`, and chooses the next pose and stage.
 INLINE void advance(State *state, const float *sums, constant Stage *stages) {
+    if (state->phase == NEW) {
+        state->phase = RUNNING;
+        return;
+    }
     Stage stage = stages[state->stage];
     if (stage.neighbours == AROUND) {
         UNROLL for (int i = 0; i < SUMS; i++) state->rating[i] = sums[i];
-        state->done = true;
+        state->phase = DONE;
         return;
     }
     if (state->radius == 0 || improved(state, sums, stage)) {

@@ -28,6 +28,10 @@ typedef struct {
     real score, x, y, z, xx, xy, xz, yy, yz, zz;
 } Pull;
 
+// On many processors PoCL cannot inline its own dot and vload3.
+INLINE float inner(float3 a, float3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+INLINE float3 triple(global const float *p) { return (float3)(p[0], p[1], p[2]); }
+
 INLINE Scan scan_of(global const float *points, int count, float3 pivot) {
     Scan scan = {points, count, pivot, (count - 1) / WITNESSES + 1};
     return scan;
@@ -117,14 +121,14 @@ INLINE void add_evidence(real *sums, Map map, Placed point, Stage stage) {
     bool holds = false;
     for (int neighbour = 0; neighbour < 7 && !holds; neighbour++) {
         int3 offset = offset_of(neighbour);
-        float3 way = convert_float3(offset), inside = point.inside - way * stage.cell;
-        bool touches = dot(way, point.inside - stage.cell / 2) > stage.cell / 2 - stage.tolerance;
+        float3 way = (float3)(offset.x, offset.y, offset.z), inside = point.inside - way * stage.cell;
+        bool touches = inner(way, point.inside - stage.cell / 2) > stage.cell / 2 - stage.tolerance;
         int found = touches || nearest > 0 ? find(map, key_of(point.cell + offset, stage.level)) : -1;
         if (found < 0)
             continue;
-        float3 apart = inside - vload3(0, map.voxels[found].normal), facing = vload3(0, map.voxels[found].facing);
-        float squared = neighbour ? dot(apart, apart) : 0;
-        holds = dot(facing, facing) > 0 && fabs(dot(facing, apart)) < stage.tolerance;
+        float3 apart = inside - triple(map.voxels[found].normal), facing = triple(map.voxels[found].facing);
+        float squared = neighbour ? inner(apart, apart) : 0, across = inner(facing, apart);
+        holds = inner(facing, facing) > 0 && across * across < stage.tolerance * stage.tolerance;
         if (holds || squared < nearest)
             n = facing, nearest = squared;
     }

@@ -23,13 +23,13 @@ STATE = np.dtype(
         ("step", "f4", 6),
         *((name, "f4") for name in ("radius", "moved")),
         ("anchor", "i4", 3),
-        *((name, "i4") for name in ("stage", "iterations", "done")),
+        *((name, "i4") for name in ("stage", "iterations", "phase")),
     ]
 )
-AROUND = 27
+AROUND, _DONE = 27, 2
 MAX_POINTS = 1 << 26
 
-_CHUNKS = {"cpu": 16, "gpu": 32}  # parts of a scan that are summed apart; fixed, so that the bits are too
+_CHUNKS = {"cpu": 16, "gpu": 64}  # parts of a scan that are summed apart; fixed, so that the bits are too
 _GROUP = 128  # gpu.cl's
 _PAGES, _PAGE_BYTES = 8192, 320  # in the cache of each of cpu.cl's workers
 _FIRST_ROUNDS, _MORE_ROUNDS = 10, 4  # a round after the end costs less than asking whether it has come
@@ -77,11 +77,15 @@ class Search:
         partials = runtime.empty((2, guesses, self._chunks, SUMS.itemsize // 4), np.float32)
         arguments = (*self._map, scan, scan.shape[0], pivot.tolist(), states, partials, guesses, self._chunks)
         size, group = (self._workers, 1) if self._workers else (guesses * self._chunks * _GROUP, _GROUP)
-        rounds = range(_FIRST_ROUNDS)
+        there_and_back = [
+            self._kernel.bound(*arguments, side, *self._cache, global_size=size, local_size=group)
+            for side in (0, 1)
+        ]
+        rounds = _FIRST_ROUNDS
         while True:
-            for index in rounds:
-                self._kernel(*arguments, index, *self._cache, global_size=size, local_size=group)
-            end = states.download().view(STATE)[:guesses]  # an even number of rounds ends in the first half
-            if end["done"].all():
+            for launch in there_and_back * (rounds // 2):
+                launch()
+            end = states.view((start[0].nbytes,)).download().view(STATE)
+            if end["phase"].min() == _DONE:
                 return end["pose"] + corners, end
-            rounds = range(rounds.stop, rounds.stop + _MORE_ROUNDS)
+            rounds = _MORE_ROUNDS
