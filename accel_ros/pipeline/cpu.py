@@ -8,6 +8,9 @@ vectors. Its ends, where borders apply, are done one unit at a time.
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
 
 from accel_ros.pipeline.expr import Expr
 from accel_ros.pipeline.group import Generated, Group, Target, Tile
@@ -18,6 +21,8 @@ from accel_ros.pipeline.vectors import Vectors, inside_range, lanes_for, prelude
 MAX_REACH = 32  # rows that a strip computes again, above and below itself
 MAX_STEPS = 24  # compile time grows with them, and the gain no longer does
 STRIPS_PER_CORE = 2
+MAX_STREAMS = 6  # that one step prefetches
+WARP_AHEAD = 2  # rows
 
 
 def obstacle(group: Group, target: Target) -> str | None:
@@ -85,6 +90,8 @@ class _Row:
     def __init__(self, group: Group, plane: Plane, sizes: Sizes, target: Target) -> None:
         self.group, self.plane, self.sizes, self.target = group, plane, sizes, target
         self.shared = Scope(sizes, self._element)  # what is the same all along the row
+        # Where each tap falls at the row's ends is the same in every row, so the host works it out.
+        self.columns: dict[tuple[Tap, Expr], int] = {}
 
     def function(self) -> str:
         plane, name = self.plane, self.group.names[self.plane]
@@ -103,15 +110,23 @@ class _Row:
             f"for (int i = {start} & -{lanes}; i < {stop}; i += {lanes})",
             [
                 f"const int x = i < {start} ? {start} : i < {stop} - {lanes} ? i : {stop} - {lanes};",
+                *self._prefetches(lanes),
                 *vectors.fill(plane),
             ],
         )
         scalars = self.shared.inner()
         for element, value in enumerate(plane.results):
             scalars.lines.append(f"out[{linear(count, 'x', element)}] = {scalars.value(value)};")
+        x = np.r_[:first, last : plane.units]
+        places = [tap.inside_column(tap.sx * x + tap.dx + base.detail) for tap, base in self.columns]
+        table = self.sizes.table(f"{name}_columns", np.transpose(places))
         ends = block(
             f"SHORT for (int i = 0; i < {units} - ({stop} - {start}); i++)",
-            [f"const int x = i < {start} ? i : i + {stop} - {start};", *scalars.lines],
+            [
+                f"const int x = i < {start} ? i : i + {stop} - {start};",
+                f"global const int *columns = s->sizes + {table} + {len(places)} * i;",
+                *scalars.lines,
+            ],
         )
         head = f"static WIDE void fill_{name}(State *s, int y, global {c_type(plane)} *restrict out)"
         return block(head, self.sizes.declared([*self.shared.lines, inside, ends], "s->sizes"))
@@ -140,14 +155,42 @@ class _Row:
 
     def _element(self, scope: Scope, value: Expr) -> str:
         tap: Tap = value.detail
-        row, pitch = self._row(value), self.sizes.of(tap.source, "pitch")
-        column = linear(tap.sx, "x", tap.dx, scope.names[value.args[1]])
+        row = self._row(value)
         if tap.border is None or is_gather(value):
-            return f"{row}[{column}]"
-        x = scope.let(
-            "int", "x", f"bordered_element({border_name(tap.border)}, {column}, {pitch}, {tap.pixel})"
-        )
+            return f"{row}[{linear(tap.sx, 'x', tap.dx, scope.names[value.args[1]])}]"
+        position = self.columns.setdefault((replace(tap, dy=0), value.args[1]), len(self.columns))
+        x = scope.let("int", "x", f"columns[{position}]")
         return f"{x} < 0 ? 0 : {row}[{x}]" if tap.border == "constant" else f"{row}[{x}]"
+
+    def _prefetches(self, lanes: int) -> list[str]:
+        """Asks for the next row's memory. Hardware prefetchers lose a stream whenever another step runs."""
+        plane, streams = self.plane, []
+        if plane in self.group.sinks:
+            count = len(plane.results)
+            streams.append(
+                (f"out + {self.sizes.of(plane, 'pitch')} + {count} * x", count * plane.dtype.itemsize)
+            )
+        for source in (source for source in plane.sources if source not in self.group.steps):
+            taps = _taps(plane, source)
+            lowest = max(taps, key=lambda value: value.detail.dy * (-1 if value.detail.sy < 0 else 1))
+            tap, column, pitch = lowest.detail, lowest.args[1], self.sizes.of(source, "pitch")
+            row, size = self._row(lowest), source.dtype.itemsize
+            if is_gather(lowest) and column.op == "tap":
+                place = f"{self._row(column)}[x] + {WARP_AHEAD if is_warp(lowest) else 1} * {pitch}"
+                streams.append((f"{row} + {place}", source.channels * size))
+            elif tap.sy and tap.sx and not is_gather(lowest):
+                new = {
+                    value.detail.dy - tap.dy + tap.sy
+                    for value in taps
+                    if abs(value.detail.dy - tap.dy) < abs(tap.sy)
+                }
+                place = linear(tap.sx, "x", self.shared.value(column))
+                streams += [(f"{row} + {n} * {pitch} + {place}", abs(tap.sx) * size) for n in sorted(new)]
+        return [
+            f"PREFETCH((global const char *)({start}) + {offset});"
+            for start, step in streams[:MAX_STREAMS]
+            for offset in range(0, min(step * lanes, 512), 64)
+        ]
 
 
 def _ring_function(plane: Plane, name: str, ring: int, sizes: Sizes) -> str:

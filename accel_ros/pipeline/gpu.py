@@ -64,7 +64,7 @@ def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
     summary = (
         f"tiles of {across * plane.format.width // plane.units}x{down} pixels, "
         f"blocks of {sink.block.width * len(plane.results)}x{sink.block.height} values, "
-        f"{layout.local_bytes / 1024:.0f} KiB of local memory"
+        f"{tile.threads or THREADS} work-items, {layout.local_bytes / 1024:.0f} KiB of local memory"
     )
     groups = (-(-plane.units // across), -(-plane.rows // down))
     return Generated(source, sizes.words(), groups, tile.threads or THREADS, summary)

@@ -65,6 +65,21 @@ class Tap:
     pixel: int
     border: Border | None
 
+    def inside_row(self, row: np.ndarray) -> np.ndarray:
+        """The rows that stand in for these, with -1 for a border of zeros."""
+        return self._inside(row, self.source.rows)
+
+    def inside_column(self, column: np.ndarray) -> np.ndarray:
+        pixel, channel = np.divmod(column, self.pixel)
+        return np.maximum(self._inside(pixel, self.source.pitch // self.pixel) * self.pixel + channel, -1)
+
+    def _inside(self, index: np.ndarray, size: int) -> np.ndarray:
+        if self.border == "constant":
+            return np.where((index >= 0) & (index < size), index, -1)
+        if self.border == "reflect101" and size > 1:
+            return size - 1 - abs(index % (2 * size - 2) - (size - 1))
+        return np.clip(index, 0, size - 1)
+
 
 @dataclass(frozen=True)
 class Opaque:

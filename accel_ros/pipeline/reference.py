@@ -7,7 +7,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import Border, Plane, Tap, is_gather
+from accel_ros.pipeline.plane import Plane, Tap, is_gather
 from accel_ros.pipeline.trace import Trace
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
@@ -65,22 +65,6 @@ def _step(plane: Plane, arrays: dict[Plane, np.ndarray]) -> np.ndarray:
     return np.stack(units, axis=-1).astype(plane.dtype).reshape(plane.format.shape)
 
 
-def _read(tap: Tap, source: Any, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-    pixels = source.reshape(tap.source.rows, -1, tap.pixel)
-    pixel, channel = np.divmod(column, tap.pixel)
-    inside_row, inside_pixel = (
-        _inside(row, len(pixels), tap.border),
-        _inside(pixel, pixels.shape[1], tap.border),
-    )
-    found = pixels[inside_row, inside_pixel, channel]
-    return (
-        np.where((inside_row == row) & (inside_pixel == pixel), found, 0)
-        if tap.border == "constant"
-        else found
-    )
-
-
-def _inside(index: np.ndarray, size: int, border: Border | None) -> np.ndarray:
-    if border == "reflect101" and size > 1:
-        return size - 1 - abs(index % (2 * size - 2) - (size - 1))
-    return np.clip(index, 0, size - 1)
+def _read(tap: Tap, source: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    row, column = tap.inside_row(row), tap.inside_column(column)
+    return np.where((row | column) < 0, 0, source.reshape(tap.source.rows, -1)[row, column])

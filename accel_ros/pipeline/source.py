@@ -8,6 +8,8 @@ import textwrap
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
+
 from accel_ros.pipeline.expr import Expr, float_bits, in_order
 from accel_ros.pipeline.group import Group
 from accel_ros.pipeline.plane import C_TYPES, ZERO, Border, Plane
@@ -68,10 +70,16 @@ class Sizes:
         self._names = group.names
         self._numbers: dict[str, int | float] = {}
         self._arguments: dict[Expr, str] = {}
+        self._tables: dict[str, list[int]] = {}
 
     def add(self, name: str, number: int | float) -> str:
         self._numbers[name] = number
         return name
+
+    def table(self, name: str, numbers: np.ndarray) -> str:
+        """Puts `numbers` after all the others. `name` is the index of the first."""
+        self._tables[name] = numbers.ravel().tolist()
+        return self.add(name, 0)
 
     def of(self, plane: Plane, size: str) -> str:
         """The plane's "rows", "pitch" or "units"."""
@@ -92,7 +100,11 @@ class Sizes:
         ] + lines
 
     def words(self) -> tuple[int, ...]:
-        return tuple(n if isinstance(n, int) else float_bits(n) for n in self._numbers.values())
+        words = [n if isinstance(n, int) else float_bits(n) for n in self._numbers.values()]
+        for name, numbers in self._tables.items():
+            words[list(self._numbers).index(name)] = len(words)
+            words += numbers
+        return tuple(words)
 
 
 class Scope:

@@ -18,12 +18,25 @@ _MAX_SHUFFLED_STRIDE = 16  # past it, picking elements one by one is cheaper
 _CLANG = """\
 #define WIDE __attribute__((min_vector_width(512)))
 #define SHORT _Pragma("clang loop vectorize(disable) unroll(disable)")
+#define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer), 0, 2)
 #define CONVERT(type, value) __builtin_convertvector(value, type)
 #define LOAD(type, pointer) (*(global const unaligned_##type *)(pointer))
 #define STORE(type, pointer, value) (*(global unaligned_##type *)(pointer) = (value))"""
+# LLVM 14 does not always see this instruction in the plain form.
+_HIGH_PRODUCT = """\
+#if defined(__AVX512BW__)
+#define HIGH_PRODUCT(a, b) __builtin_astype(__builtin_ia32_pmulhuw512(SIGNED(a, 32), SIGNED(b, 32)), ushort32)
+#elif defined(__AVX2__)
+#define HALF_PRODUCT(a, b) __builtin_astype(__builtin_ia32_pmulhuw256(SIGNED(a, 16), SIGNED(b, 16)), ushort16)
+#define HIGH_PRODUCT(a, b) (ushort32)(HALF_PRODUCT((a).lo, (b).lo), HALF_PRODUCT((a).hi, (b).hi))
+#else
+#define HIGH_PRODUCT(a, b) CONVERT(ushort32, CONVERT(uint32, a) * CONVERT(uint32, b) >> 16)
+#endif
+#define SIGNED(value, lanes) __builtin_astype(value, short __attribute__((vector_size(2 * lanes))))"""
 _STANDARD = """\
 #define WIDE
 #define SHORT
+#define PREFETCH(pointer)
 #define CONVERT(type, value) convert_##type(value)
 #define LOAD(type, pointer) vload16(0, pointer)
 #define STORE(type, pointer, value) vstore16(value, 0, pointer)"""
@@ -33,8 +46,8 @@ def prelude(code: str, target: Target) -> str:
     """The macros and vector types that `code` uses."""
     if not target.extensions:
         return _STANDARD
-    lines = [_CLANG]
-    for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(_BYTES)})(\d+)\b", code))):
+    lines = [_CLANG, _HIGH_PRODUCT] if "HIGH_PRODUCT" in code else [_CLANG]
+    for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(_BYTES)})(\d+)\b", "".join(lines) + code))):
         if lanes != "16":
             lines.append(f"typedef {scalar} {scalar}{lanes} __attribute__((ext_vector_type({lanes})));")
         lines.append(f"typedef {scalar}{lanes} unaligned_{scalar}{lanes} __attribute__((aligned(1)));")
@@ -124,14 +137,22 @@ class Vectors:
 
     def _compute(self, value: Expr, plane: Plane) -> tuple[str, str]:
         kind, n = _lane_type(value), self.lanes
+        if (
+            kind != "float"
+            and value.op != "tap"
+            and any(self.held.get(arg, ("", ""))[1] == "int" for arg in value.args)
+        ):
+            kind = "int"  # narrowing on the way costs more than it saves
         if value.op == "tap":
-            text = self._gather(value, plane) if is_gather(value) else self._load(value)
+            text, kind = self._gather(value, plane) if is_gather(value) else self._load(value)
         elif value.op == "x":
             text = f"({kind})x + ({kind}{n})({', '.join(map(str, range(n)))})"
         elif value.op in ("within", "float"):
             text = self._as(value.args[0], kind)
         elif value.op in ("bits", "with_bits"):
             text = f"as_{kind}{n}({self._as(value.args[0], 'float' if value.op == 'bits' else 'int')})"
+        elif value.op == "high_product" and n == 32:
+            text, kind = f"HIGH_PRODUCT({', '.join(self._as(arg, 'ushort') for arg in value.args)})", "ushort"
         elif value.op == "high_product":
             product = f"{self._as(value.args[0], 'uint')} * {self._as(value.args[1], 'uint')}"
             text = f"CONVERT({kind}{n}, {product} >> 16)"
@@ -143,23 +164,27 @@ class Vectors:
             text = FORMS[value.op].format(*map(self._as, value.args, kinds), type=f"{kind}{n}")
         return self._let(kind, text), kind
 
-    def _load(self, value: Expr) -> str:
+    def _load(self, value: Expr) -> tuple[str, str]:
         tap: Tap = value.detail
         kind, row, stride = c_type(tap.source), self.row(value), abs(tap.sx)
-        column = self.scope.names[value.args[1]]
+        column, size = self.scope.names[value.args[1]], tap.source.dtype.itemsize
         if tap.sx == 1:
-            return f"LOAD({kind}{self.lanes}, {row} + {linear(1, 'x', tap.dx, column)})"
+            return f"LOAD({kind}{self.lanes}, {row} + {linear(1, 'x', tap.dx, column)})", kind
         # Taps on the channels of one pixel share a window of memory, and each picks its own lanes from it.
         lowest = min(0, tap.sx * (self.lanes - 1))
-        start = linear(tap.sx, "x", tap.dx // stride * stride + lowest, column)
+        start = f"{row} + {linear(tap.sx, 'x', tap.dx // stride * stride + lowest, column)}"
         picks = [tap.sx * lane + tap.dx % stride - lowest for lane in range(self.lanes)]
-        if self.clang and stride <= _MAX_SHUFFLED_STRIDE:
-            width = stride * self.lanes
-            return _shuffled(self._let(kind, f"LOAD({kind}{width}, {row} + {start})", width), picks)
-        window = self.scope.let(f"global const {kind} *", "window", f"{row} + {start}")
-        return self._vector(kind, (f"{window}[{pick}]" for pick in picks))
+        if not self.clang or stride > _MAX_SHUFFLED_STRIDE:
+            window = self.scope.let(f"global const {kind} *", "window", start)
+            return self._vector(kind, (f"{window}[{pick}]" for pick in picks)), kind
+        if self.lanes == 16 and tap.sx > 0 and size < 4 and stride * size in (2, 4, 8):
+            word = _UNSIGNED[stride * size]
+            words = self._let(word, f"LOAD({word}16, {start})")
+            return self._unpacked(words, stride * size, tap.dx % stride * size, tap.source)
+        width = stride * self.lanes
+        return _shuffled(self._let(kind, f"LOAD({kind}{width}, {start})", width), picks), kind
 
-    def _gather(self, value: Expr, plane: Plane) -> str:
+    def _gather(self, value: Expr, plane: Plane) -> tuple[str, str]:
         """Each lane has a load of its own, so one load brings all the neighbours that fit in eight bytes."""
         tap: Tap = value.detail
         kind, size, row = c_type(tap.source), tap.source.dtype.itemsize, self.row(value)
@@ -167,7 +192,7 @@ class Vectors:
         index = self._as(value.args[1], "int")
         if not self.clang:
             lanes = self._let("int", index)
-            return self._vector(kind, (f"{row}[{lanes}.s{lane:x} + {tap.dx}]" for lane in range(16)))
+            return self._vector(kind, (f"{row}[{lanes}.s{lane:x} + {tap.dx}]" for lane in range(16))), kind
 
         run = 1 + max(
             t.detail.dx for t in plane.taps if t.args == value.args and t.detail.source is tap.source
@@ -186,8 +211,19 @@ class Vectors:
         words = self._let(word, self._vector(word, loads))
         if over:
             words = self._let(word, f"{words} >> CONVERT({word}16, {over} * {8 * size})")
-        elements = self._let(kind, f"__builtin_astype({words}, {kind}{16 * count})", 16 * count)
-        return _shuffled(elements, range(tap.dx - first, 16 * count, count))
+        return self._unpacked(words, count * size, (tap.dx - first) * size, tap.source)
+
+    def _unpacked(self, words: str, size: int, byte: int, source: Plane) -> tuple[str, str]:
+        """The element at `byte` of each word, in 32 bits: shifts are cheaper than a narrowing shuffle."""
+        if size == 8:
+            halves = self._let("uint", f"__builtin_astype({words}, uint32)", 32)
+            words = self._let("uint", _shuffled(halves, range(byte // 4, 32, 2)))
+        elif size < 4:
+            words = self._let("uint", f"CONVERT(uint16, {words})")
+        if source.dtype.kind == "f":
+            return f"as_float16({words})", "float"
+        spare, sign = 32 - 8 * source.dtype.itemsize, "int" if source.dtype.kind == "i" else "uint"
+        return f"as_int16(as_{sign}16({words} << {spare - byte % 4 * 8}) >> {spare})", "int"
 
     def _as(self, value: Expr, kind: str) -> str:
         if not value.varying:

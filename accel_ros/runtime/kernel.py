@@ -7,6 +7,7 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,10 +74,19 @@ class Kernel:
         global_offset: Size | None = None,
     ) -> None:
         """Queues the kernel and returns. Reading an array waits for the kernels that were given it."""
+        self.bound(*arguments, global_size=global_size, local_size=local_size, global_offset=global_offset)()
+
+    def bound(
+        self,
+        *arguments: Any,
+        global_size: Size,
+        local_size: Size | None = None,
+        global_offset: Size | None = None,
+    ) -> Callable[[], None]:
+        """A call that is checked once and can be made many times."""
         values = self.checked(arguments)
         size, local, offset = self.geometry(global_size, local_size, global_offset)
-        if 0 not in size:
-            self._submit(values, arguments, size, local, offset)
+        return (lambda: None) if 0 in size else partial(self._submit, values, arguments, size, local, offset)
 
     def enqueue(self, arguments: Sequence[DeviceArray | bytes], size: Size, local: Size) -> None:
         """A call with no checks, for generated kernels, whose arguments are right by construction."""
@@ -104,7 +114,8 @@ class Kernel:
 
         def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
             for position, value in enumerate(values):
-                handle.set_arg(position, value)
+                # set_arg finds out what bytes are by raising inside, which takes 10 us.
+                (handle._set_arg_buf if type(value) is bytes else handle.set_arg)(position, value)
             return cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
 
         arrays = [value for value in given if isinstance(value, DeviceArray)]

@@ -1,12 +1,22 @@
 """Weighted sums: exact in 16-bit integers where the weights allow it, and in float32 otherwise."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
 
-from accel_ros.pipeline.expr import Expr, Operand, argument, as_float, constant, fma
+from accel_ros.pipeline.expr import (
+    Expr,
+    Operand,
+    argument,
+    as_float,
+    constant,
+    fma,
+    high_product,
+    integer_bounds,
+)
 
 MAX_ARGUMENTS = 25  # more weights than this do not stay in registers, so they are compiled in
 
@@ -48,13 +58,17 @@ def coefficients(weights: Sequence[float]) -> list[Expr]:
 
 
 def scaled(total: Expr, factor: float, dtype: np.dtype, half_up: bool = False) -> Expr:
-    """total * factor. A power of two is a shift, whose halves go to the even number or else up."""
-    bits = -np.log2(factor)
+    """total * factor, still in 16 bits where that can be. Halves go to the even number, or else up."""
     if factor == 1:
         return total
-    if dtype.kind == "f" or bits != int(bits) or bits < 0:
+    bits = math.ceil(-math.log2(factor)) - 1  # the factor is in [1/2, 1) of 2 ** -bits
+    if dtype.kind == "f" or not 0 <= bits < 15:
         return as_float(total) * factor
-    bits = int(bits)
-    return (
-        total + (1 << bits - 1) if half_up else total + (((total >> bits) & 1) + ((1 << bits - 1) - 1))
-    ) >> bits
+    if factor == 2.0 ** -(bits + 1):
+        tie = 1 if half_up else (total >> bits + 1) & 1
+        return (total + (tie + ((1 << bits) - 1))) >> bits + 1
+    # A mean of an odd count has no ties, and below 128 this is an exact division.
+    count = round(1 / factor)
+    if integer_bounds(total)[0] >= 0 and count % 2 and abs(count * factor - 1) < 1e-6 and count < 128:
+        return high_product(total + count // 2, math.ceil(2 ** (16 + bits) / count)) >> bits
+    return as_float(total) * factor
