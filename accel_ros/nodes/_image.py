@@ -15,6 +15,7 @@ from accel_ros.formats import compressed, messages
 from accel_ros.formats.images import Frame
 from accel_ros.model.camera import Calibration
 from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.interpreter import generic_kernel
 from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
 from accel_ros.ros.conversion import lend_data
@@ -102,6 +103,7 @@ class ImageNode(AcceleratedNode):
             results = process(*map(self._decoded, inputs))
             return [results.get(output) for output in self._sinks]
 
+        generic_kernel(self.runtime)  # now, so that no frame waits for it and `strict` fails at the start
         types, topics = zip(*self._sources, strict=True)
         self.accelerate(types, topics, [Image] * len(self._sinks), self._sinks, step, lazy=True, slop=slop)
 
