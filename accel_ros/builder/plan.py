@@ -76,13 +76,13 @@ def _pipeline(pipeline: PipelineDeclaration, firmware: Firmware, targets: Sequen
     from accel_ros.pipeline import prebuild  # NumPy and the stages, which a package of kernels can do without
 
     for target in targets:
+        sources: list[str] = []
         try:
-            sources = prebuild.sources(
-                pipeline.file, pipeline.encodings, **asdict(target.limits or firmware.limits)
-            )
+            for limits in [target.limits] if target.limits else firmware.limits:
+                sources += prebuild.sources(pipeline.file, pipeline.encodings, **asdict(limits)).values()
         except InputError as error:
             raise InputError(f"{pipeline.place}: {pipeline.name}: {error}") from None
-        for source in dict.fromkeys(sources.values()):
+        for source in dict.fromkeys(sources):
             yield Job(pipeline.name, source, firmware.options, firmware, target, None)
 
 

@@ -43,7 +43,7 @@ class Firmware:
     sdk: str = ""
     environment: Pairs = ()
     timeout: int = 600  # seconds for one kernel
-    limits: Limits = Limits()
+    limits: tuple[Limits, ...] = (Limits(),)  # one for each kind of device that it serves
     files: tuple[Path, ...] = ()  # board files and folders
     toolchain: Path | None = None  # for CMake
     program: tuple[str, ...] = ()  # the command that programs the board, run in the description's folder
@@ -94,6 +94,7 @@ def read(path: Path) -> Firmware:
     for key, value in variables.items():
         if not key.isidentifier():
             raise value.error(f'"{key}" is not the name of an environment variable')
+    schedules = [item.choice(("cpu", "gpu")) for item in items("schedule")] or [Limits.schedule]
     return Firmware(
         name=name(fields["name"]),
         path=path,
@@ -106,9 +107,8 @@ def read(path: Path) -> Firmware:
         sdk=line(fields["sdk"]) if "sdk" in fields else "",
         environment=tuple((key, line(value)) for key, value in variables.items()),
         timeout=positive("timeout", Firmware.timeout),
-        limits=Limits(
-            fields["schedule"].choice(("cpu", "gpu")) if "schedule" in fields else Limits.schedule,
-            positive("local_memory", Limits.local_memory),
+        limits=tuple(
+            Limits(schedule, positive("local_memory", Limits.local_memory)) for schedule in schedules
         ),
         files=tuple(map(paths.inside, items("files"))),
         toolchain=paths.file(fields["toolchain"]) if "toolchain" in fields else None,

@@ -8,7 +8,7 @@ import platform
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from accel_ros.errors import AccelError, CompileError, InputError
+from accel_ros.errors import AccelError, CompileError, InputError, StrictError
 from accel_ros.model import index
 from accel_ros.model.manifest import KernelDeclaration
 from accel_ros.model.record import Artefact, DamagedError, Target
@@ -41,7 +41,7 @@ def load(runtime: Runtime, name: str) -> tuple[Program, str]:
         faults.append(f"its artefacts ({others}) are for another device or driver version")
     why = "; ".join(faults) or "none was built"
     if runtime.strict:
-        raise AccelError(
+        raise StrictError(
             f"{name} has no artefact for {runtime.device} ({why}), and `strict` forbids compiling. "
             f"Run `accel-ros build {name.partition('/')[0]}`."
         )

@@ -31,15 +31,22 @@ void places(global uint *out, local uint *shared, constant float *half_one, ucha
     shared[get_local_id(0) + 4 * get_local_id(1)] = get_global_id(0) + 1000 * get_global_id(1);
     barrier(CLK_LOCAL_MEM_FENCE);
     size_t x = get_global_id(0) - get_global_offset(0), y = get_global_id(1) - get_global_offset(1);
-    uint4 found = {shared[0], get_group_id(0) + 1000 * get_group_id(1), get_num_groups(1) * 10 + get_work_dim(),
-                   bytes.w + pair.a + (uint)rint(native_exp(*half_one) * 100)};
+    uint group = get_group_id(0) + 1000 * get_group_id(1), shape = get_num_groups(1) * 10 + get_work_dim();
+    uint4 found = {shared[0], group, shape, bytes.w + pair.a + (uint)rint(native_exp(*half_one) * 100)};
     vstore4(found, y * get_global_size(0) + x, out);
 }
 """
 FILES = {
-    "accel.yaml": "{format: 1, kernels: [{name: places, file: k.cl}], pipelines: [{name: edge, file: edge.yaml}]}",
+    "accel.yaml": """
+        format: 1
+        kernels: [{name: places, file: k.cl}]
+        pipelines: [{name: edge, file: edge.yaml}]
+    """,
     "k.cl": PLACES,
-    "edge.yaml": "{format: 1, stages: [{op: convolve, kernel: [[0, 0, 0], [0, 2, -1], [0, 0, 0]], border: replicate}]}",
+    "edge.yaml": """
+        format: 1
+        stages: [{op: convolve, kernel: [[0, 0, 0], [0, 2, -1], [0, 0, 0]], border: replicate}]
+    """,
 }
 
 
@@ -107,6 +114,7 @@ def test_intels_cpu_runtime_runs_spirv(tmp_path, monkeypatch):
 @pytest.mark.vendors
 def test_the_fpga_emulator_runs_the_vector_add_and_a_convolution(tmp_path):
     env = {"OCL_ICD_VENDORS": os.environ["ACCEL_ROS_TEST_FPGA_EMULATOR"], "ACCEL_ROS_FIRMWARE": "fpga-emu"}
+    env["CL_CONFIG_CPU_TARGET_ARCH"] = "core-avx2"  # its compiler aborts on a processor that it does not know
     prefix, example = build(tmp_path, env=env), CHECKOUT / "examples/vector_add"
     check_in_child(None, prefix, env)
     python("-m", "accel_ros.builder", example, prefix, env=env)

@@ -61,9 +61,11 @@ def test_the_cmake_keywords_reach_the_command_line(build):
     for mode in ("sw_emu", "hw_emu", "hw"):
         common = f"--target {mode} --config kv260.cfg"
         assert [command for command in commands if f"{mode} " in command] == [
-            f"v++ --compile {common} --kernel vadd --hls.clock 100000000:vadd -Iinclude vadd.cpp --output vadd.xo",
+            f"v++ --compile {common} --kernel vadd --hls.clock 100000000:vadd "
+            "-Iinclude vadd.cpp --output vadd.xo",
             f"v++ --link {common} --clock.defaultFreqHz 100000000 vadd.xo --output linked.xclbin",
-            f"v++ --package {common} --package.out_dir package --package.no_image linked.xclbin --output packaged.xclbin",
+            f"v++ --package {common} --package.out_dir package --package.no_image "
+            "linked.xclbin --output packaged.xclbin",
         ]
         assert {f"vadd.{mode}.xclbin", f"vadd.{mode}/package/BOOT.BIN"} <= installed
     assert {"vadd.hw/kernel.bit.bin", "vadd.hw/kernel.dtbo", "vadd.hw/shell.json"} <= installed

@@ -136,7 +136,7 @@ def test_a_compiler_that_crashes_hangs_or_leaves_no_file_fails_the_build(
 def test_a_missing_toolchain_names_the_package_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(
-        UnavailableError, match="nvidia cannot be built here: clang-15 is not on PATH. Install clang-15"
+        UnavailableError, match=r"nvidia cannot be built here: clang-15 is not on PATH. Install clang-15"
     ):
         toolchains([index.firmware()["nvidia"]])
 
@@ -155,6 +155,6 @@ def test_a_vendors_kernel_must_have_the_originals_signature_and_be_the_only_one(
     built()
     assert built(folder=vendor(tmp_path, "first", "global int *renamed"))
     with pytest.raises(
-        InputError, match="second/fill .* and first/fill .* both implement p/fill for the firmware spirv"
+        InputError, match=r"second/fill .* and first/fill .* both implement p/fill for the firmware spirv"
     ):
         built(folder=vendor(tmp_path, "second", "global int *out"))

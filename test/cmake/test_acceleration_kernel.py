@@ -52,7 +52,6 @@ def test_the_cpp_example_runs_its_artefact(workspace, need):
     workspace.add_example("vector_add_cpp")
     workspace.colcon("build", "--accel-firmware", "cpu")
     # PoCL's wheel is registered with pyopencl's loader alone.
-    wheel = {
-        "OCL_ICD_VENDORS": str(path) for path in Path(pyopencl.__file__).parent.glob(".libs/libpocl*.so")
-    }
+    library = next(Path(pyopencl.__file__).parent.glob(".libs/libpocl*.so"), None)
+    wheel = {"OCL_ICD_VENDORS": str(library)} if library else {}
     assert "are right" in workspace.run("install/vector_add_cpp/lib/vector_add_cpp/vadd", **wheel)

@@ -34,7 +34,7 @@ def test_a_stored_manifest_of_format_1_is_read():
 
 def test_a_stored_firmware_of_format_1_is_read():
     (board,) = Package.at(STORED).firmware
-    assert (board.name, board.backend, board.devices, board.limits.schedule) == (
+    assert (board.name, board.backend, board.devices, board.limits[0].schedule) == (
         "board",
         "driver",
         ("cpu",),
@@ -46,7 +46,8 @@ def test_a_stored_firmware_of_format_1_is_read():
 
 
 def test_a_byte_order_mark_crlf_and_exponents_are_read(tmp_path):
-    text = "\ufeffformat: 1\r\nkernels:\r\n- {name: k, file: k.cl, defines: {A: 1e-3, B: 0x10, C: true, D: }}\r\n"
+    kernel = "{name: k, file: k.cl, defines: {A: 1e-3, B: 0x10, C: true, D: }}"
+    text = f"\ufeffformat: 1\r\nkernels:\r\n- {kernel}\r\n"
     assert dict(read(tmp_path, text).kernels[0].defines) == {"A": "1e-3", "B": "0x10", "C": "1", "D": "1"}
 
 
