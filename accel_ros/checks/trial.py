@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import re
-import sys
+import signal
 import traceback
 import zlib
 from collections.abc import Mapping, Sequence
@@ -29,6 +31,7 @@ from accel_ros.runtime.pool import Block, Lease
 from accel_ros.runtime.runtime import Shape
 
 WIDTH, HEIGHT = 70, 46  # no multiple of a tile or vector, yet even, as Bayer and YUV need
+_SET_PARENT_DEATH_SIGNAL = 1
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Outcome:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     error: str = ""
     skipped: str = ""
+    timed_out: bool = False
 
 
 class _InapplicableError(AccelError):
@@ -208,9 +212,8 @@ def _arrays(results: Any, name: str) -> dict[str, np.ndarray]:
     return {name: np.array(array)}
 
 
-def serve(link: Connection) -> None:
-    try:
+def serve(fd: int) -> None:
+    ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)  # or an endless kernel would outlive it
+    with Connection(fd) as link, contextlib.suppress(EOFError, OSError, KeyboardInterrupt):
         while True:
             link.send(attempt(link.recv()))
-    except (EOFError, OSError, KeyboardInterrupt):
-        sys.exit()

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from accel_ros.checks.oclgrind import Finding
 from accel_ros.checks.plan import Check, Frame
 from accel_ros.checks.trial import Outcome, Trial
-from accel_ros.checks.worker import Finding, Worker
+from accel_ros.checks.worker import Worker
 from accel_ros.model.cases import Launch
 
 TOLERANCE = 1e-5
@@ -57,7 +58,7 @@ def _judged(check: Check, sites: Sequence[Site], workers: dict[bool, Worker]) ->
                 Trial(check, version, site.selector, site.posing_as)
             )
             # Nobody chose a pipeline's case, and a network may be far too much for a simulator.
-            too_slow = site.simulated and isinstance(check.case, Frame) and "did not finish" in outcome.error
+            too_slow = site.simulated and isinstance(check.case, Frame) and outcome.timed_out
             if (outcome.skipped or too_slow) and not findings:
                 verdict.skipped.append(f"{where}: {outcome.skipped or outcome.error}")
                 continue

@@ -6,9 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from accel_ros.checks import plan
+from accel_ros.checks import oclgrind, plan
 from accel_ros.checks.verdict import OCLGRIND, Site, Verdict, judge
-from accel_ros.checks.worker import has_oclgrind
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import AccelError, InputError, suggest
 from accel_ros.model import index
@@ -47,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         verdicts.append(verdict)
         if not args.json:
             print(_text(verdict), flush=True)
-    blind = bool(checks) and not has_oclgrind()
+    blind = bool(checks) and not oclgrind.is_installed()
     if args.json:
         print_json([asdict(verdict) for verdict in verdicts])
     if args.junit:  # there a missing tool is a skipped test, as on a build farm
@@ -68,7 +67,7 @@ def _sites(selector: str | None) -> list[Site]:
         for position, device in enumerate(matching(selector))
         if device.platform != "Oclgrind"
     ]
-    return [*(OCLGRIND if has_oclgrind() else ()), *real]
+    return [*(OCLGRIND if oclgrind.is_installed() else ()), *real]
 
 
 def _text(verdict: Verdict) -> str:

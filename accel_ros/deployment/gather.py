@@ -33,7 +33,7 @@ def choose(name: str | None) -> Firmware:
 
 
 def gather(firmware: Firmware, names: Sequence[str], prefix: Path) -> Path:
-    """Fills `prefix` from the packages named, or from all. Returns the place of the firmware's description."""
+    """Fills `prefix` from the packages named, or from all. Returns where the description is in it."""
     needed = set()
     for package in [*map(index.package, names)] or index.packages():
         if artefacts := _current(package, firmware):

@@ -59,8 +59,10 @@ class _Library:
         self._handles = (ctypes.CDLL(cl._cl.__file__)._handle, runtime.context.int_ptr, queue.int_ptr)
         # Halide would release its programs at exit, after the driver has gone.
         weakref.finalize(self, _release, self._library, _Call(*self._handles), queue)
-        if (error := self.run(None)) and error.startswith("CL:"):  # the pipeline may well refuse empty arrays
-            raise CompileError(f"{name} does not build for {runtime.device}: {error}")
+        if (complaint := self.run(None)) and complaint.startswith(
+            "CL:"
+        ):  # the pipeline may well refuse empty arrays
+            raise CompileError(f"{name} does not build for {runtime.device}: {complaint}")
 
     def run(self, arguments: Any) -> str | None:
         """Queues the pipeline, or returns Halide's complaint."""

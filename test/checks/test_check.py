@@ -6,6 +6,7 @@ import pytest
 from scratch_packages import accel, build
 
 from accel_ros.model import index
+from accel_ros.runtime.devices import matching
 
 SHAPES = "{global_size: 60, local_size: 4, arguments: {a: {shape: 60}, b: {shape: 60}}}"
 FILES = {
@@ -19,6 +20,7 @@ FILES = {
           - {{name: misspelt, file: all.cl, entry: twice, check: {{global_size: 1, arguments: {{aa: 1}}}}}}
           - {{name: called, file: all.cl, entry: twice, check: [call: "cases:crash", call: "cases:twice"]}}
           - {{name: endless, file: endless.cl, check: *case}}
+          - {{name: mended, file: all.cl, check: *case}}
           - {{name: idle, file: all.cl, entry: twice}}
         pipelines:
           - {{name: soften, file: soften.yaml, encodings: [mono8]}}
@@ -43,6 +45,10 @@ FILES = {
         #ifdef POCL_DEVICE_ADDRESS_BITS
             if (i == 7) b[i] = 1;
         #endif
+        }
+        kernel void mended(global const float *a, global float *b) {
+            const int4 lanes = (int4)(0, 1, 2, 3) + (int)i, at = max(min(lanes, 59), 2) + clamp(lanes, 0, 0);
+            b[i] = a[at.y] + a[at.w] + ldexp((float4)a[i], 2).w;
         }
     """,
     "endless.cl": "kernel void endless(volatile global float *a, global float *b) { while (a[0] < 2) {} }",
@@ -88,7 +94,7 @@ def folder(need, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(folder):
-    names = ["twice", "past_end", "racy", "fickle", "misspelt", "called", "idle", "soften"]
+    names = ["twice", "past_end", "racy", "fickle", "misspelt", "called", "idle", "mended", "soften"]
     flags = ["--json", "--junit", folder / "junit.xml"]
     environment = {"PYTHONPATH": str(folder / "faults")}
     done = accel("check", "faults", *names, *flags, sourced=folder / "install", status=1, env=environment)
@@ -104,6 +110,10 @@ def only_finding(verdict):
 def test_a_right_kernel_passes_under_oclgrind_and_on_the_cpu(report, cpu):
     assert report["twice case 1"]["findings"] == []
     assert {"Oclgrind", str(cpu.device)} <= set(report["twice case 1"]["ran"])
+
+
+def test_oclgrinds_own_faults_are_not_blamed_on_the_kernel(report):
+    assert report["mended case 1"]["findings"] == []
 
 
 def test_a_read_one_past_the_end_is_found_in_its_header_and_kept_from_real_devices(report):
@@ -141,7 +151,7 @@ def test_a_declared_pipeline_runs_with_both_schedules(report):
 
 def test_the_junit_report_counts_the_failures(report, folder):
     suite = ElementTree.parse(folder / "junit.xml").getroot()
-    assert (suite.get("tests"), suite.get("failures")) == ("8", "5")
+    assert (suite.get("tests"), suite.get("failures")) == ("9", "5")
 
 
 def test_a_kernel_that_never_returns_fails_at_the_time_out(folder):
@@ -168,7 +178,19 @@ def test_unknown_names_are_usage_errors(folder):
     assert "faults/twice" in accel("check", "faults", "twise", sourced=folder / "install", status=2).stderr
 
 
-@pytest.mark.parametrize("name", index.package("accel_ros").kernels)
-def test_our_own_kernels_have_cases_and_pass_them(need, name):
+def test_without_oclgrind_the_command_fails_and_the_report_skips(folder, tmp_path):
+    if matching("oclgrind"):
+        pytest.skip("Oclgrind is installed as a driver")
+    (tmp_path / "ld").symlink_to(shutil.which("ld"))
+    settings = {"sourced": folder / "install", "env": {"PATH": str(tmp_path)}}
+    assert "apt install oclgrind" in accel("check", "faults", "twice", status=1, **settings).stderr
+    accel("check", "faults", "twice", "--junit", tmp_path / "junit.xml", **settings)
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("skipped") == "1"
+
+
+def test_our_own_kernels_have_cases_and_pass_them(need):
     need(shutil.which("oclgrind"), "Oclgrind")
-    assert accel("check", "accel_ros", name).stdout.startswith("ok")
+    lines = accel("check", "accel_ros").stdout.splitlines()
+    assert {line.split()[1] for line in lines if line.startswith("ok")} >= set(
+        index.package("accel_ros").kernels
+    )

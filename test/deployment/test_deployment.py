@@ -61,7 +61,8 @@ for step in range(1000):
         prefix.install(path, robot, for_image=True)
     status = after_a_kill(step, lambda: prefix.install(bundles[1], robot, for_image=True))
     current = prefix.Release(robot / "current")
-    print(status, (robot / "acceleration/firmware/select/overlay.dtbo").read_text(), current.listing.faults(robot))
+    overlay = robot / "acceleration/firmware/select/overlay.dtbo"
+    print(status, overlay.read_text(), current.listing.faults(robot))
     if status != 9:
         break
 """
