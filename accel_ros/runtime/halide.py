@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 import shutil
 import weakref
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,9 +61,8 @@ class _Library:
         self._handles = (ctypes.CDLL(cl._cl.__file__)._handle, runtime.context.int_ptr, queue.int_ptr)
         # Halide would release its programs at exit, after the driver has gone.
         weakref.finalize(self, _release, self._library, _Call(*self._handles), queue)
-        if (complaint := self.run(None)) and complaint.startswith(
-            "CL:"
-        ):  # the pipeline may well refuse empty arrays
+        complaint = self.run(None) or ""
+        if complaint.startswith("CL:"):  # any other is the pipeline's, about the empty arrays
             raise CompileError(f"{name} does not build for {runtime.device}: {complaint}")
 
     def run(self, arguments: Any) -> str | None:
@@ -78,13 +79,16 @@ def _release(library: ctypes.CDLL, call: _Call, queue_to_keep: cl.CommandQueue) 
 class HalideKernel(Kernel):
     """Takes the generator's inputs and then its outputs, whose shapes say how much to compute."""
 
-    def __call__(
+    def __call__(self, *arguments: Any, **geometry: Any) -> None:
+        self.bound(*arguments, **geometry)()
+
+    def bound(
         self,
         *arguments: Any,
         global_size: Size | None = None,
         local_size: Size | None = None,
         global_offset: Size | None = None,
-    ) -> None:
+    ) -> Callable[[], None]:
         """Halide picks the sizes. They are accepted so that a generator can stand in for an OpenCL kernel."""
         values = self.checked(arguments)
         if global_offset is not None:
@@ -101,8 +105,13 @@ class HalideKernel(Kernel):
                 raise (DeviceError if error.startswith("CL:") else InputError)(f"{self.name}: {error}")
             return cl.enqueue_marker(queue)
 
-        queues, lent = self.runtime.queues, [array.lease for array in arrays if not array.block.pooled]
-        queues.submit(self.entry.name, queues.compute, [array.block for array in arrays], launch, keep=lent)
+        queues, blocks = self.runtime.queues, [array.block for array in arrays]
+        lent = [array.lease for array in arrays if not array.block.pooled]
+
+        def submit(*what_packed_points_to: Any) -> None:
+            queues.submit(self.entry.name, queues.compute, blocks, launch, keep=lent)
+
+        return partial(submit, arrays, values)
 
 
 def _packed(argument: Any, value: Any) -> _Argument:

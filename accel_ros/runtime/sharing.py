@@ -78,9 +78,11 @@ class Sharing:
         memory = self.runtime.memory
         shared = self.pools["host"] if _works_in_host_memory(self.runtime) else self.pools.get("device")
         before = getattr(memory.diverted, "take", memory.pool.take)
-        memory.diverted.take = lambda nbytes: (shared if shared and nbytes >= SMALL else memory.pool).take(
-            nbytes
-        )
+
+        def take(nbytes: int) -> Lease:
+            return (shared if shared and nbytes >= SMALL else memory.pool).take(nbytes)
+
+        memory.diverted.take = take
         try:
             yield
         finally:
@@ -125,28 +127,24 @@ class Sharing:
         runtime, queues = self.runtime, self.runtime.queues
         shape, dtype, nbytes = layout(array.shape, array.dtype)
         lease = self.pools[kind].take(nbytes)
-        block = lease.block
-        if not nbytes:
-            return lease
+        if isinstance(array, DeviceArray) and (array.runtime is not runtime or array.block.host is not None):
+            array = array.runtime.memory.read(array)
         if isinstance(array, np.ndarray):
             runtime.memory.write(DeviceArray(runtime, lease, shape, dtype), array)
-        elif array.runtime is not runtime or array.block.host is not None:
-            runtime.memory.write(DeviceArray(runtime, lease, shape, dtype), array.runtime.memory.read(array))
-        else:
-            target, size = (
-                (block.buffer, {"byte_count": nbytes})
-                if block.host is None
-                else (block.host[:nbytes], {"is_blocking": False})
-            )
-            queues.submit(
-                "export",
-                queues.compute if block.host is None else queues.download,
-                [array.block, block],
-                lambda queue, after: cl.enqueue_copy(
-                    queue, target, array.block.buffer, wait_for=after, **size
-                ),
-                keep=array.lease,
-            )
+        elif nbytes:
+            source, target = array.block, lease.block
+
+            def copy(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
+                if target.host is None:
+                    return cl.enqueue_copy(
+                        queue, target.buffer, source.buffer, byte_count=nbytes, wait_for=after
+                    )
+                return cl.enqueue_copy(
+                    queue, target.host[:nbytes], source.buffer, is_blocking=False, wait_for=after
+                )
+
+            queue = queues.compute if target.host is None else queues.download
+            queues.submit("export", queue, [source, target], copy, keep=array.lease)
         return lease
 
 

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from accel_ros.errors import InputError
+from accel_ros.model import index
+from accel_ros.model.source import expand
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.kernel import Kernel, Size
 from accel_ros.runtime.pool import Block, Lease
 from accel_ros.runtime.runtime import Runtime
+
+log = logging.getLogger(__name__)
 
 
 class Split:
@@ -33,6 +39,7 @@ class Split:
             raise InputError(
                 f"a split over {len(kernels)} devices needs as many positive shares, not {shares}"
             )
+        self._doubts = _range_queries(kernels[0].name)
 
     def __call__(
         self,
@@ -46,6 +53,8 @@ class Split:
         first = self._kernels[0]
         first.checked(arguments)
         size, local, offset = first.geometry(global_size, local_size, global_offset)
+        if call := self._doubts.pop(len(size) - 1, None):
+            log.warning("%s calls %s, which in a split describes one device's part", first.name, call)
         mirrors = _mirrors(arguments, outputs)
         launches = []
         for kernel, start, end in self._parts(size[-1], local[-1] if local else 1):
@@ -83,7 +92,7 @@ class _Mirror:
             return like if runtime is home.runtime else runtime.empty(like.shape, like.dtype)
         if all(r.device.type == "cpu" and r.device.shares_host_memory for r in (runtime, home.runtime)):
             host = home.runtime.memory.read(home)
-            access = cl.mem_flags.READ_WRITE if home.block.host.flags.writeable else cl.mem_flags.READ_ONLY  # type: ignore[union-attr]
+            access = cl.mem_flags.READ_WRITE if host.flags.writeable else cl.mem_flags.READ_ONLY
             buffer = cl.Buffer(runtime.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
             return DeviceArray(runtime, Lease(Block(buffer, home.nbytes, host)), like.shape, like.dtype)
         if self._before is None:
@@ -109,6 +118,16 @@ class _Mirror:
                 np.copyto(merged, part, where=changed)
         if merged is not None:
             self._home.runtime.memory.write(self._home, merged)
+
+
+def _range_queries(name: str) -> dict[int, str]:
+    """The calls in a declared kernel's file that a split would change, by dimension."""
+    try:
+        text = expand(index.kernel(name)).text
+    except InputError:  # it is not declared
+        return {}
+    calls = re.finditer(r"get_(?:global_size|global_offset|group_id|num_groups)\s*\(\s*([012])\s*\)", text)
+    return {int(call[1]): call[0] for call in calls}
 
 
 def _mirrors(arguments: Sequence[Any], outputs: Sequence[DeviceArray] | None) -> dict[Block, _Mirror]:

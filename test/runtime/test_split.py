@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scratch_packages import build
 
 from accel_ros.errors import InputError
 from accel_ros.runtime import Kernel, Runtime
@@ -78,6 +79,20 @@ def test_each_device_runs_a_part(cpu, apart):
 def test_parts_that_write_the_same_element_are_an_error(cpu, apart):
     with pytest.raises(InputError, match="two parts wrote to the same element"):
         Split(kernels([cpu, apart], "tally"))(cpu.zeros(1, np.int32), global_size=100)
+
+
+def test_a_declared_kernel_that_asks_for_the_size_of_the_split_dimension_gets_a_warning(
+    tmp_path, monkeypatch, caplog
+):
+    files = {"accel.yaml": "{format: 1, kernels: [{name: differences, file: a.cl}]}", "a.cl": SOURCE}
+    build(tmp_path, "rows", files, tmp_path / "install")
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path / "install"))
+    runtime = Runtime("cpu")
+    split, arrays = Split([runtime.kernel("rows/differences")] * 2), [runtime.zeros(16, "i4") for _ in "ab"]
+    split(*arrays, 1, global_size=(4, 1))
+    assert "get_global_size" not in caplog.text
+    split(*arrays, 1, global_size=4)
+    assert "rows/differences calls get_global_size(0)" in caplog.text
 
 
 def test_mistakes_are_named(cpu):
