@@ -48,11 +48,9 @@ class BuildTask(Wrapper):
             if not (self.adopted.is_cmake or package.firmware_paths or package.name == "accel_ros"):
                 return await self._kernels(package, named, with_itself=False) or await self.run_own_task()
             status = await self.run_own_task() or await self._kernels(package, named, with_itself=True)
+            share = Path(args.install_base, "share", package.name)
             for path in package.firmware_paths if not status else ():
-                deploy(
-                    read(Path(args.install_base, "share", package.name, path.relative_to(package.root))),
-                    Path.cwd(),
-                )
+                deploy(read(share / path.relative_to(package.root)), Path.cwd())
         except (AccelError, OSError) as error:
             return self.fail(str(error))
         return status
@@ -79,19 +77,16 @@ class BuildTask(Wrapper):
         from accel_ros.model.source import digest
 
         args = self.context.args
-        generated, marker = (
-            Path(args.build_base, "accel_ros", GENERATED),
-            Path(args.install_base, index.DECLARED, package.name),
-        )
+        generated = Path(args.build_base, "accel_ros", GENERATED)
+        marker = Path(args.install_base, index.DECLARED, package.name)  # of kernels that may be gone now
         if not (package.manifest_paths or package.firmware_paths or generated.is_file() or marker.is_file()):
             return 0
         words: list[object] = [package.root, args.install_base, "--firmware", *(one.path for one in named)]
         words += ["--manifest", generated] if generated.is_file() else []
         flags = {"--skip": args.accel_skip, "--force": args.accel_force, "--symlink": args.symlink_install}
         words += [flag for flag, given in flags.items() if given]
-        toolchains = (
-            "" if args.accel_skip else await self._toolchains(named or [self.adopted.firmware["local"]])
-        )
+        firmware = named or [self.adopted.firmware["local"]]
+        toolchains = "" if args.accel_skip else await self._toolchains(firmware)
         if toolchains is not None and not args.accel_force:
             path, key = Path(args.build_base, "accel_ros.stamp"), digest(words, package, toolchains)
             if stamp.holds(path, key):

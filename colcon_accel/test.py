@@ -4,6 +4,7 @@ from pathlib import Path
 
 from colcon_core.event.test import TestFailure
 
+from accel_ros.errors import InputError
 from colcon_accel.task import Wrapper
 
 
@@ -26,6 +27,9 @@ class TestTask(Wrapper):
 def _has_checks(prefix: Path, name: str) -> bool:
     from accel_ros.model import index
 
-    package = index.installed(name, [prefix])
-    kernels = package.kernels.values() if package else ()
-    return bool(package and package.pipelines) or any(one.checks or one.implements for one in kernels)
+    try:
+        package = index.installed(name, [prefix])
+        kernels = package.kernels.values() if package else ()
+        return bool(package and package.pipelines) or any(one.checks or one.implements for one in kernels)
+    except InputError:
+        return True  # and `check` will say what is wrong

@@ -20,7 +20,6 @@ from accel_ros.errors import AccelError, InputError
 
 if TYPE_CHECKING:
     from accel_ros.model.firmware import Firmware
-    from accel_ros.model.package import Package
 
 TYPE = "accel_ros"
 
@@ -86,14 +85,19 @@ def _prepare(
     args: Namespace, ours: list[PackageDescriptor], descs: Collection[PackageDescriptor]
 ) -> dict[str, Firmware]:
     from accel_ros.model import index
+    from accel_ros.model.package import Package
 
     os.environ[HANDLED] = "1"
-    packages = _readable(ours)
+    packages, claimed = [], set()
+    for desc in ours:
+        with suppress(InputError):  # a faulty package fails in its own job, which stops only its dependants
+            packages.append(package := Package.at(Path(desc.path)))
+            if package.may_implement:
+                claimed |= {kernel.implements for kernel in package.kernels.values() if kernel.implements}
+    for name in claimed:
+        index.implementations(name, packages)  # no job sees its siblings, so rivals are found here
     known = index.firmware(packages)
     wanted = named_firmware(args, known)
-    for name in {kernel.implements for package in packages for kernel in package.kernels.values()}:
-        if name:
-            index.implementations(name, packages)
     by_name = {desc.name: desc for desc in descs}
     for package in packages:
         if package.name != "accel_ros" and any(one.path in package.firmware_paths for one in wanted):
@@ -106,20 +110,6 @@ def _prepare(
     for toolchain in toolchains:
         args.cmake_args = [f"-DCMAKE_TOOLCHAIN_FILE={toolchain}", *(getattr(args, "cmake_args", None) or [])]
     return known
-
-
-def _readable(descs: list[PackageDescriptor]) -> list[Package]:
-    """A faulty package is left to fail in its own job, where it stops only its dependants."""
-    from accel_ros.model.package import Package
-
-    found = []
-    for desc in descs:
-        with suppress(InputError):
-            package = Package.at(Path(desc.path))
-            if package.firmware_paths or package.may_implement:
-                package.kernels  # noqa: B018 (reading raises)
-                found.append(package)
-    return found
 
 
 def _build_first(vendor: str, ours: list[PackageDescriptor], by_name: dict[str, PackageDescriptor]) -> None:

@@ -22,7 +22,8 @@ KERNEL = """kernel void k{number}(global const float *a, global const float *b, 
 }}
 """
 PACKAGE_XML = """<package format="3"><name>{name}</name><version>0.0.0</version><description>-</description>
-<maintainer email="nobody@example.org">nobody</maintainer><license>Apache-2.0</license><depend>accel_ros</depend>
+<maintainer email="nobody@example.org">nobody</maintainer><license>Apache-2.0</license>
+<depend>accel_ros</depend>
 <export><build_type>ament_python</build_type><accel_ros manifest="accel.yaml"/></export></package>
 """
 SETUP = """from setuptools import setup

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 
 from accel_ros.backends import UnavailableError
@@ -43,7 +44,8 @@ def run(args: argparse.Namespace) -> None:
     package, args.prefix = Package.at(args.source), absolute(args.prefix)
     if args.manifest:
         package = replace(package, manifest_paths=(*package.manifest_paths, absolute(args.manifest)))
-    wanted = _toolchains(args.firmware) if (package.kernels or package.pipelines) and not args.skip else {}
+    compiles = (package.kernels or package.pipelines) and not args.skip
+    wanted = _toolchains(args.firmware, package) if compiles else {}
     before = stamp.states(_inputs(package, wanted))  # so that an edit during the build is seen by the next
     artefacts = build(package, args.prefix, wanted, force=args.force)
     written = [args.prefix / index.BUILT / package.name, *(path for one in artefacts for path in one.files)]
@@ -58,11 +60,8 @@ def run(args: argparse.Namespace) -> None:
 def _inputs(package: Package, wanted: Toolchains) -> Iterator[Path]:
     yield from package.contents().values()
     for one in (*wanted, *package.firmware):
-        yield from (
-            *one.contents(),
-            *one.files,
-            *(path for folder in one.files for path in folder.rglob("*")),
-        )
+        yield from (*one.contents(), *one.files)
+        yield from (path for folder in one.files for path in folder.rglob("*"))
     for kernel in package.kernels.values():
         yield from (path for variant in kernel.variants for path in expand(variant).absent)
         if kernel.implements:
@@ -70,12 +69,14 @@ def _inputs(package: Package, wanted: Toolchains) -> Iterator[Path]:
                 yield from expand(index.kernel(kernel.implements)).files
 
 
-def _toolchains(words: list[str]) -> Toolchains:
+def _toolchains(words: list[str], package: Package) -> Toolchains:
     named = words or list(filter(None, [index.selected_firmware()]))
+    known = index.firmware([package])
     chosen = [
-        firmware.read(absolute(Path(word))) if "/" in word else index.firmware_named(word, index.firmware())
+        firmware.read(absolute(Path(word))) if "/" in word else index.firmware_named(word, known)
         for word in dict.fromkeys(named or ["local"])
     ]
+    _warn_of_misspellings(package, [*known.values(), *chosen])
     try:
         return toolchains(chosen)
     except UnavailableError as error:
@@ -83,6 +84,15 @@ def _toolchains(words: list[str]) -> Toolchains:
             raise
         log.warning("installing the kernels' source only, because %s", error)
         return {}
+
+
+def _warn_of_misspellings(package: Package, known: list[firmware.Firmware]) -> None:
+    """An unknown name may be that of a vendor who is not installed, so only a near miss is worth a word."""
+    names = {name for one in known for name in (one.name, one.backend)}
+    for kernel in package.kernels.values():
+        for name in {*kernel.only, *(override.firmware for override in kernel.overrides)} - names:
+            if near := get_close_matches(name, names, n=1, cutoff=0.8):
+                log.warning('%s: unknown firmware "%s" (did you mean "%s"?)', kernel.place, name, near[0])
 
 
 if __name__ == "__main__":

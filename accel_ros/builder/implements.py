@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def check(job: Job, entries: Sequence[Entry], package: Package) -> None:
     if job.kernel is None or (name := job.kernel.implements) is None:
         return
-    index.implementations(name, [package, *index.packages(but=package.name)])
+    index.implementations(name, [package, *index.packages(but=[package.name])])
     try:
         original = package.kernels.get(name) or index.kernel(name)
     except InputError as error:

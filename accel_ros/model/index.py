@@ -54,13 +54,13 @@ def prefixes() -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def packages(but: str = "") -> list[Package]:
+def packages(but: Iterable[str] = ()) -> list[Package]:
     """Every package that declares kernels, pipelines or firmware. A faulty one is reported and left out."""
     places = prefixes()
     folders = [prefix / kind for prefix in places for kind in (DECLARED, RESOURCES / "packages")]
     found = []
     names = {"accel_ros", *(path.name for folder in folders for path in folder.glob("[!.]*"))}
-    for name in sorted(names - {but}):
+    for name in sorted(names.difference(but)):
         try:
             found.append(installed(name, places))
         except InputError as error:
@@ -122,7 +122,8 @@ def firmware(sources: Iterable[Package] = ()) -> dict[str, Firmware]:
     """Every firmware. First come those of `sources`, then the installed packages', the deployed and ours."""
     places = dict.fromkeys(folder / descriptions.DEPLOYED for folder in _workspaces())
     deployed = [path.resolve() for folder in places for path in sorted(folder.glob("*/firmware.yaml"))]
-    vendors = [one for one in (*sources, *packages()) if one.name != "accel_ros"]
+    vendors = [one for one in sources if one.name != "accel_ros"]
+    vendors += packages(but=["accel_ros", *(one.name for one in vendors)])
     ours = package("accel_ros").firmware_paths
     found: dict[str, Firmware] = {}
     for path in [*(path for one in vendors for path in one.firmware_paths), *deployed, *ours]:

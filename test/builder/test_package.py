@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from scratch_packages import python
 from workspaces import FILL, FILLS_14, MANIFEST, write, write_package
 
 from accel_ros.backends import UnavailableError
@@ -158,3 +159,12 @@ def test_a_vendors_kernel_must_have_the_originals_signature_and_be_the_only_one(
         InputError, match=r"second/fill .* and first/fill .* both implement p/fill for the firmware spirv"
     ):
         built(folder=vendor(tmp_path, "second", "global int *out"))
+
+
+def test_a_misspelt_firmware_in_an_override_gets_a_warning(source, tmp_path):
+    write(
+        source, {"accel.yaml": MANIFEST.replace("{name", "{firmware: {nvida: {skip: true}, acme: {}}, name")}
+    )
+    done = python("-m", "accel_ros.builder", source, tmp_path / "prefix", "--firmware", "spirv")
+    assert done.stderr.endswith('accel.yaml:3: unknown firmware "nvida" (did you mean "nvidia"?)\n')
+    assert done.stderr.count("warning") == 1

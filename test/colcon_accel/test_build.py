@@ -43,15 +43,15 @@ def test_the_flags_work_in_a_merged_symlinked_parallel_build(workspace):
 
 
 def test_with_no_driver_only_a_firmware_that_was_asked_for_fails(workspace, tmp_path):
-    workspace.add("p")
+    workspace.add("p", cmake="")
     hidden = {"OCL_ICD_VENDORS": str(tmp_path / "none.so")}
-    assert "warning: installing the kernels' source only" in workspace.colcon("build", **hidden)
+    (warning,) = (line for line in workspace.colcon("build", **hidden).splitlines() if "warning" in line)
+    assert "installing the kernels' source only" in warning
     assert "pocl-opencl-icd" in workspace.colcon("build", "--accel-firmware", "cpu", status=1, **hidden)
     doctor = workspace.run("accel-ros", "doctor", status=1, **hidden)
     assert "no OpenCL driver was found" in doctor
     assert "none.so, which does not exist. Unset it" in doctor
-    workspace.run("accel-ros", "build", "p")
-    assert workspace.launch("p/fill") == (14, "artefact")
+    assert workspace.artefacts() == {"p/fill": []}
 
 
 def test_a_misspelt_firmware_stops_the_build_before_it_starts(workspace):

@@ -1,12 +1,15 @@
 import logging
+import os
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from scratch_packages import python
 from workspaces import FILLS_14, LAUNCH, write, write_package
 
 from accel_ros import AccelError, Runtime
+from accel_ros.cli import build, main
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.model import firmware, index
 from accel_ros.runtime import compiler
@@ -113,3 +116,13 @@ def test_the_selected_firmware_picks_the_device(monkeypatch):
 def test_an_unknown_kernel_is_explained(prefix, cpu, name, message):
     with pytest.raises(InputError, match=message):
         cpu.kernel(name)
+
+
+def test_artefacts_of_a_read_only_prefix_go_to_the_cache_and_are_found_there(prefix, tmp_path, monkeypatch):
+    shutil.rmtree(prefix / "share/p/artefacts")
+    monkeypatch.setenv("ACCEL_ROS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(os, "access", lambda path, _: not Path(path).is_relative_to(prefix))  # root may write
+    monkeypatch.setattr(build, "report_progress", lambda: None)
+    assert main(["build", "p", "--firmware", "cpu"]) == 0
+    assert not (prefix / "share/p/artefacts").exists()
+    assert launch(strict=True) == (14, "artefact")
