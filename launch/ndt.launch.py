@@ -1,4 +1,4 @@
-"""Localises on a map: `ros2 launch accel_ros ndt.launch.py map_path:=map.pcd points_raw:=/lidar rviz:=true`."""
+"""Localises on a map: `ros2 launch accel_ros ndt.launch.py map_path:=map.pcd points_raw:=/lidar`."""
 
 from pathlib import Path
 

@@ -48,7 +48,7 @@ def run(session: Session) -> Iterator[Result | Skipped]:
     ours = f"{len(pair.scan)} points; ours is {pair.error(found.transform)}"
 
     if on_gpu:
-        yield Result(workload, *session.time(lambda: matcher.align(pair.scan)), target=1.0, note=ours)
+        yield Result(workload, session.time(lambda: matcher.align(pair.scan))[0], target=1.0, note=ours)
     for name, prepare, target in _PEERS:
         try:
             peer = prepare(pair.map, pair.scan, RESOLUTION)
@@ -108,4 +108,4 @@ def _drive(session: Session) -> Result:
             raise AccelError(f"NDT on a drive: {found.reason}")
 
     note = f"about {len(laps[0][0])} points a scan, each at a new place"
-    return Result("Voxel grid and NDT, simulated drive", *session.time(localise), note=note)
+    return Result("Voxel grid and NDT, simulated drive", session.time(localise)[0], note=note)

@@ -9,6 +9,7 @@ import numpy as np
 from accel_ros.errors import InputError
 
 _EYE = np.eye(3)
+_CROSS = np.cross(_EYE, _EYE[:, None]).reshape(3, 9)  # v @ _CROSS is the matrix that gives v x u
 _LAST_ROW = np.array([0.0, 0, 0, 1])
 
 
@@ -24,12 +25,14 @@ def rigid(given: Any, what: str) -> np.ndarray:
         raise InputError(f"a {what} must be a 4 x 4 matrix, not of shape {poses.shape[1:]}")
     if not np.isfinite(poses).all():
         raise InputError(f"a {what} must be finite, but holds NaN or infinity")
-    if np.abs(poses[:, 3] - _LAST_ROW).max(initial=0) > 1e-6:
+    if (np.abs(poses[:, 3] - _LAST_ROW) > 1e-6).any():
         raise InputError(f"the last row of a {what} must be 0 0 0 1; is it transposed?")
     turns = poses[:, :3, :3]
-    if np.abs(turns @ turns.swapaxes(1, 2) - _EYE).max(initial=0) > 0.02 or (np.linalg.det(turns) < 0).any():
+    skew = np.abs(turns @ turns.swapaxes(1, 2) - _EYE).max(axis=(1, 2))
+    if ((skew > 0.02) | (np.linalg.det(turns) < 0)).any():
         raise InputError(f"a {what} must be rigid, but its upper left 3 x 3 is not a rotation")
-    turns[:] = orthonormal(orthonormal(turns))
+    if (rough := skew > 1e-9).any():
+        turns[rough] = orthonormal(orthonormal(turns[rough]))
     return poses
 
 
@@ -86,6 +89,15 @@ def between(start: np.ndarray, end: np.ndarray, fraction: float) -> np.ndarray:
     """Interpolates at a steady speed and rate of turn. A fraction over 1 extrapolates."""
     motion = np.linalg.inv(start) @ end
     return start @ from_twist(fraction * motion[:3, 3], fraction * rotation_vector(motion))
+
+
+def shifted(covariance: np.ndarray, lever: np.ndarray) -> np.ndarray:
+    """The 6 x 6 covariance of a point that is `lever` away on the same body. Either may be a stack."""
+    cross = (lever @ _CROSS).reshape(*lever.shape[:-1], 3, 3)
+    moved = covariance.astype(np.float64)
+    moved[..., :3, :] -= cross @ moved[..., 3:, :]
+    moved[..., :3] += moved[..., 3:] @ cross
+    return (moved + moved.swapaxes(-1, -2)) / 2
 
 
 def error(pose: np.ndarray, truth: np.ndarray) -> tuple[float, float]:

@@ -50,7 +50,7 @@ static void fill(global Page *page, Map map, int3 cell, int level, float width, 
     page->next = next, page->count = count;
 }
 
-// Copies out the page that holds the neighbours from `first` to at most `end`.
+// The page that holds the neighbours from `first` to at most `end`. Its voxels are copied to `normal`.
 INLINE global const Page *fetch(Cache cache, int3 cell, Stage stage, int first, int end, real *normal) {
     int3 key = key_of(cell, stage.level);
     global Page *page = cache.pages + ((ulong)(hash(key) + first * 0x3c6ef372u) * cache.count >> 32);
@@ -78,6 +78,7 @@ INLINE real largest(real v) {
 INLINE void linearise(Cache cache, const Placed *points, int count, Stage stage, real *sums) {
     for (int i = 0; i < count; i++) {
         real normal[NORMAL];
+        // Adding to -0, unlike adding to 0, compiles to nothing.
         Pull pull = {-0.0f, -0.0f, -0.0f, -0.0f, -0.0f, -0.0f, -0.0f, -0.0f, -0.0f, -0.0f};
         fetch(cache, points[i].cell, stage, 0, stage.neighbours, normal);
         add_voxel(&pull, normal, points[i].inside);
@@ -104,7 +105,8 @@ static void pass(Cache cache, Scan scan, const State *state, constant Stage *sta
     int3 anchor = (int3)(state->anchor[0], state->anchor[1], state->anchor[2]);
     int stride = stride_of(scan, stage), samples = scan.count / stride, measured = 0;
     real sums[SUMS] = {0};
-    for (int sample = (long)samples * chunk / chunks, end = (long)samples * (chunk + 1) / chunks; sample < end;) {
+    int sample = (long)samples * chunk / chunks, end = (long)samples * (chunk + 1) / chunks;
+    while (sample < end) {
         Placed points[64];
         int count = 0;
         for (; sample < end && count < 64; sample++)
@@ -119,13 +121,13 @@ static void pass(Cache cache, Scan scan, const State *state, constant Stage *sta
 }
 
 // One round of the search for every guess: takes in the last round's sums, steps, and makes the next pass.
-// `states` and `partials` each have two sides: a round reads `side` and writes the other.
-kernel void ndt_cpu(global const Voxel *voxels, global const uint *starts, uint buckets, constant Stage *stages,
-                    global const float *points, int count, float3 pivot, global State *states,
-                    global float *partials, int guesses, int chunks, int side, global Page *pages,
-                    uint pages_each) {
+// `states` and `partials` each have two halves, which the rounds read and write in turn.
+kernel void ndt_cpu(global const Voxel *voxels, global const uint *starts, uint buckets,
+                    constant Stage *stages, global const float *points, int count, float3 pivot,
+                    global State *states, global float *partials, int guesses, int chunks, global Page *pages,
+                    uint pages_each, int round) {
     int worker = get_global_id(0), workers = get_global_size(0);
-    int before = side * guesses, after = guesses - before;
+    int before = round % 2 * guesses, after = guesses - before;
     Cache cache = {{voxels, starts, buckets}, pages + worker * pages_each, pages_each};
     Scan scan = scan_of(points, count, pivot);
     // Each worker takes the same part of the scan for every guess, since that is what its cache holds.
@@ -141,7 +143,8 @@ kernel void ndt_cpu(global const Voxel *voxels, global const uint *starts, uint 
         }
         if (worker == 0)
             states[after + guess] = state;
+        global float *out = partials + (after + guess) * chunks * SUMS;
         for (int chunk = first; chunk < end && state.phase != DONE; chunk++)
-            pass(cache, scan, &state, stages, chunk, chunks, partials + ((after + guess) * chunks + chunk) * SUMS);
+            pass(cache, scan, &state, stages, chunk, chunks, out + chunk * SUMS);
     }
 }

@@ -20,7 +20,8 @@ INLINE void reduce(float *sums, local float *shared) {
     int item = get_local_id(0);
     UNROLL for (int held = SUMS / 2; held > 0; held /= 2) {
         UNROLL for (int i = 0; i < held; i++) {
-            float kept = item & held ? sums[i + held] : sums[i], traded = item & held ? sums[i] : sums[i + held];
+            float low = sums[i], high = sums[i + held]; // loaded first, or clang indexes `sums` at run time
+            float kept = item & held ? high : low, traded = item & held ? low : high;
             __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+f"(traded) : "r"(held));
             sums[i] = kept + traded;
         }
@@ -79,15 +80,15 @@ INLINE void rate(Map map, Placed point, Stage stage, real *sums) {
 }
 
 // One round of the search for every guess: takes in the last round's sums, steps, and makes the next pass.
-// `states` and `partials` each have two sides: a round reads `side` and writes the other. Every group of a
+// `states` and `partials` each have two halves, which the rounds read and write in turn. Every group of a
 // guess takes the same step for itself, which saves a launch, and needs no atomics.
-kernel void ndt_gpu(global const Voxel *voxels, global const uint *starts, uint buckets, constant Stage *stages,
-                    global const float *points, int count, float3 pivot, global State *states,
-                    global float *partials, int guesses, int chunks, int side) {
+kernel void ndt_gpu(global const Voxel *voxels, global const uint *starts, uint buckets,
+                    constant Stage *stages, global const float *points, int count, float3 pivot,
+                    global State *states, global float *partials, int guesses, int chunks, int round) {
     local float shared[SHARED];
     local State state;
     int item = get_local_id(0), guess = get_group_id(0) / chunks, chunk = get_group_id(0) % chunks;
-    int before = side * guesses + guess, after = (1 - side) * guesses + guess;
+    int before = round % 2 * guesses + guess, after = (round + 1) % 2 * guesses + guess;
     int phase = states[before].phase;
     if (phase == DONE) {
         if (item == 0 && chunk == 0)

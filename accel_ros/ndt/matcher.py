@@ -12,9 +12,9 @@ from accel_ros.errors import InputError
 from accel_ros.model import pose
 from accel_ros.ndt import rivals
 from accel_ros.ndt.scan import Scan, positions
-from accel_ros.ndt.search import Search, Stage
+from accel_ros.ndt.search import Search, Stage, schedule_for
 from accel_ros.ndt.verdict import Alignment, Judge, unmatched
-from accel_ros.ndt.voxels import COARSE, MAX_CELLS, VoxelMap
+from accel_ros.ndt.voxels import COARSE, MAX_CELLS, VoxelMap, score_shape
 from accel_ros.runtime import Runtime
 
 MAX_GUESSES = 10_000
@@ -27,7 +27,7 @@ class NdtMatcher:
     """Point-to-distribution NDT in six degrees of freedom, against one map. Threads may share it.
 
     `resolution` is a voxel's width. Each point is drawn to 7 `neighbours` (its voxel and those that share a
-    face with it) or to 1. The search ends at a step under `epsilon`, and its last stages take none over
+    face with it) or to 1. The search ends at a step under `epsilon`, and its last stage takes none over
     `step_size`; all three are in metres. `schedule` is "cpu" or "gpu", and by default suits the device.
     """
 
@@ -60,9 +60,8 @@ class NdtMatcher:
         self.resolution = resolution = float(resolution)
         self._voxels = VoxelMap(runtime, positions(map_points, "map"), resolution)
         self._stages = _stages(resolution, neighbours, max_iterations, epsilon, step_size)
-        schedule = schedule or ("cpu" if runtime.device.type == "cpu" else "gpu")
-        self._search = Search(runtime, self._voxels, self._stages, schedule)
-        self._judge = Judge(resolution, epsilon, min_score)
+        self._search = Search(runtime, self._voxels, self._stages, schedule or schedule_for(runtime))
+        self._judge = Judge(score_shape(resolution)[0], epsilon, min_score)
 
     @property
     def map_bytes(self) -> int:
@@ -118,7 +117,7 @@ class NdtMatcher:
         transforms = guesses.copy()
         transforms[:, :3, :3] = pose.orthonormal(poses[:, :, :3])
         transforms[:, :3, 3] = poses[:, :, 3] - transforms[:, :3, :3] @ scan.pivot
-        return self._judge(transforms, states, scan.pivot, scan.flat)
+        return self._judge(scan, transforms, states)
 
 
 def _stages(cell: float, neighbours: int, iterations: int, epsilon: float, step: float) -> list[Stage]:
@@ -126,9 +125,7 @@ def _stages(cell: float, neighbours: int, iterations: int, epsilon: float, step:
     wide = cell * (1 << COARSE)
     early = [
         Stage(wide, wide / 2, wide / 40, COARSE, 7, _SAMPLE, iterations * 2 // 5),
-        Stage(
-            cell, step, max(min(cell / 30, step / 2), epsilon), 0, neighbours, _SAMPLE, iterations * 3 // 4
-        ),
+        Stage(cell, cell / 2, cell / 30, 0, neighbours, _SAMPLE, iterations * 3 // 4),
     ]
     return [
         *(stage for stage in early if stage.last_iteration),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,8 @@ class Scan:
     shift: np.ndarray | float
     pivot: np.ndarray  # its middle. Turning about that keeps turns and shifts apart, wherever the origin is.
     sample: np.ndarray  # a few of its points
-    flat: bool
+    host: np.ndarray  # all of them, as given
+    resolution: float
 
     @classmethod
     def of(cls, runtime: Runtime, given: Any, resolution: float) -> Scan | None:
@@ -35,21 +37,28 @@ class Scan:
         if len(sample) < _SAMPLE // 4 and not len(sample := measured(points)):
             return None
         pivot = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
-        thin = min(resolution, 1) / 20
-        flat = _thickness(sample) < thin and _thickness(measured(points)) < thin
         if points.dtype != np.float32 and np.abs(pivot).max() > _FAR:
             # A point on the pivot would become (0, 0, 0), and be taken for "no return".
-            shift = pivot + 0.5 * _FAR / 1024
-            return cls(runtime.upload(_single(measured(points) - shift)), shift, pivot, sample, flat)
+            shift = pivot + np.pi
+            return cls(
+                runtime.upload(_single(measured(points) - shift)), shift, pivot, sample, points, resolution
+            )
         usable = on_device and given.dtype == np.float32
-        return cls(given if usable else runtime.borrow(_single(points)), 0.0, pivot, sample, flat)
+        return cls(
+            given if usable else runtime.borrow(_single(points)), 0.0, pivot, sample, points, resolution
+        )
+
+    @cached_property
+    def flat(self) -> bool:
+        """Whether it is a single plane, but for noise."""
+        thin = min(self.resolution, 1) / 20
+        return _thickness(self.sample) < thin and _thickness(measured(self.host)) < thin
 
     def thinned(self, count: int) -> Scan:
         """About `count` of its points, at random but always the same."""
-        runtime = self.points.runtime
-        points = measured(runtime.memory.read(self.points))
+        points = measured(self.host)
         chosen = np.random.default_rng(0).random(len(points)) * len(points) < count
-        return replace(self, points=runtime.upload(points[chosen]))
+        return replace(self, points=self.points.runtime.upload(_single(points[chosen] - self.shift)))
 
 
 def positions(given: Any, what: str) -> np.ndarray:
@@ -72,5 +81,5 @@ def _single(points: np.ndarray) -> np.ndarray:
 def _thickness(points: np.ndarray) -> float:
     """The standard deviation across the plane that fits best."""
     centred = (points - points[0].astype(np.float64)).clip(-1e6, 1e6)
-    centred -= centred.sum(axis=0) / len(points)
+    centred -= centred.mean(axis=0)
     return abs(np.linalg.eigvalsh(centred.T @ centred)[0] / len(points)) ** 0.5

@@ -44,7 +44,8 @@ INLINE int stride_of(Scan scan, Stage stage) { return (scan.count - 1) / stage.m
 
 // Places one point out of each `stride`; not the first of each, which would pick the same rings of a lidar.
 // False for a point that is not finite, or is at (0, 0, 0), which is how sensors write "no return".
-INLINE bool place(Scan scan, int sample, int stride, const float *pose, int3 anchor, Stage stage, Placed *at) {
+INLINE bool place(Scan scan, int sample, int stride, const float *pose, int3 anchor, Stage stage,
+                  Placed *at) {
     global const float *point = scan.points + 3 * (sample * stride + scatter(sample, stride));
     float x = point[0] - scan.pivot.x, y = point[1] - scan.pivot.y, z = point[2] - scan.pivot.z;
     if (!(x * x + y * y + z * z < MAX_CELLS * MAX_CELLS * stage.cell * stage.cell))
@@ -110,8 +111,8 @@ INLINE void add_point(real *sums, Pull p, float3 r) {
 }
 
 // What a sample of the points says for or against the pose. A point in or beside a flat voxel has met a
-// surface, and that surface holds it if it lies within the tolerance. MET sums n n' over the surfaces' normals;
-// HELD sums J'n n'J, the stiffness of point-to-plane distances. verdict.py compares them.
+// surface, and that surface holds it if it lies within the tolerance. MET sums n n' over the surfaces'
+// normals; HELD sums J'n n'J, the stiffness of point-to-plane distances. rating.h compares them.
 INLINE void add_evidence(real *sums, Map map, Placed point, Stage stage) {
     if (point.speaks_for == 0)
         return;
@@ -135,6 +136,7 @@ INLINE void add_evidence(real *sums, Map map, Placed point, Stage stage) {
     float outer[6] = {n.x * n.x, n.x * n.y, n.x * n.z, n.y * n.y, n.y * n.z, n.z * n.z};
     UNROLL for (int i = 0; i < 6; i++) sums[MET + i] += ONE * (point.speaks_for * outer[i]);
     real w = ONE * (holds ? point.speaks_for : 0);
-    Pull held = {0, 0, 0, 0, w * outer[0], w * outer[1], w * outer[2], w * outer[3], w * outer[4], w * outer[5]};
+    Pull held = {0, 0, 0, 0, w * outer[0], w * outer[1], w * outer[2],
+                 w * outer[3], w * outer[4], w * outer[5]};
     add_point(sums, held, point.lever);
 }

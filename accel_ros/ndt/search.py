@@ -1,13 +1,13 @@
 """Runs the optimiser on the device. The host only queues rounds, until every guess is done."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from accel_ros.ndt.voxels import COARSE, VoxelMap
 from accel_ros.runtime import DeviceArray, Runtime
 
-# These mirror optimiser.h.
+# These mirror state.h.
 SUMS = np.dtype(
     [
         ("score", "f4"),
@@ -16,23 +16,26 @@ SUMS = np.dtype(
         *((name, "f4") for name in ("lever", "points", "nearest", "covered")),
     ]
 )
+RATING = ("overlap", "support", "score", "density", "nearest_density")
 STATE = np.dtype(
     [
         *((name, "f4", (3, 4)) for name in ("pose", "best")),
-        *((name, SUMS) for name in ("fit", "rating")),
+        ("fit", SUMS),
         ("step", "f4", 6),
         *((name, "f4") for name in ("radius", "moved")),
         ("anchor", "i4", 3),
         *((name, "i4") for name in ("stage", "iterations", "phase")),
+        *((name, "f4") for name in RATING),
+        ("inverse_hessian", "f4", (6, 6)),
     ]
 )
 AROUND, _DONE = 27, 2
 MAX_POINTS = 1 << 26
 
-_CHUNKS = {"cpu": 16, "gpu": 64}  # parts of a scan that are summed apart; fixed, so that the bits are too
+_CHUNKS = {"cpu": 16, "gpu": 64}  # parts of a scan that are summed apart, whatever the number of cores
 _GROUP = 128  # gpu.cl's
 _PAGES, _PAGE_BYTES = 8192, 320  # in the cache of each of cpu.cl's workers
-_FIRST_ROUNDS, _MORE_ROUNDS = 10, 4  # a round after the end costs less than asking whether it has come
+_FIRST_ROUNDS, _MORE_ROUNDS = 10, 4  # even; a round after the end costs less than asking whether it has come
 
 
 class Stage(NamedTuple):
@@ -46,6 +49,10 @@ class Stage(NamedTuple):
     tolerance: float = 0
 
 
+def schedule_for(runtime: Runtime) -> str:
+    return "cpu" if runtime.device.type == "cpu" else "gpu"
+
+
 class Search:
     def __init__(self, runtime: Runtime, voxels: VoxelMap, stages: list[Stage], schedule: str) -> None:
         self._runtime = runtime
@@ -55,7 +62,7 @@ class Search:
         table = runtime.upload(np.array(stages, "f4, f4, f4, i4, i4, i4, i4, f4"))
         self._map = (voxels.voxels, voxels.starts, voxels.buckets, table)
         self._workers = 0
-        self._cache: tuple[Any, ...] = ()
+        self._cache: tuple[object, ...] = ()
         if schedule == "cpu":
             self._workers = min(runtime.device.compute_units, self._chunks)
             self._cache = (runtime.zeros((self._workers, _PAGES, _PAGE_BYTES), np.uint8), _PAGES)
@@ -67,25 +74,26 @@ class Search:
         runtime, guesses = self._runtime, len(poses)
         # The device works from a cell near each guess, so float32 serves anywhere on Earth.
         anchors = np.rint(poses[:, :, 3] / self._anchor_step)
-        corners = np.zeros_like(poses)
+        corners = np.zeros(poses.shape)
         corners[:, :, 3] = anchors * self._anchor_step
         start = np.zeros((2, guesses), STATE)
         start["pose"], start["anchor"], start["stage"] = poses - corners, anchors * (1 << COARSE), first_stage
 
         states = runtime.empty(start.nbytes, np.uint8)
         runtime.memory.write(states, start.reshape(-1).view(np.uint8), wait=False)
-        partials = runtime.empty((2, guesses, self._chunks, SUMS.itemsize // 4), np.float32)
-        arguments = (*self._map, scan, scan.shape[0], pivot.tolist(), states, partials, guesses, self._chunks)
-        size, group = (self._workers, 1) if self._workers else (guesses * self._chunks * _GROUP, _GROUP)
-        there_and_back = [
-            self._kernel.bound(*arguments, side, *self._cache, global_size=size, local_size=group)
-            for side in (0, 1)
-        ]
+        chunks = min(self._chunks, -(-scan.shape[0] // _GROUP)) or 1
+        partials = runtime.empty((2, guesses, chunks, SUMS.itemsize // 4), np.float32)
+        arguments = (*self._map, scan, scan.shape[0], pivot.tolist(), states, partials, guesses, chunks)
+        size, group = (self._workers, 1) if self._workers else (guesses * chunks * _GROUP, _GROUP)
         rounds = _FIRST_ROUNDS
         while True:
-            for launch in there_and_back * (rounds // 2):
-                launch()
+            _repeat(self._kernel, *arguments, *self._cache, times=rounds, global_size=size, local_size=group)
             end = states.view((start[0].nbytes,)).download().view(STATE)
             if end["phase"].min() == _DONE:
                 return end["pose"] + corners, end
             rounds = _MORE_ROUNDS
+
+
+def _repeat(kernel, *arguments, times, **sizes):
+    for index in range(times):
+        kernel(*arguments, index, **sizes)

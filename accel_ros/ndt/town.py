@@ -67,7 +67,7 @@ class Town:
             for place, half in self._boxes:
                 seen = np.linalg.solve(place, sensor).astype(np.float32)
                 per_metre = 1 / (seen[:3, :3] @ rays)
-                middle, reach = -seen[:3, 3:] * per_metre, np.abs(np.float32(half)[:, None] * per_metre)
+                middle, reach = -seen[:3, 3:] * per_metre, np.abs(half[:, None].astype("f4") * per_metre)
                 enters, leaves = (middle - reach).max(axis=0), (middle + reach).min(axis=0)
                 np.minimum(ranges, enters, out=ranges, where=(enters > 0) & (enters < leaves))
         ranges += self._random.normal(0, noise, len(ranges))

@@ -31,8 +31,7 @@ class VoxelMap:
         batches = [_Moments.of(points[i : i + _BATCH], resolution) for i in range(0, len(points) + 1, _BATCH)]
         fine = _Moments.merged(np.hstack([b.cells for b in batches]), np.hstack([b.sums for b in batches]))
         voxels = fine.voxels(0, resolution)
-        self.count = len(voxels)
-        if not self.count:
+        if not len(voxels):
             raise InputError(
                 f"no voxel of {resolution:g} m holds {MIN_POINTS} of the map's {int(fine.sums[0].sum())} "
                 "usable points; use a larger resolution or a denser map"
@@ -92,7 +91,7 @@ class _Moments:
         return self.merged(self.cells >> level, np.vstack([count, moved, second]))
 
     def voxels(self, level: int, resolution: float) -> np.ndarray:
-        full = self.sums[0] >= MIN_POINTS
+        full = self.sums[0] >= MIN_POINTS * (2 if level else 1)  # which bounds a scattered map's memory
         count, first, second = np.split(self.sums[:, full].T, [1, 4], axis=1)
         mean = first / count
         covariance = np.empty((len(mean), 3, 3))

@@ -31,7 +31,9 @@ class MapSettings:
     epsilon: float = _parameter(
         "ndt.trans_epsilon", 0.01, "A shorter step ends the search", bounds=(1e-9, 1e3)
     )
-    step_size: float = _parameter("ndt.step_size", 0.5, "The longest step on fine voxels", bounds=(1e-6, 1e3))
+    step_size: float = _parameter(
+        "ndt.step_size", 0.5, "The longest step of the last stage", bounds=(1e-6, 1e3)
+    )
     min_score: float = _parameter("min_score", MIN_SCORE, "The least score of a match", bounds=(0, 1))
     publish: bool = _parameter("dynamic_map_loading.publish_loaded_map", False, "Publish the map for RViz")
 
@@ -39,8 +41,12 @@ class MapSettings:
 @dataclass(frozen=True)
 class Settings:
     leaf: float = _parameter("leaf_size", 0.1, "Thin scans to voxels this wide; 0 for none", bounds=(0, 100))
-    sensor_pose: Any = _parameter("sensor_pose", None, "The lidar in the base frame: x y z roll pitch yaw")
-    initial_pose: Any = _parameter("initial_pose", None, "The base at the start: x y z roll pitch yaw")
+    sensor_pose: tuple[float, ...] | str | None = _parameter(
+        "sensor_pose", None, "The lidar in the base frame: x y z roll pitch yaw"
+    )
+    initial_pose: tuple[float, ...] | str | None = _parameter(
+        "initial_pose", None, "The base at the start: x y z roll pitch yaw"
+    )
     search_radius: float = _parameter(
         "search_radius", 2.0, "How far to search round an initial pose that fails; 0 for not", bounds=(0, 30)
     )
@@ -79,7 +85,9 @@ class Settings:
         0.0,
         "The least, if it is 1",
     )
-    covariance: Any = _parameter("covariance.output_pose_covariance", _FLOOR, "The least covariance, 6 x 6")
+    covariance: tuple[float, ...] = _parameter(
+        "covariance.output_pose_covariance", _FLOOR, "The least covariance, 6 x 6"
+    )
     covariance_type: int = _parameter(
         "covariance.covariance_estimation.covariance_estimation_type",
         1,

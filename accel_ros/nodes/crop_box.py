@@ -28,6 +28,7 @@ class CropBox(AcceleratedNode):
             self.parameter(name, default, description)
         self.on_parameters(self.configure, *settings)
         self.frames = Frames(self)
+        self.runtime.kernel("accel_ros/cloud")  # now, so that no frame waits for it
         self.accelerate(PointCloud2, "input", PointCloud2, "output", self.process)
 
     def configure(self, values: dict[str, Any]) -> None:

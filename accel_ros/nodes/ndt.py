@@ -14,6 +14,7 @@ from accel_ros.formats.cloud import measured
 from accel_ros.model import pose
 from accel_ros.ndt import Alignment, NdtMatcher
 from accel_ros.ndt.guess import MotionModel, Trajectory
+from accel_ros.ndt.search import schedule_for
 from accel_ros.nodes import _frames
 from accel_ros.nodes._ndt_map import LiveMap
 from accel_ros.nodes._ndt_settings import Settings, follow
@@ -35,6 +36,8 @@ class Ndt(AcceleratedNode):
         )
         self._start: Any = None  # the value of `initial_pose` that has been acted on
         follow(self, Settings, self.configure)
+        for name in ("cloud", f"ndt_{schedule_for(self.runtime)}"):  # now, so that no scan waits for them
+            self.runtime.kernel(f"accel_ros/{name}")
         self.map = LiveMap(self)
         self._name_unsupported_parameters()
 
@@ -63,10 +66,9 @@ class Ndt(AcceleratedNode):
         header = Header(stamp=cloud.header.stamp, frame_id=settings.map_frame)
         plain = PoseStamped(header=header, pose=_frames.pose_message(T_map_base))
         full = PoseWithCovarianceStamped(header=header)
-        to_base = np.eye(6)  # a turn about the sensor moves the base too
-        to_base[:3, 3:] = np.cross(np.eye(3), (found.transform - T_map_base)[:3, 3])
+        covariance = pose.shifted(found.covariance, (T_map_base - found.transform)[:3, 3])
         full.pose.pose = plain.pose
-        full.pose.covariance = settings.published_covariance(to_base @ found.covariance @ to_base.T).ravel()
+        full.pose.covariance = settings.published_covariance(covariance).ravel()
         if self.tf:
             self.tf.publish(_frames.tf_message(header, settings.child_frame, plain.pose))
         if not self.aligned.listening:

@@ -30,6 +30,7 @@ class VoxelGrid(AcceleratedNode):
         for name, (default, description, bounds) in settings.items():
             self.parameter(name, default, description, bounds=bounds)
         self.on_parameters(self.configure, *settings)
+        self.runtime.kernel("accel_ros/cloud")  # now, so that no frame waits for it
         self.accelerate(PointCloud2, "input", PointCloud2, "output", self.process)
 
     def configure(self, values: dict[str, Any]) -> None:

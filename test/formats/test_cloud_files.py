@@ -7,7 +7,8 @@ from accel_ros.formats.cloud import positions, read, read_points
 
 POINTS = np.array([[1.5, -2, 3], [4, 5, 6.25]])
 PCD = "# .PCD v0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH 2\nHEIGHT 1\nPOINTS 2\nDATA {}\n"
-PLY = "ply\nformat {} 1.0\ncomment é\n{}element vertex 2\n{}element face 1\nproperty list uchar int i\nend_header\n"
+PLY = "ply\nformat {} 1.0\ncomment é\n{}element vertex 2\n{}"
+PLY += "element face 1\nproperty list uchar int i\nend_header\n"
 XYZ = "".join(f"property double {axis}\n" for axis in "xyz")
 ROWS = "1.5 -2 3\n4 5 6.25\n"
 

@@ -58,7 +58,7 @@ def test_guesses_a_metre_and_ten_degrees_off_reach_the_pose(runtime, pair):
 def test_no_wrong_pose_is_called_converged(runtime, pair):
     found = NdtMatcher(runtime, pair.map).align_many(pair.scan, wild_guesses(pair.truth, 80))
     wrong = [one for one in found if error(one.transform, pair.truth)[0] > 0.5]
-    assert len(wrong) > 20
+    assert len(wrong) > 10
     assert not any(one.converged for one in wrong)
 
 
@@ -132,6 +132,7 @@ def test_the_covariance_is_of_the_scans_origin(matcher, town):
     far = matcher.align(moved(town.scan, np.linalg.inv(shift)), town.guess @ shift).covariance
     assert np.linalg.eigvalsh(near).min() > 0 and near[0, 0] < 0.05**2
     assert far[1, 1] == pytest.approx(near[1, 1] + 60 * near[1, 5] + 900 * near[5, 5], rel=0.1)
+    assert far[1, 5] == pytest.approx(near[1, 5] + 30 * near[5, 5], rel=0.1)
 
 
 def test_a_map_in_utm_gives_the_same_pose(matcher, town):

@@ -7,7 +7,6 @@ from scipy.spatial.transform import Rotation
 
 from accel_ros.ndt.search import Search, Stage
 from accel_ros.ndt.town import Town
-from accel_ros.ndt.verdict import symmetric
 from accel_ros.ndt.voxels import VoxelMap
 
 FACES = np.array([(0, 0, 0), *np.eye(3, dtype=int), *-np.eye(3, dtype=int)])
@@ -50,7 +49,7 @@ def test_the_derivatives_match_finite_differences(runtime, schedule, neighbours)
         cost(a + b) - cost(a - b) - cost(b - a) + cost(-a - b) for a, b in itertools.product(steps, steps)
     ]
     hessian = np.reshape(hessian, (6, 6)) / (4 * h * h)
-    scale = np.sqrt(np.abs(hessian.diagonal()))
+    scale, upper = np.sqrt(np.abs(hessian.diagonal())), np.triu_indices(6)
     assert fit["score"][0] == pytest.approx(-cost(np.zeros(6)), rel=1e-4)
     assert fit["gradient"][0] / scale == pytest.approx(gradient / scale, abs=1e-3)
-    assert np.abs((symmetric(fit["hessian"])[0] - hessian) / np.outer(scale, scale)).max() < 2e-4
+    assert np.abs((fit["hessian"][0] - hessian[upper]) / np.outer(scale, scale)[upper]).max() < 2e-4

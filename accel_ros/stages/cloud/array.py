@@ -62,7 +62,8 @@ class DeviceCloud(DeviceArray):
         launch(self.runtime, entry, self.size, self.bytes, layout, self.size, *arguments)
 
     def offset(self, field: str) -> int:
-        return (self.dtype.fields or {})[field][1]
+        fields: Any = self.dtype.fields
+        return fields[field][1]
 
     def empty_like(self) -> DeviceCloud:
         return DeviceCloud(self.bytes.empty_like(), self.dtype, self.shape, self.header)

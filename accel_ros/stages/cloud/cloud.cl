@@ -69,6 +69,10 @@ kernel void positions(global const uchar *cloud, int4 layout, int count, global 
     vstore3(position_of(POINT(cloud, i), layout), i, out);
 }
 
+static inline float3 turned(float3 p, float4 x, float4 y, float4 z) {
+    return (float3)(x.x, y.x, z.x) * p.x + (float3)(x.y, y.y, z.y) * p.y + (float3)(x.z, y.z, z.z) * p.z;
+}
+
 // `x`, `y` and `z` are the rows of the transform. `normals` are the offsets of a normal, or negative.
 kernel void transform(global const uchar *cloud, int4 layout, int count, float4 x, float4 y, float4 z,
                       int4 normals, global uchar *out) {
@@ -76,11 +80,9 @@ kernel void transform(global const uchar *cloud, int4 layout, int count, float4 
     copy_point(POINT(cloud, i), POINT(out, i), layout.w);
     float3 p = position_of(POINT(cloud, i), layout);
     if (is_measured(p))
-        put_position(POINT(out, i), layout, (float3)(dot(x.xyz, p) + x.w, dot(y.xyz, p) + y.w, dot(z.xyz, p) + z.w));
-    if (normals.x >= 0) {
-        float3 n = position_of(POINT(cloud, i), normals);
-        put_position(POINT(out, i), normals, (float3)(dot(x.xyz, n), dot(y.xyz, n), dot(z.xyz, n)));
-    }
+        put_position(POINT(out, i), layout, turned(p, x, y, z) + (float3)(x.w, y.w, z.w));
+    if (normals.x >= 0)
+        put_position(POINT(out, i), normals, turned(position_of(POINT(cloud, i), normals), x, y, z));
 }
 
 // Selection. A filter marks points in `kept`, `rank` numbers them, and `gather` packs them, in order.
@@ -89,7 +91,8 @@ kernel void mark_box(global const uchar *cloud, int4 layout, int count, float3 l
                      global int *kept) {
     EACH_POINT;
     float3 p = position_of(POINT(cloud, i), layout);
-    bool inside = (p.x >= low.x) & (p.y >= low.y) & (p.z >= low.z) & (p.x <= high.x) & (p.y <= high.y) & (p.z <= high.z);
+    int3 within = (p >= low) & (p <= high);
+    bool inside = within.x & within.y & within.z;
     kept[i] = is_measured(p) && inside != negative ? 0 : DROPPED;
 }
 
@@ -111,7 +114,8 @@ kernel void gather(global const uchar *cloud, int4 layout, int count, global con
         copy_point(POINT(cloud, i), POINT(out, starts[i / BLOCK] + kept[i]), layout.w);
 }
 
-kernel void blank(global const uchar *cloud, int4 layout, int count, global const int *kept, global uchar *out) {
+kernel void blank(global const uchar *cloud, int4 layout, int count, global const int *kept,
+                  global uchar *out) {
     EACH_POINT;
     copy_point(POINT(cloud, i), POINT(out, i), layout.w);
     if (kept[i] == DROPPED)
@@ -123,8 +127,8 @@ kernel void blank(global const uchar *cloud, int4 layout, int count, global cons
 // Lists hold 1 + a point's index, and end with 0.
 
 // Cells stay floats, so no cloud is too large for its leaf. The fourth number is 0 for a point to leave out.
-kernel void locate(global const uchar *cloud, int4 layout, int count, float3 per_metre, int2 field, float2 limits,
-                   int negative, global float4 *cells, global int *kept) {
+kernel void locate(global const uchar *cloud, int4 layout, int count, float3 per_metre, int2 field,
+                   float2 limits, int negative, global float4 *cells, global int *kept) {
     EACH_POINT;
     float3 p = position_of(POINT(cloud, i), layout);
     bool wanted = is_measured(p);
@@ -147,7 +151,8 @@ kernel void link(global const float4 *cells, int count, global int *heads, uint 
     uint4 bits = as_uint4(cell);
     bits ^= bits >> 15;
     uint mixed = bits.x * 0x8da6b343u + bits.y * 0xd8163841u + bits.z * 0xcb1ab31fu;
-    for (uint slot = (ulong)((mixed ^ mixed >> 15) * 0x9e3779b1u) * slots >> 32;; slot = slot + 1 < slots ? slot + 1 : 0) {
+    uint slot = (ulong)((mixed ^ mixed >> 15) * 0x9e3779b1u) * slots >> 32;
+    for (;; slot = slot + 1 < slots ? slot + 1 : 0) {
         int head = atomic_cmpxchg(heads + slot, 0, i + 1);
         float4 other = head ? cells[head - 1] : cell;
         if ((other.x == cell.x) & (other.y == cell.y) & (other.z == cell.z)) {
@@ -172,14 +177,15 @@ kernel void mark_voxels(global const int *heads, global const int *slot_of, glob
 
 // Four channels of one type, with NaN and infinity as 0. `finite` counts the other values.
 static inline float4 channels_at(global const uchar *point, int4 offsets, int type, int4 *finite) {
-    float4 values = type == UINT8 ? (float4)(point[offsets.x], point[offsets.y], point[offsets.z], point[offsets.w])
-                                  : (float4)(position_of(point, offsets), float_at(point + offsets.w));
+    float4 values = type == UINT8
+        ? (float4)(point[offsets.x], point[offsets.y], point[offsets.z], point[offsets.w])
+        : (float4)(position_of(point, offsets), float_at(point + offsets.w));
     int4 mask = (as_int4(values) & 0x7fffffff) < 0x7f800000;
     *finite -= mask;
     return as_float4(as_int4(values) & mask);
 }
 
-// Each voxel gets its first point, with the mean of each channel. A row of `channels` is 4 offsets and a type.
+// Each voxel gets its first point, with each channel's mean. A row of `channels` is 4 offsets and a type.
 kernel void average(global const uchar *cloud, int4 layout, int count, global const int *kept,
                     global const int *starts, global const int *heads, global const int *slot_of,
                     global const int *next, global const int *channels, int rows, global uchar *out) {

@@ -68,7 +68,8 @@ def _filter(point: np.dtype, limits: Limits | None) -> tuple[tuple[int, int], tu
 @lru_cache(maxsize=16)
 def _channels(point: np.dtype) -> np.ndarray:
     """What to average, in rows of four offsets and their type. A short row repeats its last offset."""
-    rows, floats = [], []
+    rows: list[list[int]] = []
+    floats: list[int] = []
     for field in fields_of(point):
         if field.name in ("rgb", "rgba") and point[field.name].itemsize == 4:
             rows.append([*range(field.offset, field.offset + 4), DATATYPES["u1"]])
