@@ -44,7 +44,7 @@ class Flow:
         self._is_setting[0] &= not all(self._is_setting)
         self._inbox = Inbox(self._is_setting, node.queue_size, slop, node.status.drop)
         self.inputs = tuple(
-            Input(node, kind, topic, kind is CameraInfo, partial(self._arrive, position))
+            Input(node, kind, topic, kind is CameraInfo, partial(self._arrive, position), self._inbox.waiter)
             for position, (kind, topic) in enumerate(inputs)
         )
         self._epoch = 0
@@ -94,7 +94,7 @@ class Flow:
             )
 
     def _arrive(self, position: int, frame: Frame) -> None:
-        if not self._node.runtime.device.shares_host_memory and self._inbox.empty:
+        if not (frame.converted or self._node.runtime.device.shares_host_memory) and self._inbox.empty:
             # It is next, so its upload can overlap the work on the frame before. A fault shows again then.
             with contextlib.suppress(AccelError):
                 self._convert(self.inputs[position], frame)
@@ -133,33 +133,31 @@ class Flow:
                 if self.closed:
                     return
                 packed = self._results(job)
-            arrays = [getattr(item, "array", None) for item in packed] + [f.value for f in job.frames]
-            events = [array.block.event for array in arrays if isinstance(array, DeviceArray)]
-            del arrays
+            events = _last_events(
+                [*(frame.value for frame in job.frames), *(getattr(p, "array", None) for _, p in packed)]
+            )
             job.frames.clear()
+            begun = [(output, output.begin(item)) for output, item in packed]
             for event in events:
                 node.runtime.queues.wait(event)
-        for output, item in zip(self.outputs, packed, strict=True):
-            if item is not None:
-                output.send(item)
+        for output, outgoing in begun:
+            output.finish(outgoing)
         node.status.count("processed")
 
-    def _results(self, job: Job) -> list[Any]:
+    def _results(self, job: Job) -> list[tuple[Output, Any]]:
         if job.epoch != self._epoch:
             self._epoch = job.epoch
             if self._on_reset is not None:
                 self._on_reset()
         results = self._process(*(frame.value for frame in job.frames))
         if results is None or not self.outputs:
-            return [None] * len(self.outputs)
+            return []
         results = results if isinstance(results, tuple | list) else [results]
         if len(results) != len(self.outputs):
             raise InputError(f"process returned {len(results)} values for {len(self.outputs)} outputs")
         header = job.frames[self._is_setting.index(False)].header
-        return [
-            None if value is None else output.pack(value, header)
-            for output, value in zip(self.outputs, results, strict=True)
-        ]
+        given = zip(self.outputs, results, strict=True)
+        return [(output, output.pack(value, header)) for output, value in given if value is not None]
 
     def _reject(self, error: Exception) -> None:
         why = str(error)
@@ -167,3 +165,8 @@ class Flow:
             place = traceback.extract_tb(error.__traceback__)[-1]
             why = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
         self.inputs[self._is_setting.index(False)].reject(why)
+
+
+def _last_events(values: list[Any]) -> list[Any]:
+    events = (value.block.event for value in values if isinstance(value, DeviceArray))
+    return list({id(event): event for event in events}.values())

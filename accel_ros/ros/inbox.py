@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from accel_ros.ros.waiter import Waiter
+
 BURST_SECONDS = 0.5  # a backlog that clears sooner is a burst, and is worked off in order
 NEARER_SECONDS = 0.05  # the longest wait for a partner with a nearer stamp
 SETTING_SECONDS = 0.2  # the longest wait for a frame's own CameraInfo
@@ -37,6 +39,7 @@ class Inbox:
     def __init__(
         self, is_setting: Sequence[bool], size: int, slop: float, drop: Callable[[int, str], None]
     ) -> None:
+        self.waiter = Waiter()
         self.paired_at = time.monotonic()
         self._size, self._slop, self._drop = size, slop, drop
         self._is_setting = is_setting
@@ -50,14 +53,15 @@ class Inbox:
         self._epoch = 0
         self._caught_up = time.monotonic()
         self._overloaded = self._closed = False
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._taker = 0
 
     @property
     def empty(self) -> bool:
         return not self._ready
 
     def put(self, position: int, frame: Frame) -> None:
-        with self._changed:
+        with self._lock:
             queue = self._queues[position]
             if not self._is_setting[position]:
                 self._watch_time(position, frame.stamp)
@@ -65,34 +69,36 @@ class Inbox:
                     self._discard(queue, 1)
             queue.append(frame)
             self._pair()
-            self._changed.notify()
+        if threading.get_ident() != self._taker:
+            self.waiter.wake()
 
     def take(self) -> Job | None:
         """Waits for the next job. None means that the inbox is closed."""
-        with self._changed:
-            if self._ready and time.monotonic() - self._caught_up > BURST_SECONDS:
-                self._overloaded = True
-            while not self._closed:
+        self._taker = threading.get_ident()
+        timeout: float | None = 0
+        while not self._closed:
+            self.waiter.wait(timeout)
+            with self._lock:
+                if timeout != 0:
+                    self._caught_up = time.monotonic()
+                self._overloaded |= time.monotonic() - self._caught_up > BURST_SECONDS
                 timeout = self._pair()
                 if not self._ready:
                     self._overloaded = False
                 elif (timeout := self._settings_due()) == 0:
                     return self._completed(self._ready.popleft())
-                self._changed.wait(timeout)
-                self._caught_up = time.monotonic()
-            return None
+        return None
 
     def clear(self) -> None:
         """Forgets the streams' frames. Settings stay, since they may never be sent again."""
-        with self._changed:
+        with self._lock:
             for queue in (self._ready, *self._streams):
                 queue.clear()
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self.clear()
-            self._changed.notify()
+        self._closed = True
+        self.clear()
+        self.waiter.wake()
 
     def _watch_time(self, position: int, stamp: int) -> None:
         last, self._last_stamps[position] = self._last_stamps.get(position, stamp), stamp
@@ -116,6 +122,9 @@ class Inbox:
         return timeout
 
     def _pair_oldest(self) -> float | None:
+        if len(self._streams) == 1:
+            self._make_job([self._streams[0].popleft()])
+            return None
         own = max(self._streams, key=lambda queue: queue[0].stamp)
         pivot = own[0]  # nothing older than this can be in a job's latest place
         nearest = [min(queue, key=lambda frame: abs(frame.stamp - pivot.stamp)) for queue in self._streams]
@@ -130,9 +139,12 @@ class Inbox:
         for queue, frame in zip(self._streams, nearest, strict=True):
             self._discard(queue, queue.index(frame))
             queue.popleft()
-        self._ready.append(Job(nearest, self._epoch))
-        self.paired_at = time.monotonic()
+        self._make_job(nearest)
         return None
+
+    def _make_job(self, frames: list[Frame]) -> None:
+        self._ready.append(Job(frames, self._epoch))
+        self.paired_at = time.monotonic()
 
     def _discard(self, queue: deque[Frame], count: int) -> None:
         for _ in range(count):

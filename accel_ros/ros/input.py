@@ -8,11 +8,11 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
-from std_msgs.msg import Header
 
 from accel_ros.ros import links, qos
 from accel_ros.ros.conversion import conversion_for
 from accel_ros.ros.inbox import Frame
+from accel_ros.ros.waiter import Waiter
 
 if TYPE_CHECKING:
     from accel_ros.ros.node import AcceleratedNode
@@ -31,9 +31,11 @@ class Input:
         topic: str,
         latch: bool,
         deliver: Callable[[Frame], None],
+        waiter: Waiter,
     ) -> None:
         self.topic = node.resolve_topic_name(topic)
         self.conversion = conversion_for(message_type)
+        self.waiter = waiter
         self.publishers = 0
         self.heard_at: float | None = None
         self._node, self._type, self._name, self._latch, self._deliver = (
@@ -156,8 +158,7 @@ class Input:
         self._arrive("dds", getattr(message, "header", None), message, converted=False)
 
     def receive(self, parcel: links.Parcel) -> None:
-        header = Header(frame_id=parcel.frame_id)
-        header.stamp.sec, header.stamp.nanosec = parcel.sec, parcel.nanosec
+        header = parcel.header()
         self._arrive(
             "link", header, self.conversion.unpack(parcel.array, parcel.details, header), converted=True
         )

@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 import threading
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from rclpy.event_handler import PublisherEventCallbacks
@@ -20,6 +19,11 @@ from accel_ros.runtime.driver import cl
 
 if TYPE_CHECKING:
     from accel_ros.ros.node import AcceleratedNode
+
+
+class Outgoing(NamedTuple):
+    packed: Any  # for DDS
+    parcel: links.Parcel | None  # for links
 
 
 class Output:
@@ -60,7 +64,7 @@ class Output:
 
     def publish(self, value: Any) -> None:
         """Publishes a message, or anything that `process` may return for this topic."""
-        self.send(self.pack(value, None))
+        self.finish(self.begin(self.pack(value, None)))
 
     def pack(self, value: Any, header: Any) -> Any:
         """A message or a Parcel, which has `header` if the value has none. It does not refer to `value`."""
@@ -78,15 +82,23 @@ class Output:
             value.header = header
         return value
 
-    def send(self, packed: Any) -> None:
-        status = self._node.status
-        if not self._node.active:
-            return
+    def begin(self, packed: Any) -> Outgoing:
+        """Serves the readers on this runtime, which need not wait for the device."""
         with self._sending:
-            if self._writer is not None and self._linked:
+            if not (self._writer and self._linked and self._node.active):
+                return Outgoing(packed, None)
+            parcel = self._private(packed)
+            self._writer.hand_over(parcel)
+            return Outgoing(packed, parcel)
+
+    def finish(self, outgoing: Outgoing) -> None:
+        """Serves everyone else."""
+        status, packed = self._node.status, outgoing.packed
+        with self._sending:
+            if self._writer and self._writer.peers and outgoing.parcel:
                 with status.phase("publish"):
-                    self._writer.send(self._private(packed))
-            if self._wants_messages:
+                    self._writer.send(outgoing.parcel)
+            if self._node.active and self._wants_messages:
                 with status.phase("download"):
                     message = self._message(packed) if isinstance(packed, links.Parcel) else packed
                 with status.phase("publish"):
@@ -130,12 +142,11 @@ class Output:
             return _parcel(*parts, own.header)
         # Two references are the parcel's and the argument's. With more, the node has kept the memory.
         if isinstance(packed.array, DeviceArray) and sys.getrefcount(packed.array.lease) > 2:
-            return replace(packed, array=_duplicate(packed.array))
+            return packed._replace(array=_duplicate(packed.array))
         return packed
 
     def _message(self, parcel: links.Parcel) -> Any:
-        header = Header(frame_id=parcel.frame_id)
-        header.stamp.sec, header.stamp.nanosec = parcel.sec, parcel.nanosec
+        header = parcel.header()
         message = self._conversion.to_message(self._conversion.unpack(parcel.array, parcel.details, header))
         message.header = header
         return message

@@ -14,6 +14,7 @@ import pytest
 
 from accel_ros.ros import links
 from accel_ros.ros.engine import Engine
+from accel_ros.ros.waiter import Waiter
 from accel_ros.runtime.devices import matching
 
 KINDS = ["cpu", "gpu"] if matching("gpu") else ["cpu"]
@@ -28,7 +29,11 @@ def until(condition):
 
 
 class Receiver(queue.Queue):
-    lost = 0
+    """Nothing waits on its waiter, as when a flow is busy."""
+
+    def __init__(self):
+        super().__init__()
+        self.lost, self.waiter = 0, Waiter()
 
     def receive(self, parcel):
         self.put(parcel)
@@ -85,7 +90,7 @@ def test_frames_cross_between_any_two_devices_in_a_few_recycled_buffers(where, w
         parcel = reader.next()
         assert whole(parcel) and (parcel.sec, parcel.nanosec, parcel.frame_id) == (1, 2, "caméra")
         del parcel
-        until(lambda: not writer.peers[0]._held)
+        until(lambda: not writer.peers[0].collect())
     on_one_gpu = device == writer.engine.runtime.device.type == "gpu" and writer.engine.sharing.reach
     assert reader.link.transport == ("shared device memory" if on_one_gpu else "shared memory")
     assert sum(pool.allocations for pool in writer.engine.sharing.pools.values()) <= 4
@@ -99,7 +104,7 @@ def test_a_reader_that_holds_its_frames_keeps_them_whole_and_stalls_nobody(where
     held = [slow.next() for _ in range(3)]
     assert [parcel.details["value"] for parcel in held] == [0, 1, 2] and all(map(whole, held))
     held.clear()
-    until(lambda: not writer.peers[0]._held)
+    until(lambda: not writer.peers[0].collect())
     send(writer, 40)
     assert whole(slow.next()) and slow.lost == 37
 
@@ -114,7 +119,7 @@ def test_a_frame_outlives_its_link(where, writer, end):
     for value in range(2, 10):
         send(writer, value)
     assert whole(held) and not writer.peers
-    del held, reader
+    del held, reader.link
     until(lambda: writer.engine.sharing.pools["host"].used_bytes == 0)
 
 
@@ -123,7 +128,7 @@ def test_memory_of_a_size_that_the_stream_has_left_is_unmapped_by_the_reader(whe
     for size in [10 * SIZE] + [SIZE] * 300:
         send(writer, 7, size)
         assert reader.next().array.size == size
-        until(lambda: not writer.peers[0]._held)
+        until(lambda: not writer.peers[0].collect())
     assert len(reader.link._memories) == 1
 
 
