@@ -54,4 +54,4 @@ def test_the_commands_of_the_tutorial_do_what_it_says(rig, need, tmp_path):
     for line in re.search(r"```text\n(.*?)```", PAGE, re.DOTALL)[1].splitlines():
         assert line.removeprefix("...") in shell.output
     assert "2 tests, 0 errors, 0 failures, 0 skipped" in shell.output
-    assert "255 - source" in (tmp_path / "robot/share/negative/kernels/invert.cl").read_text()
+    assert "i < count" in (tmp_path / "robot/share/negative/kernels/invert.cl").read_text()
