@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -27,7 +27,7 @@ UYVY, YUYV, SEMIPLANAR = ("yuv422", "uyvy"), ("yuv422_yuy2", "yuyv"), ("nv12", "
 _NAMED |= dict.fromkeys(UYVY + YUYV, ("u1", 2)) | dict.fromkeys(SEMIPLANAR, ("u1", 1))
 
 
-@cache
+@lru_cache(maxsize=64)
 def element_type(encoding: str) -> tuple[np.dtype, int]:
     """The type of one channel, and the number of channels."""
     if encoding in _NAMED:
@@ -69,6 +69,7 @@ class Format:
         return cls((rows, width) if channels == 1 else (rows, width, channels), dtype, encoding)
 
     @classmethod
+    @lru_cache(maxsize=64)
     def of(cls, shape: tuple[int, ...], dtype: np.dtype, encoding: str | None = None) -> Format:
         """The format of an array that is said to be an image."""
         if len(shape) not in (2, 3):
@@ -95,7 +96,7 @@ class Format:
     def channels(self) -> int:
         return self.shape[2] if len(self.shape) > 2 else 1
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 

@@ -1,4 +1,11 @@
 format: 1
 kernels:
-  - {name: interpret, file: interpret.cl, defines: {LANES: 1}}
-  - {name: interpret_wide, file: interpret.cl, entry: interpret, defines: {LANES: 128}}
+  - name: interpret
+    file: interpret.cl
+    defines: {LANES: 1}
+    check: [{call: "accel_ros.pipeline.checks:narrow"}]
+  - name: interpret_wide
+    file: interpret.cl
+    entry: interpret
+    defines: {LANES: 128}
+    check: [{call: "accel_ros.pipeline.checks:wide"}]

@@ -29,6 +29,7 @@ class Expr:
     bounds: Bounds | None  # None for a float
     detail: Any = None  # a constant's value, a tap's geometry
     varying: bool = False  # whether it changes along a row
+    depth: int = 0  # of the longest chain of operations below it
 
     __array_ufunc__ = None  # so that NumPy's scalars leave `weight * value` to us
 
@@ -109,8 +110,9 @@ def make(
     if bounds is not None and not -(2**31) <= bounds[0] <= bounds[1] < 2**31:
         raise InputError(f"an integer may reach {max(bounds, key=abs)}, past 32 bits; use as_float")
     varying = varying or any(arg.varying for arg in args)
+    depth = max((arg.depth + 1 for arg in args), default=0)
     key = (op, args, bounds, float_bits(detail) if isinstance(detail, float) else detail)
-    return _made.setdefault(key, Expr(op, args, bounds, detail, varying))
+    return _made.setdefault(key, Expr(op, args, bounds, detail, varying, depth))
 
 
 def constant(value: Operand) -> Expr:
@@ -194,7 +196,7 @@ def saturated(value: Operand, dtype: np.dtype) -> Expr:
 
 
 def in_order(results: Iterable[Expr], known: Any = ()) -> list[Expr]:
-    """What `results` depend on and `known` lacks, each just before its first use."""
+    """What `results` depend on and `known` lacks, deepest first, so that few values are held at once."""
     order: dict[Expr, None] = {}
     stack = [(result, False) for result in reversed(list(results))]
     while stack:
@@ -203,7 +205,7 @@ def in_order(results: Iterable[Expr], known: Any = ()) -> list[Expr]:
             order[value] = None
         elif value not in order and value not in known:
             stack.append((value, True))
-            stack += [(arg, False) for arg in reversed(value.args)]
+            stack += [(arg, False) for arg in sorted(value.args, key=lambda arg: arg.depth)]
     return list(order)
 
 

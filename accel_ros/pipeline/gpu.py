@@ -61,13 +61,15 @@ def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
 
     sink = layout.parts[group.sinks[0]]
     (across, down), plane = sink.advance, sink.plane
+    most = max(part.blocks.width * part.blocks.height for part in layout.parts.values())
+    threads = tile.threads or (2 * THREADS if THREADS < most <= 2 * THREADS else THREADS)
     summary = (
         f"tiles of {across * plane.format.width // plane.units}x{down} pixels, "
         f"blocks of {sink.block.width * len(plane.results)}x{sink.block.height} values, "
-        f"{tile.threads or THREADS} work-items, {layout.local_bytes / 1024:.0f} KiB of local memory"
+        f"{threads} work-items, {layout.local_bytes / 1024:.0f} KiB of local memory"
     )
     groups = (-(-plane.units // across), -(-plane.rows // down))
-    return Generated(source, sizes.words(), groups, tile.threads or THREADS, summary)
+    return Generated(source, sizes.words(), groups, threads, summary)
 
 
 def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
@@ -84,25 +86,35 @@ def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
     reads.fetch(scope)
     for value in filter(is_gather, size.taps):  # they wait longest, so all are issued before one is used
         scope.value(value)
-    for dy, row in enumerate(size.rows):
-        values = [scope.value(value) for value in row]
-        scope.lines.append(_store(group.names[part.plane], part, dy, values, sizes))
+    values = [[scope.value(value) for value in row] for row in size.rows]
+    scope.lines += _store(group.names[part.plane], part, values, sizes)
     count = blocks.width * blocks.height
     return block(f"for (uint n = get_local_id(0); n < {count}; n += get_local_size(0))", scope.lines)
 
 
-def _store(name: str, part: Part, dy: int, values: list[str], sizes: Sizes) -> str:
-    """Writes row `dy` of a block."""
-    plane, count, height = part.plane, len(values), part.block.height
-    if box := part.stored:
-        corner = (part.blocks.top * height + dy - box.top) * box.width + part.blocks.left * count - box.left
-        out = f"local {c_type(plane)} *out = {name} + {height * box.width} * j + {count} * i + {corner};"
-        return block("", [out, *stores("local", "out", values, plane)])
-    pitch, y = sizes.of(plane, "pitch"), linear(height, "y", dy)
-    whole = block(
-        f"if ({count} * x + {count} <= {pitch} && {aligned(pitch, count, plane)})",
-        stores("global", "out", values, plane),
-    )
-    partly = [f"if ({linear(count, 'x', n)} < {pitch}) out[{n}] = {value};" for n, value in enumerate(values)]
-    out = f"global {c_type(plane)} *out = {name} + (({y}) * {pitch} + {count} * x);"
-    return block(f"if ({y} < {sizes.of(plane, 'rows')})", [out, f"{whole} {block('else', partly)}"])
+def _store(name: str, part: Part, rows: list[list[str]], sizes: Sizes) -> list[str]:
+    """All of a block at once: a branch between its rows would stop the compiler from interleaving them."""
+    plane, count, height = part.plane, len(rows[0]), len(rows)
+    box, first = part.stored, part.blocks
+    space, pitch = ("local", str(box.width)) if box else ("global", sizes.of(plane, "pitch"))
+    whole = [
+        line for dy, row in enumerate(rows) for line in stores(space, f"(out + {dy} * {pitch})", row, plane)
+    ]
+    if box:
+        corner = (first.top * height - box.top) * box.width + first.left * count - box.left
+        return [
+            f"local {c_type(plane)} *out = {name} + {height * box.width} * j + {count} * i + {corner};",
+            *whole,
+        ]
+    across, down = f"{pitch} - {count} * x", f"{sizes.of(plane, 'rows')} - {height} * y"
+    partly = [
+        f"if ({n} < across && {dy} < down) out[{dy} * {pitch} + {n}] = {value};"
+        for dy, row in enumerate(rows)
+        for n, value in enumerate(row)
+    ]
+    fits = f"across >= {count} && down >= {height} && {aligned(pitch, count, plane)}"
+    return [
+        f"global {c_type(plane)} *out = {name} + ({height} * y * {pitch} + {count} * x);",
+        f"const int across = {across}, down = {down};",
+        f"{block(f'if ({fits})', whole)} {block('else', partly)}",
+    ]

@@ -1,35 +1,19 @@
 """Runs a step on the generic kernel, which is prebuilt and so never waits for a compiler."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.pipeline.expr import Expr, float_bits
+from accel_ros.pipeline.expr import Expr, float_bits, in_order
 from accel_ros.pipeline.plane import MAX_SOURCES, Plane, Tap, is_gather
 from accel_ros.runtime import DeviceArray, Kernel, Runtime
 
 REGISTERS = 96
 WIDE_LANES = 128  # as in accel.yaml
-_FIELDS = (
-    "op",
-    "result",
-    "a",
-    "b",
-    "c",
-    "source",
-    "type",
-    "rows",
-    "pitch",
-    "pixel",
-    "border",
-    "sx",
-    "dx",
-    "sy",
-    "dy",
-)
+_FIELDS = "op result a b c source type rows pitch pixel border sx dx sy dy".split()  # noqa: SIM905
 _TYPES = {"uint8": 0, "int8": 1, "uint16": 2, "int16": 3, "int32": 4, "float32": 4}
 _BORDERS = {None: 0, "replicate": 0, "reflect101": 1, "constant": 2}
 _OPCODES = re.findall(
@@ -37,14 +21,15 @@ _OPCODES = re.findall(
 )
 
 
-def generic_kernel(runtime: Runtime) -> Kernel:
-    wide = runtime.device.type == "cpu" and not runtime.device.simulated
+def generic_kernel(runtime: Runtime, wide: bool | None = None) -> Kernel:
+    if wide is None:
+        wide = runtime.device.type == "cpu" and not runtime.device.simulated
     return runtime.kernel("accel_ros/interpret_wide" if wide else "accel_ros/interpret")
 
 
 class Interpreter:
-    def __init__(self, runtime: Runtime, plane: Plane) -> None:
-        self._kernel = generic_kernel(runtime)
+    def __init__(self, runtime: Runtime, plane: Plane, wide: bool | None = None) -> None:
+        self._kernel = generic_kernel(runtime, wide)
         wide = self._kernel.name.endswith("wide")
         self._program = runtime.upload(assemble(plane))
         self._units = plane.units
@@ -60,20 +45,28 @@ class Interpreter:
 
 
 def assemble(plane: Plane) -> np.ndarray:
-    last_use = {arg: value for value in plane.order for arg in value.args} | dict.fromkeys(plane.results)
+    # What the results of a long step share would not fit in the registers, so each is computed alone.
+    elements = list(enumerate(plane.results))
+    parts = [elements] if len(plane.order) <= 3 * REGISTERS else [[element] for element in elements]
+    program = [instruction for part in parts for instruction in _instructions(plane, part)]
+    return np.array([[instruction.get(name, 0) for name in _FIELDS] for instruction in program], np.int32)
+
+
+def _instructions(plane: Plane, elements: list[tuple[int, Expr]]) -> Iterator[dict[str, int]]:
+    results = [value for _, value in elements]
+    order = in_order(results)
+    last_use = {arg: value for value in order for arg in value.args} | dict.fromkeys(results)
     free, held = list(range(REGISTERS))[::-1], dict[Expr, int]()
-    program: list[dict[str, int]] = []
-    for value in plane.order:
+    for value in order:
         if not free:
             raise InputError(f"a stage may hold at most {REGISTERS} values at once")
         held[value] = free.pop()
         operands = dict(zip("abc", (held[arg] for arg in value.args), strict=False))
-        program.append({"result": held[value], **operands, **_instruction(value, plane)})
+        yield {"result": held[value], **operands, **_instruction(value, plane)}
         free += [held[arg] for arg in dict.fromkeys(value.args) if last_use[arg] is value]
     layout = {"type": _TYPES[plane.dtype.name], "pitch": plane.pitch, "sx": len(plane.results)}
-    for element, value in enumerate(plane.results):
-        program.append({"op": _OPCODES.index("STORE"), "a": held[value], "dx": element, **layout})
-    return np.array([[instruction.get(name, 0) for name in _FIELDS] for instruction in program], np.int32)
+    for element, value in elements:
+        yield {"op": _OPCODES.index("STORE"), "a": held[value], "dx": element, **layout}
 
 
 def _instruction(value: Expr, plane: Plane) -> dict[str, int]:

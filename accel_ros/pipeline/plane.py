@@ -221,7 +221,8 @@ def partial_step(format: Format, results: Sequence[Operand], camera: Calibration
     """A step in the narrowest type that holds its results exactly."""
     values = tuple(map(constant, results))
     bounds = [value.bounds for value in values if value.bounds]
-    dtype = narrowest(hull(bounds)) if bounds else np.dtype(np.float32)
+    dtype = narrowest(hull(bounds)) if len(bounds) == len(values) else np.dtype(np.float32)
+    values = tuple(saturated(value, dtype) for value in values)
     return Plane(replace(format, dtype=dtype), values, camera=camera, partial=True)
 
 

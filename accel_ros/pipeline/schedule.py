@@ -29,6 +29,7 @@ class Schedule:
             for launch in self.launches
         }
         self._tables: dict[Plane, DeviceArray] = {}
+        self._direct = len(traced.inputs) == len(self.launches) == len(traced.outputs) == len(runtimes) == 1
 
     def load(self, background: bool = False) -> Schedule:
         for launch in self.launches:
@@ -40,14 +41,13 @@ class Schedule:
 
     def __call__(self, images: Sequence[DeviceArray]) -> dict[str, DeviceArray]:
         """A buffer goes back to the pool once its last reader is queued, so the next launch can reuse it."""
+        if self._direct:  # the bookkeeping below takes longer than a GPU's kernel
+            (name,), (launch,), image = self.trace.outputs, self.launches, moved(images[0], self._home)
+            return {name: launch([self._tables.get(plane, image) for plane in launch.group.reads])[0]}
         values = self._tables | dict(zip(self.trace.inputs.values(), images, strict=True))
         for launch in self.launches:
-            group = launch.group
-            values.update(
-                zip(
-                    group.writes, launch([moved(values[p], launch.runtime) for p in group.reads]), strict=True
-                )
-            )
+            results = launch([moved(values[plane], launch.runtime) for plane in launch.group.reads])
+            values.update(zip(launch.group.writes, results, strict=True))
             for plane in self._finished[launch]:
                 del values[plane]
         return {name: moved(values[plane], self._home) for name, plane in self.trace.outputs.items()}

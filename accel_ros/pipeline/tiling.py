@@ -143,7 +143,7 @@ def _can_inline(plane: Plane, group: Group) -> bool:
 
 def _best_block(plane: Plane, inlined: Collection[Plane], wanted: tuple[int, int] | None) -> Block:
     if any(map(is_gather, plane.taps)):  # neighbouring work-items must read neighbouring memory
-        return _blocked(plane, inlined, 1, 4)
+        return _blocked(plane, inlined, 2, 4)
     unit, taps = len(plane.results) * plane.dtype.itemsize, _blocked(plane, inlined, 1, 1).taps
     if len(taps) > 4 * MAX_WORDS:  # too large to hold, so it is read as it is needed
         return replace(_blocked(plane, inlined, 1, 2), words={})

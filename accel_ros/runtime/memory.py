@@ -54,7 +54,7 @@ class Memory:
         data = np.ascontiguousarray(source, target.dtype)
         event = self._queues.submit(
             "upload",
-            self._queues.upload,
+            self._queues.next_upload,
             [target.block],
             lambda queue, after: cl._cl._enqueue_write_buffer(
                 queue, target.block.buffer, data, 0, after, False

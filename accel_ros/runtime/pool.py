@@ -60,7 +60,8 @@ class Pool:
         size = _rounded(nbytes)
         with self._lock:
             self._requests += 1
-            self._shelve()
+            if self._returned:
+                self._shelve()
             block = self._reuse(size) or self._grow(size)
             self.used_bytes += size
             self.peak_bytes = max(self.peak_bytes, self.used_bytes)

@@ -29,7 +29,7 @@ class Queues:
             self.upload = cl.CommandQueue(context, properties=properties)
             self.download = cl.CommandQueue(context, properties=properties)
         self.observer: Callable[[str, cl.CommandQueue, cl.Event], None] | None = None
-        self._device = device
+        self._device, self._spins = device, "ptx" in device.features
         self._lock = threading.RLock()  # forgetting a command can free an array, whose owner may wait
         self._pending: deque[tuple[cl.Event, object]] = deque()
         self._waiting: dict[int, float] = {}  # since when, by thread
@@ -74,7 +74,7 @@ class Queues:
         self._waiting[thread] = start = time.perf_counter()
         try:
             # NVIDIA's own wait spins for as long as the work takes.
-            while "ptx" in self._device.features and event.command_execution_status > 0:
+            while self._spins and event.command_execution_status > 0:
                 if (waited := time.perf_counter() - start) > SPIN_SECONDS:
                     time.sleep(min(waited / 16, 0.01))
             event.wait()
@@ -84,6 +84,11 @@ class Queues:
             del self._waiting[thread]
         with self._lock:
             self._forget_finished()
+
+    @property
+    def next_upload(self) -> cl.CommandQueue:
+        """An idle device has nothing for an upload to overlap, and a hop between queues takes time."""
+        return self.upload if self._pending else self.compute
 
     def finish(self) -> None:
         with self._lock:

@@ -1,0 +1,266 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from pipelines import assert_within, disguised, generic, numpy_reference, run
+
+from accel_ros import Pipeline, Runtime
+from accel_ros.bench.scenes import general_kernel, noise
+from accel_ros.errors import DeviceError, InputError
+from accel_ros.model.encoding import Format
+from accel_ros.pipeline import Plane, explain, sqrt, stage
+from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.runtime import Kernel
+
+SHARPEN = {"op": "convolve", "preset": "sharpen"}
+HD = Format.image(1920, 1080, "rgb8")
+
+
+def load(tmp_path, text):
+    (tmp_path / "p.yaml").write_text(text)
+    return Pipeline.load(tmp_path / "p.yaml")
+
+
+def test_a_stored_format_1_file_gives_opencvs_results(runtime):
+    image = noise(200, 120, "rgb8")
+    results = Pipeline.load(Path(__file__).parents[1] / "fixtures/pipeline-1.yaml").compile(runtime)(
+        image, encoding="rgb8"
+    )
+    assert_within(results["soft"], cv2.GaussianBlur(image, (5, 5), 1.1))
+    sharp = cv2.filter2D(
+        results["soft"], -1, np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]]), borderType=cv2.BORDER_REPLICATE
+    )
+    assert_within(results["small"], cv2.resize(sharp, (100, 60)), 0)
+
+
+@pytest.mark.parametrize(
+    ("stages", "message"),
+    [
+        ("- {op: gausian}", 'p.yaml:3: unknown stage "gausian" (did you mean "gaussian"?)'),
+        ("- op: box\n  sise: 3", 'p.yaml:4: stage "box": unknown key "sise" (did you mean "size"?)'),
+        ("- {size: 3}", 'p.yaml:3: the key "op" is missing'),
+        ("- {op: box, name: a, from: b}\n- {op: box, name: b}", "the stages form a cycle: "),
+        ("- {op: box, from: nothing}", 'p.yaml:3: stage "box": nothing is called "nothing"'),
+        ("- {op: box, name: a}\n- {op: box, name: a}", 'p.yaml:4: stage "box": the name "a" is used twice'),
+        ("- {op: add}", "takes 2 image(s), not 1"),
+        ("- {op: box, size: 33}", '"size" must be from 1 to 31, not 33'),
+        ("- {op: convolve, kernel: [[1, 2], [3]]}", "rows differ in length"),
+        ("- {op: convolve, kernel: [[.nan]]}", "finite"),
+        ("- {op: convolve, kernel: []}", "a kernel is 1x1 to 31x31"),
+        ("- {op: convolve, preset: sharpen, border: wrap}", 'unknown border "wrap"'),
+        ("- {op: convert, to: rbg8}", 'p.yaml:3: stage "convert": unknown encoding "rbg8"'),
+        ("- {op: box, tile: [0, 4]}", "a tile is [width, height]"),
+        ("- {op: box}\noutputs: [bx]", 'p.yaml:4: no stage is called "bx"'),
+    ],
+)
+def test_a_faulty_file_is_refused_with_its_line(tmp_path, stages, message):
+    with pytest.raises(InputError) as error:
+        load(tmp_path, f"format: 1\nstages:\n{stages}\n")
+    assert message in str(error.value) and "p.yaml:" in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("stages", "encoding", "message"),
+    [
+        (
+            "- {op: resize, scale: 0.5}\n- {op: add, from: [image, resize]}",
+            "mono8",
+            ':4: stage "add": the inputs differ in size: 8x8:mono8 and 4x4:mono8',
+        ),
+        ("- {op: rectify}", "mono8", ':3: stage "rectify": needs the camera'),
+        ("- {op: resize, scale: 0.01}", "mono8", "the image is empty"),
+        ("- {op: resize, scale: 9999}", "mono8", "past the limit"),
+        ("- {op: resize, scale: 2}", "yuv422", "cannot resize yuv422"),
+        ("- {op: crop, x: 4, width: 5}", "mono8", "does not lie inside"),
+        ("- {op: box}", "64FC1", "8-bit, 16-bit and float32"),
+        ("- {op: debayer}", "mono8", "needs a Bayer image"),
+    ],
+)
+def test_an_image_that_does_not_suit_a_stage_is_refused_with_its_line(
+    cpu, tmp_path, stages, encoding, message
+):
+    with pytest.raises(InputError, match=r"p\.yaml:\d") as error:
+        load(tmp_path, f"format: 1\nstages:\n{stages}\n").compile(cpu).warm(Format.image(8, 8, encoding))
+    assert message in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("image", "encoding", "message"),
+    [
+        (np.zeros((4, 4), np.uint8), "rgb8", "rgb8 has 3 channel"),
+        (np.zeros((0, 4), np.uint8), "mono8", "empty"),
+        (np.zeros(4, np.uint8), "mono8", "rows, columns"),
+        (np.zeros((4, 4), np.int64), None, "no image encoding"),
+        (np.zeros((4, 4), np.uint8), "grey", "unknown encoding"),
+    ],
+)
+def test_a_wrong_array_is_refused(cpu, image, encoding, message):
+    with pytest.raises(InputError, match=message):
+        Pipeline.of([SHARPEN]).compile(cpu)(image, encoding=encoding)
+
+
+def test_any_layout_of_array_is_read_as_its_values(runtime):
+    image, compiled = noise(70, 40, "mono16"), Pipeline.of([SHARPEN]).compile(runtime)
+    expected, frozen = compiled(image), image.copy()
+    frozen.flags.writeable = False
+    odd = np.frombuffer(b"\0" + image.tobytes(), np.uint16, offset=1).reshape(image.shape)
+    for same in (image.astype(">u2"), np.asfortranarray(image), np.pad(image, 3)[3:-3, 3:-3], frozen, odd):
+        assert np.array_equal(compiled(same), expected)
+
+
+def test_a_result_is_left_alone_by_later_calls_from_many_threads(runtime):
+    compiled = Pipeline.of([SHARPEN]).compile(runtime)
+    images = [noise(200, 100, "mono8", seed) for seed in range(60)]
+    with ThreadPoolExecutor(6) as threads:
+        results = list(threads.map(lambda image: compiled(image)[1:], images))
+    for image, result in zip(images, results, strict=True):
+        assert_within(result, cv2.filter2D(image, -1, np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]]))[1:], 0)
+
+
+def test_a_long_chain_holds_its_input_its_output_and_two_more(runtime):
+    own, image = Runtime(runtime.device), noise(256, 256, "mono8")
+    compiled = Pipeline.of([SHARPEN] * 20).compile(own, fuse=False)
+    resident, pool = own.upload(image).as_image(), own.memory.pool
+    compiled.on_device(resident)
+    allocations = pool.allocations
+    for _ in range(20):
+        compiled.on_device(resident)
+    assert pool.allocations == allocations
+    assert pool.used_bytes + pool.idle_bytes < 4 * image.nbytes
+    assert compiled.plan(resident.format).peak_bytes < 4 * image.nbytes
+
+
+def test_memory_for_an_old_size_is_given_back(cpu):
+    own = Runtime(cpu.device)
+    compiled, small = Pipeline.of([SHARPEN]).compile(own), noise(64, 64, "mono8")
+    compiled(noise(2000, 2000, "mono8"))
+    for _ in range(300):
+        compiled(small)
+    assert own.memory.pool.used_bytes + own.memory.pool.idle_bytes < 100_000
+
+
+def test_frames_flow_on_the_generic_kernel_while_the_compiler_works(runtime, monkeypatch):
+    own, kernel, image = Runtime(runtime.device), general_kernel(3), noise(100, 50, "rgb8")
+    release, generate = threading.Event(), own.generate
+    monkeypatch.setattr(own, "generate", lambda *arguments: release.wait(60) and generate(*arguments))
+    compiled = Pipeline.of([{"op": "convolve", "kernel": kernel}]).compile(own, background=True)
+    early = compiled(image)
+    assert not compiled.tuned
+    release.set()
+    give_up = time.monotonic() + 120
+    while not compiled.tuned and time.monotonic() < give_up:
+        time.sleep(0.01)
+    assert compiled.tuned and np.array_equal(compiled(image), early)
+    # Other weights of the same shape are only other arguments.
+    changed = Pipeline.of([{"op": "convolve", "kernel": kernel.T}]).compile(own, background=True)
+    assert_within(changed(image), cv2.filter2D(image, -1, kernel.T))
+    assert changed.tuned
+
+
+def cuts(runtime, stages, format=HD, **options):
+    compiled = Pipeline.of(stages, **options).compile(runtime, nominal_camera(format))
+    return [(group.stages, group.cut) for group in explain.groups(compiled.plan(format))]
+
+
+@pytest.mark.parametrize("type", ["cpu", "gpu"])
+def test_the_planner_fuses_what_it_can_and_says_why_it_cuts(cpu, type):
+    runtime, blur, half = (
+        disguised(cpu, type=type),
+        {"op": "gaussian", "size": 5},
+        {"op": "resize", "scale": 0.5},
+    )
+    assert cuts(runtime, [{"op": "rectify"}, blur, half]) == [(["rectify", "gaussian", "resize"], "")]
+    assert cuts(runtime, [blur, SHARPEN, {"op": "add", "from": ["gaussian", "convolve"]}]) == [
+        (["gaussian", "convolve", "add"], "")
+    ]
+    assert cuts(runtime, [blur, {"op": "rectify"}])[1] == (
+        ["rectify"],
+        "rectify: it warps the whole of its input",
+    )
+    assert cuts(runtime, [blur | {"fuse": False}, SHARPEN])[1] == (
+        ["convolve"],
+        "convolve: gaussian says `fuse: false`",
+    )
+    assert "different sizes" in cuts(runtime, [blur, half], outputs=["gaussian", "resize"])[1][1]
+
+
+@pytest.mark.parametrize(("type", "summary"), [("cpu", "strips of 8 rows"), ("gpu", "tiles of 32x8 pixels")])
+def test_a_stage_may_give_its_tile(cpu, type, summary):
+    runtime, image = disguised(cpu, type=type), noise(100, 50, "mono8")
+    stages = [SHARPEN | {"tile": [32, 8]}, {"op": "erode"}]
+    (group,) = explain.groups(Pipeline.of(stages).compile(runtime).plan(HD))
+    assert group.details[0].startswith(summary)
+    sharp = cv2.filter2D(image, -1, np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]]))
+    assert_within(run(runtime, stages, image), cv2.erode(sharp, None), 0)
+
+
+@stage
+def edge_strength(image: Plane, *, gain: float = 1.0) -> Plane:
+    def magnitude(at):
+        across, down = at(1, 0) - at(-1, 0), at(0, 1) - at(0, -1)
+        return gain * sqrt(across * across + down * down)
+
+    return image.stencil(magnitude)
+
+
+def test_a_maintainers_own_stage_fuses_like_ours(runtime):
+    stages, image = [{"op": "median"}, {"op": "edge_strength", "gain": 0.5}], noise(100, 50, "rgb8")
+    assert len(cuts(runtime, stages)) == 1
+    across, down = (
+        cv2.Sobel(cv2.medianBlur(image, 3), cv2.CV_32F, *order, ksize=1) for order in ((1, 0), (0, 1))
+    )
+    expected = np.rint(0.5 * np.hypot(across, down)).astype(np.uint8)
+    assert_within(run(runtime, stages, image), expected)
+    assert_within(numpy_reference(Pipeline.of(stages), image)["edge_strength"], expected)
+
+
+def test_a_declared_kernel_is_a_stage(runtime, monkeypatch):
+    source = """kernel void ramp(global const uchar *in, global uchar *out, int width, int step) {
+        const int x = get_global_id(0), i = get_global_id(1) * width + x;
+        out[i] = in[i] + step * x;
+    }"""
+    own, image = Runtime(runtime.device), noise(100, 50, "mono8")
+    monkeypatch.setattr(own, "kernel", {"mine/ramp": Kernel(own, own.compile("ramp", source))}.get)
+    stages = [
+        {"op": "kernel", "kernel": "mine/ramp", "range": "pixels", "arguments": ["width", 2]},
+        {"op": "erode"},
+    ]
+    assert_within(run(own, stages, image), cv2.erode(image + 2 * np.arange(100, dtype=np.uint8), None), 0)
+
+
+BRANCHES = """
+import sys
+import numpy as np
+from accel_ros import Pipeline, Runtime
+from accel_ros.bench.scenes import noise
+
+home, image = Runtime(sys.argv[1]), noise(300, 200, "rgb8")
+stages = [{"op": "erode"}, {"op": "dilate", "from": "image"}, {"op": "add", "from": ["erode", "dilate"]}]
+alone = Pipeline.of(stages).compile(home)(image)
+stages[1]["device"] = sys.argv[2]
+placed = Pipeline.of(stages).compile(home)
+assert np.array_equal(placed(image), alone)
+launches = placed.plan(home.upload(image).as_image().format).launches
+print([(launch.name, launch.runtime is home) for launch in launches])
+"""
+
+
+def test_branches_on_two_devices_give_the_one_device_result(runtime):
+    devices = ["gpu", "cpu"] if runtime.device.type == "gpu" else ["cpu#0", "cpu#1"]
+    two = {"POCL_DEVICES": "pthread pthread" if runtime.device.driver.startswith("3.") else "cpu cpu"}
+    done = subprocess.run(
+        [sys.executable, "-c", BRANCHES, *devices], env=os.environ | two, capture_output=True, text=True
+    )
+    assert done.stdout == "[('dilate', False), ('erode', True), ('add', True)]\n", done.stderr
+
+
+def test_a_missing_device_is_named_with_its_line(cpu, tmp_path):
+    with generic(), pytest.raises(DeviceError, match=r'p\.yaml:2.*no device matches "abacus"'):
+        load(tmp_path, "format: 1\nstages: [{op: box, device: abacus}]").compile(cpu)

@@ -1,0 +1,149 @@
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from pipelines import BORDERS, assert_within, interpreted, run
+
+from accel_ros import Pipeline
+from accel_ros.bench.scenes import noise
+from accel_ros.bench.stages import INTERPOLATIONS
+from accel_ros.formats import calibration
+from accel_ros.model.encoding import Format
+from accel_ros.pipeline.prebuild import nominal_camera
+
+
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize(
+    ("encoding", "size"), [("rgb8", (370, 250)), ("mono8", (500, 333)), ("32FC3", (1480, 1000))]
+)
+def test_resize_is_opencvs(runtime, photo, interpolation, encoding, size):
+    image = np.ascontiguousarray(photo(encoding)[:, :740])
+    ours = run(
+        runtime, {"op": "resize", "width": size[0], "height": size[1], "interpolation": interpolation}, image
+    )
+    expected = cv2.resize(image, size, interpolation=INTERPOLATIONS[interpolation])
+    assert_within(ours, expected, 0 if interpolation == "nearest" else 1e-4 if encoding == "32FC3" else 1)
+
+
+@pytest.mark.parametrize("interpolation", INTERPOLATIONS)
+@pytest.mark.parametrize("encoding", ["rgb8", "mono16", "32FC1"])
+def test_resize_takes_any_scale_and_any_size(cpu, interpolation, encoding):
+    for (width, height), scale in zip(
+        [
+            (60, 36),
+            (61, 37),
+            (63, 35),
+            (60, 36),
+            (60, 36),
+            (7, 5),
+            (3, 2),
+            (1, 1),
+            (60, 36),
+            (60, 36),
+            (60, 36),
+        ],
+        [
+            (0.5, 0.5),
+            (0.5, 0.5),
+            (0.5, 0.5),
+            (1 / 3, 0.25),
+            (0.13, 0.77),
+            (3, 4),
+            (2.6, 10),
+            (5, 5),
+            (1, 2),
+            (0.4, 1.7),
+            (0.02, 0.03),
+        ],
+        strict=True,
+    ):
+        image = noise(width, height, encoding)
+        ours = interpreted(cpu, {"op": "resize", "scale": scale, "interpolation": interpolation}, image)
+        expected = cv2.resize(
+            image, None, fx=scale[0], fy=scale[1], interpolation=INTERPOLATIONS[interpolation]
+        )
+        assert_within(ours, expected, 1e-4 if encoding == "32FC1" else 1)
+
+
+def opencv_maps(camera):
+    k, r, p = np.reshape(camera.k, (3, 3)), np.reshape(camera.r, (3, 3)), np.reshape(camera.p, (3, 4))
+    make = (
+        cv2.fisheye.initUndistortRectifyMap if camera.model == "equidistant" else cv2.initUndistortRectifyMap
+    )
+    return make(k, np.array(camera.d), r, p[:, :3], (camera.width, camera.height), cv2.CV_16SC2)
+
+
+@pytest.mark.parametrize(
+    ("file", "picture", "encoding"),
+    [
+        ("plumb_bob/left_intrinsics_ros.yaml", "camera/plumb_bob/image_raw.jpg", "mono8"),
+        ("fisheye_car/front.yaml", "camera/fisheye_car/front.png", "bgr8"),
+        ("calibrations/rational_polynomial_left.json", "photo/rocket.jpg", "32FC3"),
+        ("calibrations/oak_left.yaml", "photo/gray.png", "mono16"),
+    ],
+)
+def test_rectify_is_remap_with_fixed_point_maps(runtime, data, file, picture, encoding):
+    camera = calibration.read(data / "camera" / file)
+    image = cv2.imread(str(data / picture), cv2.IMREAD_GRAYSCALE if "mono" in encoding else cv2.IMREAD_COLOR)
+    image = cv2.resize(image, (camera.width, camera.height))
+    image = {"32FC3": image / np.float32(255), "mono16": image.astype(np.uint16) * 257}.get(encoding, image)
+    ours = run(runtime, {"op": "rectify"}, image, encoding, data / "camera" / file)
+    assert_within(ours, cv2.remap(image, *opencv_maps(camera), cv2.INTER_LINEAR))
+
+
+@pytest.mark.parametrize("encoding", ["rgb8", "rgba8", "16SC1", "32FC1"])
+def test_rectify_is_black_where_the_camera_did_not_see(runtime, encoding):
+    image = noise(96, 64, encoding)
+    narrow = nominal_camera(Format.of(image.shape, image.dtype))
+    camera = replace(narrow, d=(0.0,) * 5, p=(51.3, 0, 48, 0, 0, 51.3, 32, 0, 0, 0, 1, 0))
+    ours = run(runtime, {"op": "rectify"}, image, camera=camera)
+    assert_within(ours, cv2.remap(image, *opencv_maps(camera), cv2.INTER_LINEAR))
+    assert not ours[:8].any() and ours[32].any()
+    nearest = run(runtime, {"op": "rectify", "interpolation": "nearest"}, image, camera=camera)
+    assert_within(nearest, cv2.remap(image, *camera.rectify_map(), cv2.INTER_NEAREST), 0)
+
+
+@pytest.mark.parametrize(
+    ("stage", "part"),
+    [
+        ({"op": "crop", "x": 13, "y": 7, "width": 600}, np.s_[7:, 13:613]),
+        ({"op": "flip", "horizontal": True}, np.s_[:, ::-1]),
+        ({"op": "flip", "vertical": True}, np.s_[::-1]),
+        ({"op": "flip", "horizontal": True, "vertical": True}, np.s_[::-1, ::-1]),
+        ({"op": "decimate", "x": 2, "y": 3}, np.s_[:498:3, :740:2]),
+        ({"op": "decimate", "x": 7}, np.s_[:, :735:7]),
+    ],
+)
+def test_moving_pixels_is_slicing(runtime, photo, stage, part):
+    assert_within(run(runtime, stage, photo("rgb8")), photo("rgb8")[part], 0)
+
+
+@pytest.mark.parametrize(("border", "value"), [*((border, 0) for border in BORDERS), ("constant", 114)])
+def test_pad_is_copy_make_border(runtime, photo, border, value):
+    stage = {"op": "pad", "top": 3, "bottom": 600, "left": 21, "right": 2, "border": border, "value": value}
+    expected = cv2.copyMakeBorder(photo("rgb8"), 3, 600, 21, 2, BORDERS[border], value=(value,) * 3)
+    assert_within(run(runtime, stage, photo("rgb8")), expected, 0)
+
+
+@pytest.mark.parametrize(
+    ("stage", "pattern"),
+    [
+        ({"op": "crop", "x": 1}, "grbg"),
+        ({"op": "flip", "vertical": True}, "gbrg"),
+        ({"op": "pad", "top": 1, "left": 1}, "bggr"),
+    ],
+)
+def test_a_bayer_pattern_follows_its_pixels(cpu, stage, pattern):
+    (result,) = (
+        Pipeline.of([stage]).compile(cpu).plan(Format.image(8, 8, "bayer_rggb8")).trace.outputs.values()
+    )
+    assert result.format.encoding == f"bayer_{pattern}8"
+
+
+def test_the_calibration_follows_the_image(cpu):
+    format = Format.image(640, 480, "mono8")
+    stages = [{"op": "rectify"}, {"op": "crop", "x": 40, "y": 20}, {"op": "resize", "scale": 0.5}]
+    camera = Pipeline.of(stages).compile(cpu, nominal_camera(format)).cameras(format)["resize"]
+    assert (camera.width, camera.height, camera.fx, camera.cx, camera.cy) == (300, 230, 320, 140, 110)
+    assert not any(camera.d)
