@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -28,7 +29,7 @@ def _on_cpu(session: Session) -> Iterator[Result]:
         image = noise(1920, 1080, encoding)
         for size in (5, 3, 7, 9, 11):
             kernel, sigma = general_kernel(size), SIGMA * size / 5
-            filters = {
+            filters: dict[str, Any] = {
                 "general": ({"op": "convolve", "kernel": kernel}, partial(cv2.filter2D, image, -1, kernel)),
                 "Gaussian": (
                     {"op": "gaussian", "size": size, "sigma": sigma},
@@ -79,7 +80,7 @@ def _beside_npp(session: Session) -> Iterator[Result | Skipped]:
     image, kernel = noise(3840, 2160, "rgb8"), general_kernel(5)
     source, out, turned = npp.upload(image), npp.upload(image), npp.upload(kernel[::-1, ::-1])
     edge = cv2.BORDER_REPLICATE
-    filters = {
+    filters: dict[str, Any] = {
         "general": (
             {"op": "convolve", "kernel": kernel},
             cv2.filter2D(image, -1, kernel, borderType=edge),

@@ -55,11 +55,11 @@ def _cases() -> Iterator[Case]:
                 "height": round(1080 * scale),
                 "interpolation": name,
             }
-            size = stage["width"], stage["height"]
+            shape = stage["width"], stage["height"]
             yield (
                 stage,
                 "rgb8",
-                lambda a, out, size=size, flag=flag: cv2.resize(a, size, out, interpolation=flag),
+                lambda a, out, shape=shape, flag=flag: cv2.resize(a, shape, out, interpolation=flag),
             )
     for encoding in ("rgb8", "mono8"):
         yield {"op": "rectify"}, encoding, lambda a, out: cv2.remap(a, *maps, cv2.INTER_LINEAR, out)

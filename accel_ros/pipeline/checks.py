@@ -1,5 +1,7 @@
 """What `accel-ros check` runs the generic kernel on."""
 
+from typing import Any
+
 import numpy as np
 
 from accel_ros.model.encoding import Format
@@ -11,7 +13,7 @@ from accel_ros.pipeline.trace import trace
 from accel_ros.runtime import Runtime
 
 # Between them: gathers, strides, every border, and arithmetic of both kinds.
-STAGES = [
+STAGES: list[dict[str, Any]] = [
     {"op": "rectify"},
     {"op": "gaussian", "size": 3, "sigma": 0.9, "border": "constant"},
     {"op": "convolve", "kernel": [[0.3, 0.1, 0.7]]},

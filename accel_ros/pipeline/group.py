@@ -29,7 +29,7 @@ class Tile:
 
 @dataclass(frozen=True)
 class Generated:
-    """A kernel called `fused`. Its arguments are the sizes, the group's reads and writes, then any scratch."""
+    """A kernel called `fused`. It takes the sizes, the group's reads and writes, then any scratch."""
 
     source: str
     sizes: tuple[int, ...]

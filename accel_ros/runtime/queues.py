@@ -49,7 +49,7 @@ class Queues:
         """Queues `command` after the last one on each block. The blocks and `keep` live until it is done."""
         with self._lock:
             try:
-                # A queue keeps its own order, and a driver takes microseconds over each event that it is given.
+                # A queue keeps its own order, and a driver takes microseconds over each event.
                 event = command(
                     queue, [b.event for b in blocks if b.queue is not queue and b.event is not None]
                 )

@@ -80,7 +80,7 @@ class Runtime:
         if kernel := self._generated.get(source):
             return kernel
         program = loader.prebuilt(self, source)
-        return program and self._remembered(source, program)
+        return self._remembered(source, program) if program else None
 
     def generate(self, name: str, source: str) -> Kernel:
         return self._remembered(source, self.compile(name, source))

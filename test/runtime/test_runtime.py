@@ -192,5 +192,5 @@ def test_threads_stay_within_a_cpu_quota(tmp_path, files):
 
 
 def test_the_driver_starts_no_more_threads_than_it_may_use():
-    code = "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\nprint(Runtime('cpu').device.compute_units)"
-    assert python(code).stdout == "1\n"
+    code = "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    assert python(code + "print(Runtime('cpu').device.compute_units)").stdout == "1\n"

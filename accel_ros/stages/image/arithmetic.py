@@ -69,7 +69,7 @@ def blend(
 def normalise(
     image: Plane, *, mean: PerChannel = (0.0,), std: PerChannel = (1.0,), scale: Real | None = None
 ) -> Plane:
-    """(value * scale - mean) / std, as float32. By default `scale` takes an integer type's largest value to 1."""
+    """(value * scale - mean) / std, as float32. The default `scale` takes the type's top to 1."""
     require_whole_pixels(image, "normalise")
     if {len(mean), len(std)} - {1, image.channels} or 0 in std:
         raise InputError(f'"mean" and "std" need one number or {image.channels}, and "std" cannot be zero')

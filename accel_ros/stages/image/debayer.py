@@ -16,7 +16,7 @@ from accel_ros.stages.image.options import Encoding
 def debayer(
     image: Plane, *, to: Encoding | None = None, method: Literal["bilinear", "half"] = "bilinear"
 ) -> Plane:
-    """`bilinear` is OpenCV's default. `half` makes one pixel of each 2x2 cell. `to` is rgb8 or rgb16 by default."""
+    """`bilinear` is OpenCV's default. `half` makes one pixel of each 2x2 cell. `to` is rgb by default."""
     source, camera = image.format, image.camera
     if not source.encoding.startswith("bayer"):
         raise InputError(f"needs a Bayer image, not {source.encoding}")

@@ -37,7 +37,7 @@ class Axis:
         ]
 
     def tables(self) -> tuple[np.ndarray, np.ndarray]:
-        """`first` and `weights` with every window inside the image: the edge pixel gets the weight beyond it."""
+        """`first` and `weights` with each window inside the image: an edge gets the weight beyond it."""
         count = min(self.weights.shape[1], self.size)
         first = np.clip(self.first, 0, self.size - count)
         places = (
