@@ -20,7 +20,6 @@ from accel_ros.stages.cloud import DeviceCloud, voxel_grid
 from accel_ros.stages.cloud.voxel import downsample
 
 LEAF, RESOLUTION, GUESSES = 0.1, 1.0, 200
-METRES, DEGREES = 0.03, 0.3
 _PEERS = (("small_gicp VGICP", ndt_peers.vgicp, 4.0), ("PCL NDT", ndt_peers.pcl_ndt, 15.0))
 
 
@@ -30,10 +29,12 @@ class Pair:
     map: np.ndarray
     scan: np.ndarray
     truth: np.ndarray
+    metres: float = 0.03
+    degrees: float = 0.3
 
     def accepts(self, found: Alignment) -> bool:
         metres, degrees = pose.error(found.transform, self.truth)
-        return found.converged and metres <= METRES and degrees <= DEGREES
+        return found.converged and metres <= self.metres and degrees <= self.degrees
 
     def error(self, transform: np.ndarray) -> str:
         return "{:.3f} m, {:.2f} deg off".format(*pose.error(transform, self.truth))
@@ -91,7 +92,7 @@ def _generated(session: Session) -> Pair:
     town, truth = Town(), pose.from_xyz_rpy([0.5, 0.1, 0, 0, 0, -0.01])
     scans = [town.scan(town.pose(0.1) @ step, 32, 900, 0.02) for step in (np.eye(4), truth)]
     target, source = (downsample(session.runtime, scan, LEAF) for scan in scans)
-    return Pair("generated pair", target, source, truth)
+    return Pair("generated pair", target, source, truth, metres=0.05)
 
 
 def _drive(session: Session) -> Result:

@@ -28,6 +28,23 @@ INLINE void reduce(float *sums, local float *shared) {
     }
     shared[item] = sums[0];
 }
+// Only a driver defines __OPENCL_VERSION__: an offline clang claims every extension, whatever the device has.
+#elif defined(__OPENCL_VERSION__) && \
+    (defined(cl_intel_subgroups) || (defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200))
+#define SHARED (GROUP * SUMS) // a subgroup may be as small as one work-item
+INLINE void reduce(float *sums, local float *shared) {
+    int item = get_local_id(0);
+    UNROLL for (int i = 0; i < SUMS; i++) {
+        float sum = sub_group_reduce_add(sums[i]);
+        if (get_sub_group_local_id() == 0)
+            shared[get_sub_group_id() * SUMS + i] = sum;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    float total = 0;
+    for (int i = item; i < (int)get_num_sub_groups() * SUMS; i += GROUP)
+        total += shared[i];
+    shared[item] = total;
+}
 #else
 #define SHARED ((GROUP + 1) * SUMS) // the odd pitch keeps a team's reads in different banks
 INLINE void reduce(float *sums, local float *shared) {
