@@ -13,9 +13,10 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,7 @@ class Chain:
             for hop, role in enumerate(("source", *self.stages, "sink")):
                 self._start(role, hop)
             lines = self._processes[-1].stdout or ()
-            threading.Thread(target=lambda: [*map(self._receipts.put, lines)], daemon=True).start()
+            threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
             self._settle()
             on_failure.pop_all()
         return self
@@ -107,11 +108,16 @@ class Chain:
         while not self._receipts.empty():
             self._receipts.get()
         print(frames, period, file=self._processes[0].stdin, flush=True)
-        times = []
+        times: list[list[str]] = []
         with contextlib.suppress(queue.Empty):
             while len(times) < frames:
                 times.append(self._receipts.get(timeout=patience).split())
         return np.array(times, float).reshape(-1, 2)
+
+    def _listen(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            if line[0].isdigit():  # Fast DDS prints its complaints there too
+                self._receipts.put(line)
 
     def _start(self, role: str, hop: int) -> None:
         kind = self.ends if role in ("source", "sink") else "node" if self.ours else "ordinary"
@@ -127,7 +133,7 @@ class Chain:
         command += ["--ros-args", *(word for rule in rules for word in ("-r", rule))]
         command += [word for value in parameters + _PARAMETERS.get(role, []) for word in ("-p", value)]
         with self._log.open("a") as log:
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
+            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
             self._processes.append(
                 subprocess.Popen(command, env=self._env, cwd=self._folder.name, text=True, **pipes)
             )

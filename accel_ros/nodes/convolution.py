@@ -10,6 +10,7 @@ from accel_ros.errors import InputError
 from accel_ros.pipeline import Pipeline
 from accel_ros.pipeline.plane import Border
 from accel_ros.ros import AcceleratedNode, DeviceImage, run
+from accel_ros.runtime import DeviceArray
 from accel_ros.stages.image.convolve import PRESETS
 from accel_ros.stages.image.options import MAX_KERNEL
 
@@ -40,15 +41,14 @@ class Convolution(AcceleratedNode):
         if {"kernel", "preset"} <= changed:
             raise InputError('set "kernel" or "preset", not both')
         use_preset = "preset" in changed or (self._use_preset and "kernel" not in changed)
+        stage: dict[str, Any] = {"preset": values["preset"] or "gaussian"}
         if values["kernel"] not in (None, "", []) and not (use_preset and values["preset"]):
             stage = {"kernel": rows_of(values["kernel"], values["kernel_width"])}
-        else:
-            stage = {"preset": values["preset"] or "gaussian"}
         pipeline = Pipeline.of([{"op": "convolve", "border": values["border"], **stage}])
         self.filter = pipeline.compile(self.runtime, background=True)
         self._values, self._use_preset = values, use_preset
 
-    def process(self, image: DeviceImage) -> DeviceImage:
+    def process(self, image: DeviceImage) -> DeviceArray:
         (result,) = self.filter.on_device(image).values()
         self.status.values["tuned"] = self.filter.tuned
         return result

@@ -30,6 +30,8 @@ class Resize(ImageNode):
             **({"scale": scale} if scale else size),
         }
         result = self.apply([stage], image)
+        if not (self.resized.info and self.resized.info.listening):  # it costs as much as the launch
+            return self.resized.of(result)
         camera = camera and camera.resized(result.width, result.height, scale)
         return self.resized.of(result, camera_info(camera, result))
 

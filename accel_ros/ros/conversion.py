@@ -47,5 +47,5 @@ def lend_data(message: Any, array: np.ndarray) -> Any:
 
     The field's setter would copy it, but rclpy serialises from any buffer.
     """
-    message._data = memoryview(array.reshape(-1).view(np.uint8))
+    message._data = array.reshape(-1).view(np.uint8).data
     return message

@@ -92,7 +92,8 @@ class Inbox:
     def clear(self) -> None:
         """Forgets the streams' frames. Settings stay, since they may never be sent again."""
         with self._lock:
-            for queue in (self._ready, *self._streams):
+            self._ready.clear()
+            for queue in self._streams:
                 queue.clear()
 
     def close(self) -> None:

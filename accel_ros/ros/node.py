@@ -235,8 +235,10 @@ class AcceleratedNode(Node):
         if self._failure is not None:
             raise self._failure
         self._flows = [flow for flow in self._flows if not flow.closed]
-        for part in (*self._outputs, *self._flows):
-            part.refresh()
+        for output in self._outputs:
+            output.refresh()
+        for flow in self._flows:
+            flow.refresh()
 
     def _tick(self) -> None:
         self._refresh()

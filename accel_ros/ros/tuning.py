@@ -5,22 +5,26 @@ import ctypes
 import fcntl
 import os
 import shutil
+import socket
 import time
 from functools import cache
 from pathlib import Path
 
-PROFILES = Path(__file__).with_name("dds")
+import rclpy
+
+from accel_ros.errors import AccelError
+from accel_ros.ros.profile import RECEIVE_BYTES, SEGMENT_BYTES, Profile
+
 SHARED_MEMORY = Path("/dev/shm")
-SEGMENT_BYTES = 64 << 20  # as in large_messages.xml
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 128 << 20)}
 
 
-def settings() -> tuple[dict[str, str], str]:
+def settings(for_node: bool = False) -> tuple[dict[str, str], str]:
     """The environment variables that tune a process, and advice if something holds them back."""
-    found, advice = _fast_dds()
+    found, advice = _fast_dds(for_node)
     if "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", "") and _ALLOCATOR.keys().isdisjoint(
         os.environ
     ):
@@ -31,7 +35,7 @@ def settings() -> tuple[dict[str, str], str]:
 @cache
 def apply() -> str:
     """Tunes this process, which must not have made a node yet. Returns the advice."""
-    found, advice = settings()
+    found, advice = settings(for_node=True)
     for name, value in found.items():
         if name not in _ALLOCATOR:
             os.environ[name] = value
@@ -53,18 +57,33 @@ def sweep() -> None:
                     lock.unlink()
 
 
-def _fast_dds() -> tuple[dict[str, str], str]:
+def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     chosen = any(map(os.environ.get, (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
     chosen |= any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
-    if chosen or "fastrtps" not in (os.environ.get("RMW_IMPLEMENTATION") or "fastrtps"):
+    if chosen or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}, ""
-    found, profile, advice = {}, "large_messages.xml", ""
+    # That range adds a transport of each kind, and with two of UDP every datagram is sent twice.
+    localhost = os.environ.get(_RANGE) == "LOCALHOST"
+    found, advice = {}, ""
     if fault := _shared_memory_fault():
-        profile = "udp_only.xml"
-        advice = f"{fault}, so messages go over UDP, which is slower. Start the container with --ipc=host."
-        if os.environ.get(_RANGE) == "LOCALHOST" and not os.environ.get("ROS_STATIC_PEERS"):
-            found, profile = {_RANGE: "SYSTEM_DEFAULT"}, "udp_localhost.xml"
-    return found | dict.fromkeys(_PROFILE_VARIABLES, str(PROFILES / profile)), advice
+        advice = f"{fault}, so messages go over UDP. In a container, use --ipc=host."
+        profile = Profile(shared_memory=False, loopback=localhost and not os.environ.get("ROS_STATIC_PEERS"))
+        found = {_RANGE: "SYSTEM_DEFAULT"} if profile.loopback else {}
+    elif for_node and _socket_buffer_limit() >= 4 << 20:
+        # An untuned camera overflows its own small segment, and the repairs take three times as long.
+        profile = Profile(receive_by_udp=True)
+    else:
+        profile = Profile(udp=not localhost)
+    try:
+        return found | dict.fromkeys(_PROFILE_VARIABLES, str(profile.file())), advice
+    except (AccelError, OSError) as error:
+        return {}, f"Fast DDS is not tuned, since its profile cannot be written: {error}"
+
+
+def _socket_buffer_limit() -> int:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BYTES)
+        return probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2  # Linux doubles what it grants
 
 
 def _shared_memory_fault() -> str:

@@ -21,7 +21,7 @@ def test_any_command_can_run_with_the_tuning(rig):
     command = rig.run([sys.executable, "-m", "accel_ros.nodes.tuned", "env"])
     assert command.wait() == 0
     assert (
-        "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and f"PROFILES_FILE={tuning.PROFILES}" in command.log
+        "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and "FASTRTPS_DEFAULT_PROFILES_FILE=/" in command.log
     )
 
 

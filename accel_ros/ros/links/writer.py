@@ -47,7 +47,7 @@ class Writer:
         self._acceptor.start()
 
     def transports(self) -> list[str]:
-        return [reader.transport for reader in (*self.neighbours, *self.peers)]
+        return [peer.transport for peer in self.peers] + [Neighbour.transport] * len(self.neighbours)
 
     def hand_over(self, parcel: Parcel) -> None:
         """To the readers on this runtime, whose work queues behind whatever the array still waits for."""
