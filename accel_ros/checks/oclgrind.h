@@ -13,3 +13,14 @@
     float##N __attribute__((overloadable)) ldexp(float##N x, int n) { return ldexp(x, (int##N)n); }
 
 ACCEL_MEND(2) ACCEL_MEND(3) ACCEL_MEND(4) ACCEL_MEND(8) ACCEL_MEND(16)
+
+// Its compiler also announces extensions that it cannot run. Without these, a kernel takes its plain path.
+#undef cl_khr_subgroups
+#undef cl_khr_subgroup_ballot
+#undef cl_khr_subgroup_shuffle
+#undef cl_khr_subgroup_shuffle_relative
+#undef cl_intel_subgroups
+#undef cl_intel_subgroups_short
+#undef cl_khr_integer_dot_product
+#undef cl_amd_media_ops
+#undef cl_amd_media_ops2

@@ -49,6 +49,9 @@ FILES = {
         kernel void mended(global const float *a, global float *b) {
             const int4 lanes = (int4)(0, 1, 2, 3) + (int)i, at = max(min(lanes, 59), 2) + clamp(lanes, 0, 0);
             b[i] = a[at.y] + a[at.w] + ldexp((float4)a[i], 2).w;
+        #if defined(cl_khr_subgroups) || defined(cl_intel_subgroups)
+            b[i] += sub_group_reduce_add(0);
+        #endif
         }
     """,
     "endless.cl": "kernel void endless(volatile global float *a, global float *b) { while (a[0] < 2) {} }",
