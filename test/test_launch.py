@@ -52,7 +52,7 @@ def test_ros2_launch_reads_it(rig, file):
 def test_frames_go_through_the_node_that_ros2_starts(rig, how):
     graph = rig.folder / "graph.yaml"
     graph.write_text(
-        "- {type: convolution, remappings: {image: /camera}, parameters: {kernel: [0, 1, 0, 0, 0, 0, 0, 0, 0]}}"
+        "- {type: convolution, remappings: {image: /camera}, parameters: {kernel: 0 1 0; 0 0 0; 0 0 0}}"
     )
     kernel = "kernel:=0 1 0; 0 0 0; 0 0 0"
     commands = {

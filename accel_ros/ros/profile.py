@@ -8,7 +8,8 @@ from accel_ros.model.files import cache_folder, write_atomically
 
 SEGMENT_BYTES = 64 << 20  # the default of 512 KiB overflows in the middle of a frame
 RECEIVE_BYTES = 32 << 20  # the kernel grants up to net.core.rmem_max
-_SHM = f"<type>SHM</type><segment_size>{SEGMENT_BYTES}</segment_size><port_queue_capacity>4096</port_queue_capacity>"
+_SHM = f"""<type>SHM</type><segment_size>{SEGMENT_BYTES}</segment_size>
+      <port_queue_capacity>4096</port_queue_capacity>"""
 _UDP = f"<type>UDPv4</type><receiveBufferSize>{RECEIVE_BYTES}</receiveBufferSize>"
 _LOOPBACK = "<address>127.0.0.1</address>"
 
@@ -30,7 +31,8 @@ class Profile:
     def _xml(self) -> str:
         udp, discovery, readers = _UDP, "", ""
         if self.loopback:
-            udp += f"<maxInitialPeersRange>32</maxInitialPeersRange><interfaceWhiteList>{_LOOPBACK}</interfaceWhiteList>"
+            udp += "<maxInitialPeersRange>32</maxInitialPeersRange>"
+            udp += f"<interfaceWhiteList>{_LOOPBACK}</interfaceWhiteList>"
             discovery = f"""<builtin>
         <metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
         <initialPeersList><locator><udpv4>{_LOOPBACK}</udpv4></locator></initialPeersList>

@@ -18,7 +18,9 @@ def test_the_users_own_settings_win(monkeypatch):
 
 
 def test_any_command_can_run_with_the_tuning(rig):
-    command = rig.run([sys.executable, "-m", "accel_ros.nodes.tuned", "env"])
+    command = rig.run(
+        [sys.executable, "-m", "accel_ros.nodes.tuned", "sh", "-c", "env | grep -E '^(MALLOC|FAST)'"]
+    )
     assert command.wait() == 0
     assert (
         "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and "FASTRTPS_DEFAULT_PROFILES_FILE=/" in command.log
