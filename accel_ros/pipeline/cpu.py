@@ -14,9 +14,11 @@ import numpy as np
 
 from accel_ros.pipeline.expr import Expr
 from accel_ros.pipeline.group import Generated, Group, Target, Tile
+from accel_ros.pipeline.lanes import prelude
 from accel_ros.pipeline.plane import Plane, Tap, is_gather, is_static, is_warp
 from accel_ros.pipeline.source import BORDERS, Scope, Sizes, block, border_name, c_type, kernel_head, linear
-from accel_ros.pipeline.vectors import Vectors, inside_range, lanes_for, prelude
+from accel_ros.pipeline.streams import inside_range
+from accel_ros.pipeline.vectors import Vectors, lanes_for
 
 MAX_REACH = 32  # rows that a strip computes again, above and below itself
 MAX_STEPS = 24  # compile time grows with them, and the gain no longer does
@@ -105,13 +107,13 @@ class _Row:
         start, stop = self.sizes.add(f"{name}_first", first), self.sizes.add(f"{name}_last", last)
         units, count = self.sizes.of(plane, "units"), len(plane.results)
 
-        vectors = Vectors(lanes, self.target, self.shared, self._row, self._gather_extent)
+        vectors = Vectors(plane, lanes, self.target, self.shared, self._row, self._gather_extent)
         inside = block(
             f"for (int i = {start} & -{lanes}; i < {stop}; i += {lanes})",
             [
                 f"const int x = i < {start} ? {start} : i < {stop} - {lanes} ? i : {stop} - {lanes};",
                 *self._prefetches(lanes),
-                *vectors.fill(plane),
+                *vectors.body(),
             ],
         )
         scalars = self.shared.inner()

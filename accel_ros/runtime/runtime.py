@@ -127,7 +127,7 @@ class Runtime:
         return target
 
     def aligned(self, array: Array) -> Array:
-        """`array`, or a copy if it is borrowed and too loosely aligned for a kernel that casts its pointers."""
+        """`array`, or a copy if it is borrowed and too loosely aligned for a kernel's vector pointers."""
         if array.block.host is None or array.block.host.ctypes.data % ALIGNMENT == 0:
             return array
         moved = copy.copy(array)

@@ -24,6 +24,9 @@ def dilate(image: Plane, *, size: Window = (3, 3), border: Border = "replicate")
 def median(image: Plane, *, size: Literal[3, 5, 7] = 3, border: Border = "replicate") -> Plane:
     def middle(at: Neighbours) -> Expr:
         values = [at(dx, dy) for dx in _offsets(size) for dy in _offsets(size)]
+        if size == 3:  # a third fewer comparisons than the general network
+            lows, middles, highs = zip(*(_sorted(*values[n : n + 3]) for n in (0, 3, 6)), strict=True)
+            return _sorted(reduce(maximum, lows), _sorted(*middles)[1], reduce(minimum, highs))[1]
         for low, high in _sorting_network(len(values)):
             values[low], values[high] = minimum(values[low], values[high]), maximum(values[low], values[high])
         return values[len(values) // 2]  # comparisons that it does not depend on are never emitted
@@ -40,6 +43,11 @@ def _extreme(
     return columns.stencil(
         lambda at: reduce(pick, (at(dx, 0) for dx in _offsets(size[0]))), border, image.dtype
     )
+
+
+def _sorted(a: Expr, b: Expr, c: Expr) -> tuple[Expr, Expr, Expr]:
+    low, high = minimum(a, b), maximum(a, b)
+    return minimum(low, c), maximum(low, minimum(high, c)), maximum(high, c)
 
 
 def _offsets(size: int) -> range:
