@@ -8,7 +8,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline.expr import Expr, float_bits, in_order
-from accel_ros.pipeline.plane import MAX_SOURCES, Plane, Tap, is_gather
+from accel_ros.pipeline.plane import MAX_SOURCES, ZERO, Plane, Tap, is_gather
 from accel_ros.runtime import DeviceArray, Kernel, Runtime
 
 REGISTERS = 96
@@ -55,15 +55,19 @@ def assemble(plane: Plane) -> np.ndarray:
 def _instructions(plane: Plane, elements: list[tuple[int, Expr]]) -> Iterator[dict[str, int]]:
     results = [value for _, value in elements]
     order = in_order(results)
+    # Weights that come up again and again would each hold a register, so they are loaded for every use.
+    weights = {value for value in order if value.op == "constant" and value is not ZERO} - set(results)
     last_use = {arg: value for value in order for arg in value.args} | dict.fromkeys(results)
     free, held = list(range(REGISTERS))[::-1], dict[Expr, int]()
-    for value in order:
-        if not free:
-            raise InputError(f"a stage may hold at most {REGISTERS} values at once")
-        held[value] = free.pop()
-        operands = dict(zip("abc", (held[arg] for arg in value.args), strict=False))
-        yield {"result": held[value], **operands, **_instruction(value, plane)}
-        free += [held[arg] for arg in dict.fromkeys(value.args) if last_use[arg] is value]
+    for value in (value for value in order if value not in weights):
+        args = dict.fromkeys(value.args)
+        for each in (*(arg for arg in args if arg in weights), value):
+            if not free:
+                raise InputError(f"a stage may hold at most {REGISTERS} values at once")
+            held[each] = free.pop()
+            operands = dict(zip("abc", (held[arg] for arg in each.args), strict=False))
+            yield {"result": held[each], **operands, **_instruction(each, plane)}
+        free += [held[arg] for arg in args if arg in weights or last_use[arg] is value]
     layout = {"type": _TYPES[plane.dtype.name], "pitch": plane.pitch, "sx": len(plane.results)}
     for element, value in elements:
         yield {"op": _OPCODES.index("STORE"), "a": held[value], "dx": element, **layout}

@@ -110,7 +110,8 @@ class Streams(Lanes):
         tap: Tap = value.detail
         kind, size, stride = c_type(tap.source), tap.source.dtype.itemsize, abs(tap.sx)
         lowest, channel, width = min(0, tap.sx * (self.lanes - 1)), tap.dx % stride, stride * self.lanes
-        start = f"{self.row(value)} + {linear(tap.sx, 'x', tap.dx - channel + lowest, self.scope.names[value.args[1]])}"
+        column = linear(tap.sx, "x", tap.dx - channel + lowest, self.scope.names[value.args[1]])
+        start = f"{self.row(value)} + {column}"
         picks = [tap.sx * lane + channel - lowest for lane in range(self.lanes)]
         if not self.clang or stride > MAX_SHUFFLED:
             pointer = self.scope.let(f"global const {kind} *", "window", start)

@@ -27,7 +27,7 @@ def test_any_kernel_shape_works_even_on_an_image_smaller_than_it(runtime, shape,
 
 
 def test_the_largest_kernel_compiles(runtime):
-    kernel, image = general_kernel(31), noise(150, 40, "mono8")
+    kernel, image = general_kernel(31).round(5), noise(150, 40, "mono8")
     for way in (run, interpreted):
         assert_within(
             way(runtime, {"op": "convolve", "kernel": kernel}, image), cv2.filter2D(image, -1, kernel)
