@@ -96,6 +96,9 @@ class Chain:
 
     def __exit__(self, *_: object) -> None:
         for process in self._processes:
+            if process.stdin:  # a source is waiting there
+                with contextlib.suppress(BrokenPipeError):
+                    process.stdin.close()
             process.terminate()
         for process in self._processes:
             with contextlib.suppress(subprocess.TimeoutExpired):

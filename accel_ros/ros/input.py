@@ -92,7 +92,7 @@ class Input:
                     self._node.status.warn(f"cannot share memory on {self.topic}: {reader.failure}")
                 elif reader.ready:
                     self._departed.add(gid)
-        listed = {tuple(p.endpoint_gid): p for p in self._node.get_publishers_info_by_topic(self.topic)}
+        listed = {tuple(p.endpoint_gid): p for p in self._node.get_publishers_info_by_topic(self._name)}
         self._departed &= listed.keys()
         return {gid: publisher for gid, publisher in listed.items() if gid not in self._departed}
 

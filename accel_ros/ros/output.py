@@ -29,6 +29,7 @@ class Outgoing(NamedTuple):
 class Output:
     def __init__(self, node: AcceleratedNode, message_type: type, topic: str) -> None:
         self.topic = node.resolve_topic_name(topic)
+        self._name = topic  # for rclpy, which would remap the resolved name again
         self._node, self._type, self._conversion = node, message_type, conversion_for(message_type)
         policies = qos.overrides(node, self.topic, "publisher")
         self._latched = qos.is_latched(policies)
@@ -129,7 +130,7 @@ class Output:
 
     def _namesakes(self) -> set[tuple[int, ...]]:
         name = (self._node.get_name(), self._node.get_namespace())
-        publishers = self._node.get_publishers_info_by_topic(self.topic)
+        publishers = self._node.get_publishers_info_by_topic(self._name)
         return {tuple(p.endpoint_gid) for p in publishers if (p.node_name, p.node_namespace) == name}
 
     def _private(self, packed: Any) -> links.Parcel:

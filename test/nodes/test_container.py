@@ -43,15 +43,16 @@ def test_nodes_pass_arrays_in_process_and_one_overloaded_camera_does_not_starve_
 
 def test_a_parameter_file_can_list_the_nodes_and_a_device_error_rebuilds_them_all(rig):
     nodes = {
-        "one": {"type": "sample_nodes:Relay", "remappings": {"relayed": "middle"}},
+        "one": {"type": "sample_nodes:Relay"},
         "two": {
             "type": "sample_nodes:Relay",
-            "remappings": {"image": "middle"},
+            "remappings": {"image": "relayed", "relayed": "out"},
             "parameters": {"queue_size": 3},
         },
     }
     rig.start("container", nodes=nodes)
-    camera, results = rig.publisher(Image, "image"), rig.collect(Image, "relayed")
+    camera, results = rig.publisher(Image, "image"), rig.collect(Image, "out")
+    rig.status("two", lambda status: status["in /relayed"] == "in process")  # each rule applies once
     rig.ask(camera, frame(), results)
     camera.publish(image_message(PIXELS, "rgb8", next(stamps), "device error"))
     rig.status("container", lambda status: "recoveries" in status)
