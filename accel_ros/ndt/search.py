@@ -87,13 +87,8 @@ class Search:
         size, group = (self._workers, 1) if self._workers else (guesses * chunks * _GROUP, _GROUP)
         rounds = _FIRST_ROUNDS
         while True:
-            _repeat(self._kernel, *arguments, *self._cache, times=rounds, global_size=size, local_size=group)
+            self._kernel.repeat(*arguments, *self._cache, times=rounds, global_size=size, local_size=group)
             end = states.view((start[0].nbytes,)).download().view(STATE)
             if end["phase"].min() == _DONE:
                 return end["pose"] + corners, end
             rounds = _MORE_ROUNDS
-
-
-def _repeat(kernel, *arguments, times, **sizes):
-    for index in range(times):
-        kernel(*arguments, index, **sizes)

@@ -88,6 +88,13 @@ class Kernel:
         size, local, offset = self.geometry(global_size, local_size, global_offset)
         return (lambda: None) if 0 in size else partial(self._submit, values, arguments, size, local, offset)
 
+    def repeat(self, *arguments: Any, times: int, global_size: Size, local_size: Size | None = None) -> None:
+        """Queues `times` launches as one command. The kernel's last argument, an int, counts them from 0."""
+        values = self.checked((*arguments, 0))
+        size, local, _ = self.geometry(global_size, local_size, None)
+        if times > 0 and 0 not in size:
+            self._submit(values, arguments, size, local, None, times)
+
     def enqueue(self, arguments: Sequence[DeviceArray | bytes], size: Size, local: Size) -> None:
         """A call with no checks, for generated kernels, whose arguments are right by construction."""
         values = [value.block.buffer if isinstance(value, DeviceArray) else value for value in arguments]
@@ -108,7 +115,7 @@ class Kernel:
             return cl.Kernel(self.program.handle, self.entry.name)
 
     def _submit(
-        self, values: Sequence[Any], given: Sequence[Any], size: Any, local: Any, offset: Any
+        self, values: Sequence[Any], given: Sequence[Any], size: Any, local: Any, offset: Any, times: int = 1
     ) -> None:
         handle = self._handle()
 
@@ -116,7 +123,11 @@ class Kernel:
             for position, value in enumerate(values):
                 # set_arg finds out what bytes are by raising inside, which takes 10 us.
                 (handle._set_arg_buf if type(value) is bytes else handle.set_arg)(position, value)
-            return cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
+            event = cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
+            for number in range(1, times):
+                handle._set_arg_buf(len(values) - 1, struct.pack("i", number))
+                event = cl.enqueue_nd_range_kernel(queue, handle, size, local, offset)
+            return event
 
         arrays = [value for value in given if isinstance(value, DeviceArray)]
         blocks = [array.block for array in arrays]
