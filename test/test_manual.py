@@ -1,0 +1,59 @@
+"""Holds the manual's tables and links to the code."""
+
+import inspect
+import re
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from accel_ros import Pipeline, Runtime
+from accel_ros.cli import COMMANDS
+
+ROOT = Path(__file__).parents[1]
+API = (ROOT / "docs/api.md").read_text()
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def rows(heading):
+    """The quoted words in each cell of the tables under a heading of the API page."""
+    section = re.split(r"\n#+ ", API.split(f"# {heading}\n")[1])[0]
+    cells = (line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `"))
+    return [[re.findall(r"`([^`]+)`", cell) for cell in row] for row in cells]
+
+
+def test_the_listed_names_exist_and_no_others_are_exported():
+    for (name,), listed, _ in rows("Python"):
+        module = import_module(name)
+        assert all(hasattr(module, each) for each in listed), name
+        assert set(getattr(module, "__all__", listed)) <= set(listed), name
+
+
+def test_the_listed_members_take_the_listed_arguments(cpu):
+    pipeline, array = Pipeline.of([{"op": "box"}]), cpu.zeros((2, 2), np.uint8)
+    owners = {"Pipeline": Pipeline, "pipeline": pipeline, "compiled": pipeline.compile(cpu), "runtime": cpu}
+    owners |= {"array": array, "image": array.as_image(), "kernel": cpu.kernel("accel_ros/interpret_wide")}
+    uses = [use for row in rows("Runtime") + rows("Pipelines") for use in row[0]]
+    assert set(inspect.signature(Runtime).parameters) <= set(uses)
+    for use in uses:
+        owner, member, arguments = re.fullmatch(r"(\w+)\.?(\w*)\(?(.*?)\)?", use).groups()
+        if owner in owners:
+            found = getattr(owners[owner], member) if member else owners[owner]
+            listed = re.findall(r"(?:^|, )\*?(\w+)", arguments)
+            assert not listed or list(inspect.signature(found).parameters)[: len(listed)] == listed, use
+
+
+def test_every_command_is_listed():
+    assert {name for row in rows("Commands") for name in row[0]} == set(COMMANDS)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
