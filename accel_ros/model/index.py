@@ -56,10 +56,11 @@ def prefixes() -> list[Path]:
 
 def packages(but: Iterable[str] = ()) -> list[Package]:
     """Every package that declares kernels, pipelines or firmware. A faulty one is reported and left out."""
-    places = prefixes()
-    folders = [prefix / kind for prefix in places for kind in (DECLARED, RESOURCES / "packages")]
-    found = []
-    names = {"accel_ros", *(path.name for folder in folders for path in folder.glob("[!.]*"))}
+    places, names, found = prefixes(), {"accel_ros"}, []
+    for prefix in places:
+        names |= {path.name for path in (prefix / DECLARED).glob("[!.]*")}
+        others = (path.name for path in (prefix / RESOURCES / "packages").glob("*"))
+        names |= {name for name in others if exports(prefix / "share" / name)}
     for name in sorted(names.difference(but)):
         try:
             found.append(installed(name, places))
