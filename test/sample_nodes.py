@@ -106,6 +106,16 @@ class Relay(AcceleratedNode):
         return image
 
 
+class Unsharing(Relay):
+    def __init__(self):
+        super().__init__()
+        self.engine.sharing.open = self.refuse
+
+    def refuse(self, fd, kind, extent):
+        os.close(fd)
+        raise DeviceError("the driver imports nothing")
+
+
 class Camera(AcceleratedNode):
     """A driver that fills shared buffers. Each frame's frame_id is its checksum."""
 

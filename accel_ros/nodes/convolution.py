@@ -4,6 +4,7 @@ import math
 import re
 from typing import Any, get_args
 
+from rclpy.parameter import Parameter
 from sensor_msgs.msg import Image
 
 from accel_ros.errors import InputError
@@ -15,6 +16,7 @@ from accel_ros.stages.image.convolve import PRESETS
 from accel_ros.stages.image.options import MAX_KERNEL
 
 BORDERS = get_args(Border)
+_UNSET: tuple[Any, ...] = (None, "", [])
 
 
 class Convolution(AcceleratedNode):
@@ -30,28 +32,31 @@ class Convolution(AcceleratedNode):
         )
         self.parameter("preset", "", "A named kernel; gaussian if there is no other", choices=("", *PRESETS))
         self.parameter("border", "reflect101", "What lies outside the image", choices=BORDERS)
-        self._values: dict[str, Any] = {}
-        self._use_preset = False
+        self.add_pre_set_parameters_callback(_replacing)
         self.on_parameters(self.configure, "kernel", "kernel_width", "preset", "border")
         self.accelerate(Image, "image", Image, "image_filtered", self.process)
 
     def configure(self, values: dict[str, Any]) -> None:
-        """With both a kernel and a preset, the one that was set last counts."""
-        changed = {name for name, value in values.items() if value and value != self._values.get(name)}
-        if {"kernel", "preset"} <= changed:
-            raise InputError('set "kernel" or "preset", not both')
-        use_preset = "preset" in changed or (self._use_preset and "kernel" not in changed)
         stage: dict[str, Any] = {"preset": values["preset"] or "gaussian"}
-        if values["kernel"] not in (None, "", []) and not (use_preset and values["preset"]):
+        if values["kernel"] not in _UNSET:
+            if values["preset"]:
+                raise InputError('set "kernel" or "preset", not both')
             stage = {"kernel": rows_of(values["kernel"], values["kernel_width"])}
         pipeline = Pipeline.of([{"op": "convolve", "border": values["border"], **stage}])
         self.filter = pipeline.compile(self.runtime, background=True)
-        self._values, self._use_preset = values, use_preset
 
     def process(self, image: DeviceImage) -> DeviceArray:
         (result,) = self.filter.on_device(image).values()
         self.status.values["tuned"] = self.filter.tuned
         return result
+
+
+def _replacing(changes: list[Parameter]) -> list[Parameter]:
+    """A new kernel clears the preset, and a new preset the kernel."""
+    given = {change.name: change.value for change in changes if change.name in ("kernel", "preset")}
+    if len(given) == 1 and next(iter(given.values())) not in _UNSET:
+        return [*changes, Parameter("preset" if "kernel" in given else "kernel", value="")]
+    return changes
 
 
 def rows_of(kernel: Any, width: int) -> list[list[float]]:

@@ -87,11 +87,10 @@ class Flow:
         ]
         for source in silent:
             cause = f"it has {source.publishers or 'no'} publisher{'s' * (source.publishers > 1)}"
-            warn(f"nothing is arriving on {source.topic}: {cause}", seconds=1)
+            warn(f"nothing is arriving on {source.topic}: {cause}", seconds=1.5)
         if not silent and self._inbox.paired_at < long_ago:
-            warn(
-                f"the stamps on {' and '.join(source.topic for source in self.inputs)} never pair", seconds=1
-            )
+            topics = " and ".join(source.topic for source in self.inputs)
+            warn(f"the stamps on {topics} never pair", seconds=1.5)
 
     def _arrive(self, position: int, frame: Frame) -> None:
         if not (frame.converted or self._node.runtime.device.shares_host_memory) and self._inbox.empty:

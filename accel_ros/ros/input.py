@@ -17,7 +17,7 @@ from accel_ros.ros.waiter import Waiter
 if TYPE_CHECKING:
     from accel_ros.ros.node import AcceleratedNode
 
-OVERLAP_SECONDS = 0.5  # both transports run this long at a switch, so that no frame falls between them
+OVERLAP_SECONDS = 0.4  # both transports run this long at a switch, so that no frame falls between them
 Gid = tuple[int, ...]
 
 
@@ -38,13 +38,8 @@ class Input:
         self.waiter = waiter
         self.publishers = 0
         self.heard_at: float | None = None
-        self._node, self._type, self._name, self._latch, self._deliver = (
-            node,
-            message_type,
-            topic,
-            latch,
-            deliver,
-        )
+        self._name = topic  # for rclpy, which would remap the resolved name again
+        self._node, self._type, self._latch, self._deliver = node, message_type, latch, deliver
         self._overrides = qos.overrides(node, self.topic, "subscription")
         self._subscription: Any = None
         self._policies: dict[str, Any] = {}

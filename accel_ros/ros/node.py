@@ -28,8 +28,8 @@ from accel_ros.ros.parameters import Apply, Parameters
 from accel_ros.ros.status import Status, forward_library_log
 from accel_ros.runtime import Runtime
 
-REFRESH_SECONDS = 0.25
-REFRESHES_A_REPORT = 4
+REFRESH_SECONDS = 0.5  # a match wakes the node sooner. Each wake costs rclpy a millisecond.
+REFRESHES_A_REPORT, REFRESHES_A_SWEEP = 2, 10
 _INHERITED = ("use_sim_time", "strict", "deadline", "queue_size", "handles")  # from a container
 
 
@@ -249,6 +249,7 @@ class AcceleratedNode(Node):
             report = DiagnosticArray(status=[self.status.report(self.get_fully_qualified_name(), links)])
             report.header.stamp = self.get_clock().now().to_msg()
             self._diagnostics.publish(report)
+        if self._ticks % REFRESHES_A_SWEEP == 0:
             tuning.sweep()
 
 

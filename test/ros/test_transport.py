@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -70,6 +71,14 @@ def test_a_node_that_reuses_its_output_array_does_not_overwrite_a_held_frame(rig
     results.clear()
     rig.until(lambda: len(results) >= 5, repeat=lambda: camera.publish(frame()), every=0.02)
     assert all(np.array_equal(image_array(result), pixels(seconds(result))) for result in results)
+
+
+def test_a_node_that_cannot_open_the_memory_goes_back_to_messages_and_says_why(rig):
+    rig.start("sample_nodes:Camera", period=0.1)
+    rig.start("sample_nodes:Unsharing")
+    rig.status("relay", lambda status: status["in /image"] == "DDS (reliable; the driver imports nothing)")
+    results = rig.collect(Image, "relayed")
+    assert rig.until(lambda: results)[0].header.frame_id == str(zlib.crc32(results[0].data))
 
 
 def test_a_stream_is_offloaded_to_another_host_over_dds(rig, need):
