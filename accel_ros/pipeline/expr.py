@@ -18,6 +18,7 @@ import numpy as np
 from accel_ros.errors import InputError
 
 Bounds = tuple[int, int]
+_NUMBERS = (int, float, np.integer, np.floating)
 _ROUNDER = 1.5 * 2**23  # adding this leaves a float's nearest integer in its low bits
 _ROUNDER_BITS = 0x4B400000
 
@@ -57,11 +58,12 @@ class Expr:
 
     def __rshift__(self, bits: int) -> Expr:
         low, high = integer_bounds(self)
+        bits = min(_natural(bits), 31)  # a device takes a longer shift modulo 32
         return make("shr", (self, constant(bits)), (low >> bits, high >> bits)) if bits else self
 
     def __and__(self, mask: int) -> Expr:
         integer_bounds(self)
-        return make("and", (self, constant(mask)), (0, mask))
+        return make("and", (self, constant(_natural(mask))), (0, mask))
 
     def __neg__(self) -> Expr:
         return 0 - self
@@ -82,6 +84,15 @@ class Expr:
     def __ge__(self, other: Operand) -> Condition:
         return Condition(make("at_most", _alike(other, self), (-1, 0)))
 
+    def __eq__(self, other: Any) -> Any:
+        """With a number, a condition. With another value, identity, which is what containers ask about."""
+        return (self >= other) & (self <= other) if isinstance(other, _NUMBERS) else self is other
+
+    def __ne__(self, other: Any) -> Any:
+        return ~(self == other) if isinstance(other, _NUMBERS) else self is not other
+
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         raise InputError("a stage cannot branch on a pixel's value; use where, minimum or maximum")
 
@@ -94,6 +105,12 @@ class Condition:
 
     def __and__(self, other: Condition) -> Condition:
         return Condition(make("and", (self.mask, other.mask), (-1, 0)))
+
+    def __or__(self, other: Condition) -> Condition:
+        return ~(~self & ~other)
+
+    def __invert__(self) -> Condition:
+        return self.mask >= 0
 
     def __bool__(self) -> bool:
         return bool(self.mask)
@@ -118,6 +135,9 @@ def make(
 def constant(value: Operand) -> Expr:
     if isinstance(value, Expr):
         return value
+    if not isinstance(value, _NUMBERS):
+        advice = "; use where(condition, a, b)" if isinstance(value, Condition) else ""
+        raise InputError(f"a stage needs a value or a number, not {type(value).__name__}{advice}")
     if isinstance(value, int | np.integer):
         return make("constant", (), (int(value), int(value)), int(value))
     with np.errstate(over="ignore"):
@@ -164,6 +184,8 @@ def maximum(a: Operand, b: Operand) -> Expr:
 
 
 def where(condition: Condition, a: Operand, b: Operand) -> Expr:
+    if not isinstance(condition, Condition):
+        raise InputError("`where` needs a comparison; for two values, write `a - b == 0`, not `a == b`")
     a, b = _alike(a, b)
     return make("select", (condition.mask, a, b), a.bounds and b.bounds and hull([a.bounds, b.bounds]))
 
@@ -226,6 +248,12 @@ def hull(bounds: Iterable[Bounds]) -> Bounds:
 
 def float_bits(value: float) -> int:
     return struct.unpack("i", struct.pack("f", value))[0]
+
+
+def _natural(number: int) -> int:
+    if not isinstance(number, int | np.integer) or number < 0:
+        raise InputError("a shift or a mask must be a constant whole number, and not negative")
+    return number
 
 
 def _alike(a: Operand, b: Operand) -> tuple[Expr, Expr]:

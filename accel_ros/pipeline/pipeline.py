@@ -97,7 +97,7 @@ class CompiledPipeline:
         encodings = [encoding] * len(images) if encoding is None or isinstance(encoding, str) else encoding
         if len(encodings) != len(images):
             raise InputError(f"{len(images)} image(s) came with {len(encodings)} encoding(s)")
-        runtime, arrays = self.runtime, [np.asarray(image) for image in images]
+        runtime, arrays = self.runtime, [_array(image) for image in images]
         formats = tuple(
             Format.of(a.shape, a.dtype.newbyteorder("="), e) for a, e in zip(arrays, encodings, strict=True)
         )
@@ -110,6 +110,10 @@ class CompiledPipeline:
 
     def on_device(self, *images: DeviceImage) -> dict[str, DeviceArray]:
         """Queues the work and returns its results by name. Images keep the first input's header."""
+        if not all(isinstance(image, DeviceImage) for image in images):
+            raise InputError(
+                "on_device takes device images, such as runtime.upload(array).as_image(encoding)"
+            )
         results = self._schedule(tuple(image.format for image in images))(images)
         for result in results.values():
             if isinstance(result, DeviceImage):
@@ -142,6 +146,13 @@ class CompiledPipeline:
                 self._schedules = dict([*self._schedules.items(), (formats, schedule)][-KEPT_SCHEDULES:])
         self._latest = schedule
         return schedule
+
+
+def _array(image: Any) -> np.ndarray:
+    array = np.asarray(image)
+    if not array.ndim:  # such as the None of a failed cv2.imread, or an encoding without its keyword
+        raise InputError(f"an image must be an ndarray, not {type(image).__name__}")
+    return array
 
 
 def _runtimes(stages: graph.Graph, home: Runtime) -> dict[str | None, Runtime]:

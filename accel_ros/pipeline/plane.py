@@ -6,14 +6,15 @@ or more elements: `x` counts units and `y` rows. It reads other planes through t
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from accel_ros.errors import InputError
+from accel_ros.errors import InputError, suggest
 from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import MAX_ELEMENTS, MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format, element_type
 from accel_ros.pipeline.expr import (
@@ -136,8 +137,8 @@ class Plane:
         pixel: int | None = None,
         border: Border | None = None,
     ) -> Expr:
-        if self.dtype.name not in C_TYPES or (self.dtype.name == "int32" and self.format.encoding):
-            raise InputError(f"stages work on 8-bit, 16-bit and float32 images, not on {self.format}")
+        if self.table is None and not self.partial:
+            _require_pixels(self.format)
         geometry = Tap(self, sx, dx, sy, dy, pixel or self.channels, border)
         return make("tap", (row, column), self.bounds, geometry, varying=sx != 0)
 
@@ -190,6 +191,8 @@ class Plane:
         encoding = self.format.encoding
         if encoding in SEMIPLANAR:
             raise InputError(f"cannot filter {encoding}; put `{{op: convert, to: rgb8}}` first")
+        if border is not None and border not in get_args(Border):
+            raise InputError(f'unknown border "{border}"{suggest(border, get_args(Border))}')
         # Packed YUV has luma in every pixel, but U and V only in every other one.
         spacings = (
             (4, 2, 4, 2) if encoding in UYVY else (2, 4, 2, 4) if encoding in YUYV else (self.channels,)
@@ -197,7 +200,11 @@ class Plane:
 
         def neighbours(element: int, spacing: int) -> Neighbours:
             return lambda dx, dy: self.tap(
-                element + dx * spacing, dy, sx=len(spacings), pixel=spacing, border=border
+                element + operator.index(dx) * spacing,
+                operator.index(dy),
+                sx=len(spacings),
+                pixel=spacing,
+                border=border,
             )
 
         return [function(neighbours(element, spacing)) for element, spacing in enumerate(spacings)]
@@ -211,6 +218,7 @@ class Plane:
 
 
 def step(format: Format, results: Sequence[Operand], camera: Calibration | None = None) -> Plane:
+    _require_pixels(format)
     plane = Plane(format, tuple(saturated(value, format.dtype) for value in results), camera=camera)
     if len(plane.sources) > MAX_SOURCES:
         raise InputError(f"one stage may read at most {MAX_SOURCES} images and tables")
@@ -224,6 +232,11 @@ def partial_step(format: Format, results: Sequence[Operand], camera: Calibration
     dtype = narrowest(hull(bounds)) if len(bounds) == len(values) else np.dtype(np.float32)
     values = tuple(saturated(value, dtype) for value in values)
     return Plane(replace(format, dtype=dtype), values, camera=camera, partial=True)
+
+
+def _require_pixels(format: Format) -> None:
+    if format.dtype.name not in C_TYPES or format.dtype == np.int32:
+        raise InputError(f"stages work on 8-bit, 16-bit and float32 images, not on {format}")
 
 
 def table(values: np.ndarray) -> Plane:

@@ -40,6 +40,8 @@ def trace(graph: Graph, formats: Sequence[Format], camera: Calibration | None) -
             if node.stage.needs_camera and sources[0].camera is None:
                 raise InputError("needs the camera's calibration (camera_info)")
             result = node.stage.function(*sources, **node.options)
+            if not isinstance(result, Plane):
+                raise InputError(f"its function must return a Plane, not {type(result).__name__}")
             if result in sources:  # an output must be an image of its own
                 result = replace(result.map(lambda value: value), format=result.format)
         except InputError as error:

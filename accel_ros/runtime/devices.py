@@ -10,7 +10,7 @@ import uuid
 from dataclasses import dataclass, field
 from functools import cache
 
-from accel_ros.errors import DeviceError, suggest
+from accel_ros.errors import DeviceError, InputError, suggest
 from accel_ros.model import index
 from accel_ros.runtime.driver import cl, opencl_devices
 from accel_ros.runtime.native import device_info
@@ -75,6 +75,8 @@ def devices() -> tuple[Device, ...]:
 
 def select(selector: str | None = None) -> Device:
     """The device that `selector` names, else `ACCEL_ROS_DEVICE`, else the selected firmware, else `auto`."""
+    if not isinstance(selector, str | None):
+        raise InputError(f'a device selector is text, such as "gpu" or "gpu#1", not {selector!r}')
     selector = (selector or os.environ.get("ACCEL_ROS_DEVICE") or _firmware_selector()).strip()
     if found := matching(selector):
         return found[0]

@@ -176,7 +176,11 @@ class Kernel:
             )
         except TypeError:
             sizes = ()
-        if not 1 <= len(sizes) <= 3 or min(sizes) < 0 or count not in (None, len(sizes)):
+        if (
+            not 1 <= len(sizes) <= 3
+            or not 0 <= min(sizes) <= max(sizes) < 2**63
+            or count not in (None, len(sizes))
+        ):
             wanted = count or "one to three"
             raise InputError(f"{self.name}: {what} must be {wanted} whole number(s), not {given!r}")
         return sizes

@@ -73,7 +73,11 @@ class Memory:
     def download(self, source: DeviceArray, out: np.ndarray | None) -> np.ndarray:
         if out is None:
             out = self.host_empty(source.shape, source.dtype, source.nbytes)
-        elif (out.size, out.dtype, out.flags.carray) != (source.size, source.dtype, True):
+        elif not (
+            isinstance(out, np.ndarray)
+            and out.flags.carray
+            and (out.size, out.dtype) == (source.size, source.dtype)
+        ):
             raise InputError(f"`out` must be a writable, contiguous array of {source.size} {source.dtype}")
         if source.block.host is not None:
             np.copyto(out, self.read(source).reshape(out.shape))

@@ -81,7 +81,7 @@ class Queues:
         except cl.Error as error:
             raise DeviceError(f"{self._device} failed: {error}") from None
         finally:
-            del self._waiting[thread]
+            self._waiting.pop(thread, None)  # a finaliser may have waited meanwhile, on this thread
         with self._lock:
             self._forget_finished()
 

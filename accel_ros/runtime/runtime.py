@@ -44,6 +44,8 @@ class Runtime:
         deadline: float | None = None,
         profile: bool = False,
     ) -> None:
+        if deadline is not None and deadline < 0:
+            raise InputError(f"the deadline is a number of seconds, not {deadline}")
         self.device = device if isinstance(device, Device) else select(device)
         self.strict, self.deadline = strict, deadline
         try:

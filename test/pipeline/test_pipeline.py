@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from accel_ros import Pipeline, Runtime
 from accel_ros.bench.scenes import general_kernel, noise
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.model.encoding import Format
-from accel_ros.pipeline import Plane, explain, sqrt, stage
+from accel_ros.pipeline import Plane, explain, sqrt, stage, where
 from accel_ros.pipeline.prebuild import nominal_camera
 from accel_ros.runtime import Kernel
 
@@ -80,6 +81,13 @@ def test_a_faulty_file_is_refused_with_its_line(tmp_path, stages, message):
         ("- {op: resize, scale: 2}", "yuv422", "cannot resize yuv422"),
         ("- {op: crop, x: 4, width: 5}", "mono8", "does not lie inside"),
         ("- {op: box}", "64FC1", "8-bit, 16-bit and float32"),
+        ("- {op: convert, to: 64FC1}", "mono8", "8-bit, 16-bit and float32"),
+        ("- {op: gaussian, sigma: 6}", "mono8", "a sigma of 6 needs a size past the limit of 31"),
+        (
+            "- {op: flip, vertical: true}\n- {op: add, from: [image, flip]}",
+            "bayer_rggb8",
+            "bayer_rggb8 and bayer_gbrg8",
+        ),
         ("- {op: debayer}", "mono8", "needs a Bayer image"),
     ],
 )
@@ -97,6 +105,7 @@ def test_an_image_that_does_not_suit_a_stage_is_refused_with_its_line(
         (np.zeros((4, 4), np.uint8), "rgb8", "rgb8 has 3 channel"),
         (np.zeros((0, 4), np.uint8), "mono8", "empty"),
         (np.zeros(4, np.uint8), "mono8", "rows, columns"),
+        (None, "mono8", "must be an ndarray, not NoneType"),
         (np.zeros((4, 4), np.int64), None, "no image encoding"),
         (np.zeros((4, 4), np.uint8), "grey", "unknown encoding"),
     ],
@@ -104,6 +113,11 @@ def test_an_image_that_does_not_suit_a_stage_is_refused_with_its_line(
 def test_a_wrong_array_is_refused(cpu, image, encoding, message):
     with pytest.raises(InputError, match=message):
         Pipeline.of([SHARPEN]).compile(cpu)(image, encoding=encoding)
+
+
+def test_on_device_wants_device_images(cpu):
+    with pytest.raises(InputError, match="as_image"):
+        Pipeline.of([SHARPEN]).compile(cpu).on_device(cpu.zeros((4, 4), np.uint8))
 
 
 def test_any_layout_of_array_is_read_as_its_values(runtime):
@@ -219,6 +233,36 @@ def test_a_maintainers_own_stage_fuses_like_ours(runtime):
     expected = np.rint(0.5 * np.hypot(across, down)).astype(np.uint8)
     assert_within(run(runtime, stages, image), expected)
     assert_within(numpy_reference(Pipeline.of(stages), image)["edge_strength"], expected)
+
+
+@stage
+def own(image: Plane, *, body: Any) -> Plane:
+    return body(image)
+
+
+def test_conditions_combine_and_a_long_shift_leaves_nothing(runtime):
+    def value(v):
+        return where((v == 3) | ~(v < 200), 255, where(v != 7, v >> 33, 1))
+
+    image = noise(100, 50, "mono8")
+    ours = run(runtime, {"op": "own", "body": lambda image: image.map(value)}, image)
+    assert np.array_equal(ours, np.where((image == 3) | (image >= 200), 255, image == 7))
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda image: None, "must return a Plane"),
+        (lambda image: image.map(lambda v: None), "a value or a number, not NoneType"),
+        (lambda image: image.map(lambda v: v > 3), "use where"),
+        (lambda image: image.map(lambda v: v & -16), "not negative"),
+        (lambda image: image.stencil(lambda at: where(at(0, 0) == at(1, 0), 1, 0)), "a - b == 0"),
+        (lambda image: image.stencil(lambda at: at(1, 0), "wrap"), 'unknown border "wrap"'),
+    ],
+)
+def test_a_slip_in_a_maintainers_stage_is_named(cpu, body, message):
+    with pytest.raises(InputError, match=f'stage "own": .*{message}'):
+        Pipeline.of([{"op": "own", "body": body}]).compile(cpu).plan(HD)
 
 
 def test_a_declared_kernel_is_a_stage(runtime, monkeypatch):

@@ -70,6 +70,10 @@ def test_wrong_arguments_are_named(cpu):
         (lambda: reverse(bytes_, LocalMemory(1 << 30), global_size=8), "the device has"),
         (lambda: reverse(bytes_, LocalMemory(4), global_size=8, local_size=2), "requires the local size"),
         (lambda: cpu.empty(1 << 50, "u1"), "past the limit"),
+        (lambda: axpy(x, x, 1, b, global_size=1 << 70), "global_size must be"),
+        (lambda: x.download([0] * 4), "`out` must be"),
+        (lambda: Runtime(1), "a device selector is text"),
+        (lambda: Runtime("cpu", deadline=-1), "the deadline"),
         (lambda: cpu.upload(["text"]), "cannot hold"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -1,12 +1,13 @@
 """Stages that work on each value alone."""
 
 import math
+import re
 from typing import Annotated, Literal
 
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
+from accel_ros.model.encoding import UYVY, YUYV, Format
 from accel_ros.pipeline import Plane, fma, stage, where
 from accel_ros.pipeline.expr import Expr, Operand, argument, type_bounds
 from accel_ros.pipeline.plane import step, table
@@ -84,7 +85,9 @@ def normalise(
 def _require_alike(a: Plane, b: Plane, to: str | None) -> None:
     if a.dtype != b.dtype and to is None:
         raise InputError(f'the inputs are {a.dtype} and {b.dtype}; say which type to make with "to"')
-    if {a.format.encoding[:3], b.format.encoding[:3]} == {"rgb", "bgr"}:
+    # Grey, and encodings like 8UC3, go with any order of colours.
+    orders = {re.sub(r"^(mono|\d).*|(8|16)$", "", image.format.encoding) for image in (a, b)} - {""}
+    if len(orders) > 1 and not any(orders <= set(aliases) for aliases in (UYVY, YUYV)):
         raise InputError(
             f"the inputs are {a.format.encoding} and {b.format.encoding}; convert one of them first"
         )

@@ -37,8 +37,12 @@ def gaussian(
         raise InputError('give "size", or a positive "sigma"')
     reach = 3 if image.dtype == np.uint8 else 4  # standard deviations
     sizes = size or [round(2 * reach * deviation + 1) | 1 for deviation in sigma]
-    if any(side % 2 == 0 or side > MAX_KERNEL for side in sizes):
-        raise InputError(f"the size must be odd and at most {MAX_KERNEL}, not {sizes[0]}x{sizes[1]}")
+    if max(sizes) > MAX_KERNEL:
+        raise InputError(
+            f'a sigma of {max(sigma):g} needs a size past the limit of {MAX_KERNEL}; give "size" too, or blur twice'
+        )
+    if any(side % 2 == 0 for side in sizes):
+        raise InputError(f"the size must be odd, not {sizes[0]}x{sizes[1]}")
     doubt_mixing(image, "filtering")
     across, down = map(_bell, sizes, sigma)
     dtype = np.dtype(to or image.dtype)
