@@ -28,9 +28,9 @@ INLINE void reduce(float *sums, local float *shared) {
     }
     shared[item] = sums[0];
 }
-// Only a driver defines __OPENCL_VERSION__: an offline clang claims every extension, whatever the device has.
-#elif defined(__OPENCL_VERSION__) && \
-    (defined(cl_intel_subgroups) || (defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200))
+// A generic clang, as in Oclgrind or a SPIR-V build, claims every vendor's extensions at once.
+#elif (defined(cl_intel_subgroups) && !defined(cl_amd_media_ops)) || \
+    (defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200)
 #define SHARED (GROUP * SUMS) // a subgroup may be as small as one work-item
 INLINE void reduce(float *sums, local float *shared) {
     int item = get_local_id(0);
