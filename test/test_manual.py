@@ -3,6 +3,7 @@
 import inspect
 import re
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def rows(heading):
 def test_the_listed_names_exist_and_no_others_are_exported():
     for (name,), listed, _ in rows("Python"):
         module = import_module(name)
-        assert all(hasattr(module, each) for each in listed), name
+        assert all(hasattr(module, each) or find_spec(f"{name}.{each}") for each in listed), name
         assert set(getattr(module, "__all__", listed)) <= set(listed), name
 
 
