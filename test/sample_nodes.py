@@ -1,7 +1,9 @@
 """Small nodes, written as a maintainer would, for the tests to start."""
 
+import faulthandler
 import os
 import random
+import signal
 import time
 import weakref
 import zlib
@@ -175,5 +177,6 @@ class Checker(AcceleratedNode):
 
 def serve(name, counts, env):
     os.environ.update(env)
+    faulthandler.register(signal.SIGUSR1)
     nodes = {"camera": Camera, "relay": Relay}
     run(nodes.get(name) or (lambda: Checker(name, counts)), [])

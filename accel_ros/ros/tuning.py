@@ -46,15 +46,16 @@ def apply() -> str:
 
 def sweep() -> None:
     """Removes the segments that killed nodes left in shared memory, as `fastdds shm clean` would."""
-    for lock in SHARED_MEMORY.glob("fast*_el"):
-        segment = lock.with_name(lock.name.removesuffix("_el"))
+    for segment in SHARED_MEMORY.glob("fast*_" + "[0-9a-f]" * 16):
+        lock = segment.with_name(f"{segment.name}_el")  # made before the segment, and held by its owner
         with contextlib.suppress(OSError):
             found = segment.stat()
-            if found.st_uid == os.geteuid() and found.st_size >= SEGMENT_BYTES:
-                with lock.open() as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its owner is dead
-                    segment.unlink()
+            if found.st_uid == os.geteuid() and SEGMENT_BYTES <= found.st_size < 2 * SEGMENT_BYTES:
+                # A peer that notices the death removes the lock, and leaves the segment.
+                with contextlib.suppress(FileNotFoundError), lock.open() as file:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while the owner lives
                     lock.unlink()
+                segment.unlink()
 
 
 def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:

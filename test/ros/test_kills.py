@@ -1,10 +1,13 @@
 """Kills the nodes of a running graph at random, with a checksum in each frame."""
 
 import multiprocessing
+import os
 import random
+import signal
 import time
 from pathlib import Path
 
+import pytest
 from sample_nodes import BAD, GOOD, serve
 
 from accel_ros.ros import tuning
@@ -12,6 +15,7 @@ from accel_ros.ros import tuning
 KILLS = 100
 
 
+@pytest.mark.timeout(900)  # DDS may take three seconds to discover each restart
 def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_behind(rig):
     forker = multiprocessing.get_context("forkserver")  # spares each restart the imports
     forker.set_forkserver_preload(["accel_ros.ros", "pytest"])
@@ -34,7 +38,11 @@ def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_be
         goal = {name: counts[name][GOOD] + 3 for name in names}
         give_up = time.monotonic() + 90
         while any(counts[name][GOOD] < goal[name] for name in names):
-            assert time.monotonic() < give_up
+            assert all(process.is_alive() for process in processes.values())
+            if time.monotonic() > give_up:
+                for process in processes.values():
+                    os.kill(process.pid, signal.SIGUSR1)
+                pytest.fail(f"stalled: {[rig.status(name) for name in processes]}")
             time.sleep(0.005)
 
     chance = random.Random(6)
