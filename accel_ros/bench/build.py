@@ -70,7 +70,13 @@ def first_launch(folder: Path, device: str) -> Result:
     def seconds(origin: str) -> float:
         cold = {"ACCEL_ROS_CACHE": tempfile.mkdtemp(dir=folder), "CUDA_CACHE_DISABLE": "1"}
         return float(
-            _python("-c", FIRST_LAUNCH, device, origin, AMENT_PREFIX_PATH=str(folder / origin), **cold)
+            _python(
+                "-c",
+                FIRST_LAUNCH,
+                device,
+                origin,
+                variables=cold | {"AMENT_PREFIX_PATH": str(folder / origin)},
+            )
         )
 
     rounds = [(seconds("artefact"), seconds("source")) for _ in range(ROUNDS)]
@@ -84,7 +90,7 @@ def colcon_build(workspace: Path, with_us: bool) -> float:
     ours = (f"{point.group}.{point.name}" for point in distribution("accel_ros").entry_points)
     without = {"COLCON_EXTENSION_BLOCKLIST": ":".join(ours), HANDLED: "1"}
     start = time.perf_counter()
-    _python("-m", "colcon", "build", cwd=workspace, **({} if with_us else without))
+    _python("-m", "colcon", "build", cwd=workspace, variables={} if with_us else without)
     return time.perf_counter() - start
 
 
@@ -99,9 +105,11 @@ def write_package(folder: Path) -> Path:
     return folder
 
 
-def _python(*words: object, cwd: Path | None = None, **variables: str) -> str:
+def _python(*words: object, cwd: Path | None = None, variables: dict[str, str] | None = None) -> str:
     command = [sys.executable, *map(str, words)]
-    done = subprocess.run(command, cwd=cwd, env=os.environ | variables, text=True, capture_output=True)
+    done = subprocess.run(
+        command, cwd=cwd, env=os.environ | (variables or {}), text=True, capture_output=True
+    )
     if done.returncode:
         raise AccelError(f"a step of the build benchmark failed:\n{done.stdout}{done.stderr}")
     return done.stdout
