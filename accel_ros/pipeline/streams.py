@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 
 from accel_ros.pipeline.expr import Expr
@@ -43,9 +44,12 @@ class Streams(Lanes):
     ) -> None:
         super().__init__(lanes, target, shared)
         self.plane, self.row, self.extent = plane, row, extent
-        self._windows: dict[
-            Expr, tuple[str, list[int]]
-        ] = {}  # the vector that a tap's lanes were picked from
+        # The vector that a tap's lanes were picked from.
+        self._windows: dict[Expr, tuple[str, list[int]]] = {}
+        self._offsets: dict[object, list[int]] = defaultdict(list)
+        for value in plane.taps:
+            if value.varying:
+                self._offsets[row(value), value.args, value.detail.sx].append(value.detail.dx)
 
     def load(self, value: Expr) -> tuple[str, str]:
         """A tap's vector, and the type of its lanes."""
@@ -90,7 +94,7 @@ class Streams(Lanes):
         def at(dx: int) -> str:
             return f"LOAD({kind}{self.lanes}, {self.row(value)} + {linear(1, 'x', dx, column)})"
 
-        offsets = sorted(other.detail.dx for other in self._beside(value) if other.detail.sx == 1)
+        offsets = sorted(self._beside(value))
         cached = tap.source.partial and len(offsets) <= 5  # then loads are as cheap as shuffles
         if not self.clang or cached or (self.lanes, tap.source.dtype.itemsize) not in ((16, 4), (32, 2)):
             return at(tap.dx), kind
@@ -126,14 +130,9 @@ class Streams(Lanes):
         self._windows[value] = window, picks
         return shuffled(window, picks), kind
 
-    def _beside(self, value: Expr) -> list[Expr]:
-        """The taps on the same row as this one."""
-        row = self.row(value)
-        return [
-            t
-            for t in self.plane.taps
-            if t.args == value.args and t.detail.dy == value.detail.dy and self.row(t) == row
-        ]
+    def _beside(self, value: Expr) -> list[int]:
+        """The offsets of the taps that step along the same row as this one."""
+        return self._offsets[self.row(value), value.args, value.detail.sx]
 
     def _gather(self, value: Expr) -> tuple[str, str]:
         """Each lane has a load of its own, so one load brings all the neighbours that fit in eight bytes."""
@@ -145,7 +144,7 @@ class Streams(Lanes):
             lanes = self.let("int", index)
             return self.vector(kind, (f"{row}[{lanes}.s{lane:x} + {tap.dx}]" for lane in range(16))), kind
 
-        run = 1 + max(other.detail.dx for other in self._beside(value))
+        run = 1 + max(self._beside(value))
         count = min(8 // size, 1 << (run - 1).bit_length())  # elements in a word
         word, first = UNSIGNED[count * size], tap.dx // count * count
         start, over = self.let("int", index), None

@@ -38,9 +38,8 @@ def gaussian(
     reach = 3 if image.dtype == np.uint8 else 4  # standard deviations
     sizes = size or [round(2 * reach * deviation + 1) | 1 for deviation in sigma]
     if max(sizes) > MAX_KERNEL:
-        raise InputError(
-            f'a sigma of {max(sigma):g} needs a size past the limit of {MAX_KERNEL}; give "size" too, or blur twice'
-        )
+        fault = f"a sigma of {max(sigma):g} needs a size past the limit of {MAX_KERNEL}"
+        raise InputError(f'{fault}; give "size" too, or blur twice')
     if any(side % 2 == 0 for side in sizes):
         raise InputError(f"the size must be odd, not {sizes[0]}x{sizes[1]}")
     doubt_mixing(image, "filtering")

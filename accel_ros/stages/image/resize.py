@@ -73,8 +73,8 @@ def resize(
     shrinks = max(scale) <= 1
     if interpolation == "linear" and scale == (0.5, 0.5):
         interpolation = "area"  # the same, but for how OpenCV ends an odd size
-    across = _axis(source.width, width, 1 / scale[0], interpolation, shrinks)
-    down = _axis(source.height, height, 1 / scale[1], interpolation, shrinks)
+    across = _axis(source.width, width, scale[0], interpolation, shrinks)
+    down = _axis(source.height, height, scale[1], interpolation, shrinks)
 
     if across.phases == down.phases == 1 and (values := _in_one_pass(image, across, down)):
         return step(format, values, camera)
@@ -140,9 +140,8 @@ def _sum(terms: list[tuple[float, Expr]] | list[tuple[Expr, Expr]]) -> Expr:
     return terms[0][1] if len(terms) == 1 else float_sum(terms)
 
 
-def _axis(size: int, count: int, step: float, interpolation: Interpolation, shrinks: bool) -> Axis:
-    """`step` is the input pixels to one output pixel."""
-    n = np.arange(count)
+def _axis(size: int, count: int, scale: float, interpolation: Interpolation, shrinks: bool) -> Axis:
+    n, step = np.arange(count), 1 / scale  # input pixels to one output pixel
     if interpolation == "nearest":
         first, weights = np.floor(n * step), np.ones((count, 1))
     elif interpolation == "area" and shrinks:
@@ -152,7 +151,8 @@ def _axis(size: int, count: int, step: float, interpolation: Interpolation, shri
         weights = np.diff(np.clip(edges, np.minimum(start, end - 1e-6)[:, None], end[:, None]))
     elif interpolation == "area":  # enlarging: whole pixels, blended only where one ends
         first = np.floor(n * step)
-        part = np.maximum((n + 1) - (first + 1) / step, 0) % 1
+        # Rounded as in OpenCV: where the edges of two pixels meet, the last bit picks the pixel.
+        part = np.maximum((n + 1) - (first + 1) * scale, 0).astype(np.float32).astype(float) % 1
         weights = np.stack([1 - part, part], axis=1)
     else:
         radius, curve = _CURVES[interpolation]

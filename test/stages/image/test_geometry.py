@@ -26,6 +26,15 @@ def test_resize_is_opencvs(runtime, photo, interpolation, encoding, size):
     assert_within(ours, expected, 0 if interpolation == "nearest" else 1e-4 if encoding == "32FC3" else 1)
 
 
+@pytest.mark.parametrize(("source", "width"), [(2, 98), (6, 74), (9, 111)])
+def test_enlarging_by_area_picks_opencvs_pixel_where_edges_meet(cpu, source, width):
+    image, stage = (
+        noise(source, 3, "mono8"),
+        {"op": "resize", "width": width, "height": 6, "interpolation": "area"},
+    )
+    assert_within(interpreted(cpu, stage, image), cv2.resize(image, (width, 6), interpolation=cv2.INTER_AREA))
+
+
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 @pytest.mark.parametrize("encoding", ["rgb8", "mono16", "32FC1"])
 def test_resize_takes_any_scale_and_any_size(cpu, interpolation, encoding):
