@@ -19,6 +19,8 @@ MAX_VALUES = 200_000  # counted after aliases are expanded
 # YAML 1.2's plain scalars. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and `no` is false.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,64}|0x[0-9a-fA-F]{1,64}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+# One that indents a line or follows punctuation. To YAML it is a letter.
+_NO_BREAK_SPACE = re.compile(r"""^([^#"'\n]*[-:,])? *\xa0""", re.MULTILINE)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
 
@@ -104,6 +106,8 @@ class Value:
         if not holds:
             kinds = {dict: "a mapping", list: "a list", type(None): "empty"}
             found = kinds.get(type(self.data), f'"{self.spelling}"')
+            if isinstance(self.data, str) and _FLOAT.fullmatch(self.data):
+                found += ", which its quotes make text"
             subject = f'"{self.key}"' if self.key else "this"
             raise self.error(f"{subject} must be {kind}, but is {found}")
 
@@ -129,6 +133,9 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, name: str) -> Value:
+    if pasted := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        raise InputError(f"{name}:{line}: a no-break space, as web pages have; type a plain space instead")
     try:
         root = yaml.compose(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

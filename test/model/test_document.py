@@ -34,6 +34,8 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
         ("format: 2\nnew: 1", "f:1: this release cannot read format 2; upgrade accel_ros"),
         ("size: 1", 'f:1: the key "format" is missing'),
         ("format: 1\nsize:\n\t- 1", "indent with spaces"),
+        ("format: 1  # a:\xa0b\nsize:\xa01", "f:2: a no-break space"),
+        ("format: '1'", "which its quotes make text"),
         ("# nothing", "the file is empty"),
         ("- 1", "must be a mapping"),
         ("[" * 50 + "]" * 50, "nested deeper"),
@@ -44,7 +46,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
             "more than the limit",
         ),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_fault_is_named_with_its_place(text, message):
     with pytest.raises(InputError) as error:
