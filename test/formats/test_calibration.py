@@ -130,3 +130,10 @@ def test_recorded_calibrations_are_read_and_doubts_are_named(data, caplog, name,
     camera = read(data / name)
     assert (camera.width, camera.model, camera.fx) == (width, model, pytest.approx(fx))
     assert doubt in caplog.text if doubt else not caplog.text
+
+
+def test_the_header_that_opencv_4_writes_is_read(tmp_path):
+    body = opencv(".yaml")(camera := random_camera(1)).partition("---\n")[2]
+    for header in ("%YAML:1.0\n---\n", "%YAML:1.0\n"):
+        (path := tmp_path / "camera.yaml").write_text(header + body)
+        assert read(path) == camera

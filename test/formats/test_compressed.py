@@ -1,3 +1,4 @@
+import random
 import struct
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import pytest
 from accel_ros.errors import InputError
 from accel_ros.formats import compressed
 from accel_ros.formats.images import Frame
+from accel_ros.model.encoding import Format
 
 BLUE = np.full((8, 8, 3), (255, 0, 0), np.uint8)  # in OpenCV's order
 
@@ -75,3 +77,24 @@ def test_float_depth_out_of_range_is_sent_as_missing():
 def test_a_bad_payload_is_refused_with_the_cause(form, data, cause):
     with pytest.raises(InputError, match=cause):
         decode(form, data)
+
+
+def test_any_format_text_and_any_damage_give_a_consistent_frame_or_an_input_error():
+    rng, refused = random.Random(0), 0
+    files = [png(BLUE), png(BLUE[..., 0]), png(np.ones((4, 4), "u2")), png(np.ones((4, 4, 4), "u1"))]
+    files += [cv2.imencode(".jpg", BLUE)[1].tobytes()]
+    originals = ["", "rgb8;", "bgra16;", "mono8;", "bayer_rggb8;", "16UC1;", "32FC1;", "yuv422;", "x;;"]
+    codecs = ["", "jpeg", " png compressed rgb8", " jpeg compressed ", " compressedDepth"]
+    for _ in range(1000):
+        codec = rng.choice(codecs)
+        data = bytearray(rng.randbytes(12 * ("Depth" in codec)) + rng.choice(files))
+        if rng.random() < 0.3:
+            at = rng.randrange(len(data))
+            data[at : at + rng.choice([1, 999])] = rng.randbytes(1)
+        try:
+            frame = decode(rng.choice(originals) + codec, data)
+        except InputError:
+            refused += 1
+        else:
+            assert Format.of(frame.pixels.shape, frame.pixels.dtype, frame.encoding) == frame.format
+    assert 100 < refused < 900

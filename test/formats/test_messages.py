@@ -1,4 +1,6 @@
 import array
+import contextlib
+import random
 from types import SimpleNamespace
 
 import numpy as np
@@ -43,3 +45,28 @@ def test_nv12_has_its_chroma_below_the_luma():
 def test_a_wrong_image_is_refused_with_the_cause(fields, cause):
     with pytest.raises(InputError, match=cause):
         pixels(image(**fields))
+
+
+def test_any_layout_is_read_as_written_and_any_header_is_read_or_refused():
+    rng = random.Random(0)
+    kinds = {
+        "mono8": ("u1", 1),
+        "bgr16": ("u2", 3),
+        "8SC2": ("i1", 2),
+        "32FC1": ("f4", 1),
+        "64FC4": ("f8", 4),
+    }
+    for _ in range(1000):
+        encoding, (kind, channels) = rng.choice(list(kinds.items()))
+        width, height, big, padding = (rng.randint(*ends) for ends in ((1, 6), (1, 6), (0, 1), (0, 5)))
+        values = np.arange(height * width * channels).astype("<>"[big] + kind).reshape(height, -1)
+        rows = [row.tobytes() + rng.randbytes(padding) for row in values]
+        size = {"width": width, "height": height, "step": len(rows[0])}
+        message = image(**size, encoding=encoding, is_bigendian=big, data=b"".join(rows))
+        np.testing.assert_array_equal(pixels(message).reshape(height, -1), values)
+
+        setattr(message, rng.choice(list(size)), rng.choice([0, 1, 2, 7, 40, 2**31, 2**32 - 1]))
+        message.encoding = rng.choice([encoding, encoding, "nv12", "yuv422", "8UC0", "8UC5", ""])
+        with contextlib.suppress(InputError):
+            found = pixels(message)
+            assert found.shape[1] == message.width and found.copy().nbytes <= len(message.data)

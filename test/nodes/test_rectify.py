@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from camera_rig import DEVICE, RGB, Camera, info_of, rectified
 from ros_rig import LATCHED, image_array, stamped
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, RegionOfInterest
 
 from accel_ros.formats import calibration
 
@@ -81,3 +81,18 @@ def test_compressed_in_and_out_with_a_latched_camera_and_only_for_a_listener(rig
 
     rig.node.destroy_subscription(results.subscription)
     rig.until(lambda: camera.get_subscription_count() == 0, "the node to unsubscribe")
+
+
+@pytest.mark.parametrize(("model", "count"), [("equidistant", 4), ("rational_polynomial", 8)])
+def test_a_region_of_any_lens_is_rectified_as_that_part_of_the_whole(bench, model, count):
+    _, camera, results = bench
+    lens = {"distortion_model": model, "d": [-0.2, 0.05, 0.002, 0.001, 0.01, 0.04, 0.02, 0.003][:count]}
+    region = RegionOfInterest(x_offset=32, y_offset=24, width=64, height=48)  # centred, like info_of's axis
+    result = camera.ask(results, RGB, "rgb8", info_of(128, 96, roi=region, **lens))
+    np.testing.assert_allclose(image_array(result), rectified(RGB, info_of(**lens)), atol=1)
+
+
+def test_interpolating_depth_draws_a_warning(bench):
+    node, camera, _ = bench
+    depth = np.tile(np.array([0, 2000], np.uint16), (48, 32))
+    camera.until_logged(node, "depths that were never measured", depth, "16UC1", info_of())

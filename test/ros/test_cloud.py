@@ -1,14 +1,17 @@
+import contextlib
+import itertools
+import random
 from array import array
 
 import numpy as np
 import pytest
-from cloud_messages import cloud_array, cloud_message, cloud_positions
+from cloud_messages import KINDS, cloud_array, cloud_message, cloud_positions
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
 
 from accel_ros.errors import InputError
 from accel_ros.ros.cloud import CloudConversion
-from accel_ros.stages.cloud import crop_box
+from accel_ros.stages.cloud import DeviceCloud, crop_box
 
 VALUES = np.random.default_rng(0).integers(1, 200, (4, 3, 5))
 NAMES = ["x", "y", "z", "ring"]
@@ -87,3 +90,36 @@ def test_a_broken_message_is_rejected_with_the_cause(cpu, field, change, cause):
         setattr(broken if field is None else broken.fields[field], name, value)
     with pytest.raises(InputError, match=cause):
         CloudConversion().to_device(cpu, broken)
+
+
+def test_any_fields_come_back_as_written_and_any_header_is_read_or_refused(cpu):
+    rng, conversion = random.Random(0), CloudConversion()
+    for _ in range(400):
+        order = rng.choice("<>")
+        kinds = {name: np.dtype(order + rng.choice(KINDS[1:])) for name in NAMES}
+        kinds |= {axis: np.dtype(order + rng.choice(["f4", "f8"])) for axis in "xyz"}
+        names = rng.sample(NAMES, 4)
+        *offsets, step = itertools.accumulate(
+            (kinds[name].itemsize + rng.choice([0, 0, 1, 4]) for name in names), initial=rng.randint(0, 3)
+        )
+        point = {"names": names, "formats": [kinds[n] for n in names], "offsets": offsets, "itemsize": step}
+        points = np.zeros(VALUES.shape[1:], point)
+        for name, values in zip(NAMES, VALUES // 2, strict=True):
+            points[name] = values
+        given = cloud_message(points)
+        result = cloud_array(sent(conversion.to_device(cpu, given)))
+        np.testing.assert_array_equal([result[name] for name in NAMES], VALUES // 2)
+
+        for _ in range(2):
+            name = rng.choice(["width", "height", "point_step", "row_step", "offset", "count", "datatype"])
+            value = rng.choice([0, 1, 2, 7, 11, 40, 2**31, 2**32 - 1]) % (
+                256 if name == "datatype" else 2**32
+            )
+            setattr(given if hasattr(given, name) else rng.choice(given.fields), name, value)
+        with contextlib.suppress(InputError):
+            assert sent(conversion.to_device(cpu, given)).width in (0, given.width)
+
+
+def test_a_cloud_past_the_limit_is_refused_before_it_is_copied(cpu):
+    with pytest.raises(InputError, match="the limit is 67108864"):
+        DeviceCloud.upload(cpu, np.broadcast_to(np.zeros(1, LAYOUTS["padded"]), 2**26 + 1))
