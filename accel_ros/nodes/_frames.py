@@ -35,14 +35,21 @@ class Frames:
             raise InputError(
                 f'the transform from "{source}" to "{target}" needs tf2_ros, which is not installed'
             )
+        # Waiting for the latest helps only at the start. Later it would hold up every frame that has none.
+        patience = Duration(seconds=0.1 if stamp is not None or self._listener is None else 0)
         if self._listener is None:
             self._listener = tf2_ros.TransformListener(tf2_ros.Buffer(), self._node)
         time = Time() if stamp is None else Time.from_msg(stamp)
         try:
-            found = self._listener.buffer.lookup_transform(target, source, time, Duration(seconds=0.1))
+            found = self._listener.buffer.lookup_transform(target, source, time, patience)
         except tf2_ros.TransformException as error:
             raise InputError(f'no transform from "{source}" to "{target}": {error}') from None
         return matrix(found.transform.translation, found.transform.rotation)
+
+    def forget(self) -> None:
+        """For when time has jumped back: tf2 ignores transforms far older than those that it holds."""
+        if self._listener is not None:
+            self._listener.buffer.clear()
 
 
 def seconds(header: Any) -> float:

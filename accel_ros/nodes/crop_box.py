@@ -29,7 +29,9 @@ class CropBox(AcceleratedNode):
         self.on_parameters(self.configure, *settings)
         self.frames = Frames(self)
         self.runtime.kernel("accel_ros/cloud")  # now, so that no frame waits for it
-        self.accelerate(PointCloud2, "input", PointCloud2, "output", self.process)
+        self.accelerate(
+            PointCloud2, "input", PointCloud2, "output", self.process, on_reset=self.frames.forget
+        )
 
     def configure(self, values: dict[str, Any]) -> None:
         low, high = ([values[f"{end}_{axis}"] for axis in "xyz"] for end in ("min", "max"))

@@ -178,6 +178,7 @@ class Ndt(AcceleratedNode):
     def restart(self) -> None:
         """Time has jumped back, as when a bag loops: the vehicle is where it started, or where it was."""
         self.motion = MotionModel(self.initial, self.motion.last)
+        self.frames.forget()
 
     def _name_unsupported_parameters(self) -> None:
         given = (name for name in self._parameter_overrides if not name.startswith("qos_overrides."))
