@@ -6,6 +6,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats import cloud_pcd, cloud_ply
+from accel_ros.model.files import files_below
 
 SUFFIXES = (".pcd", ".ply")
 
@@ -26,10 +27,7 @@ def read_points(path: Path | str) -> np.ndarray:
     """The N x 3 positions in a file, or in all the tiles in a folder."""
     if not Path(path).is_dir():
         return positions(read(path))
-    tiles = sorted(
-        tile for tile in Path(path).rglob("*") if tile.suffix.lower() in SUFFIXES and tile.name[0] != "."
-    )
-    if not tiles:
+    if not (tiles := files_below(Path(path), SUFFIXES)):
         raise InputError(f"{path}: the folder holds no .pcd or .ply file")
     return np.concatenate([positions(read(tile)) for tile in tiles])
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accel_ros.errors import InputError
 from accel_ros.formats import images
-from accel_ros.model.files import write_atomically
+from accel_ros.model.files import files_below, write_atomically
 from accel_ros.offline.job import Job, progress, staged
 
 MAX_THREADS = 8
@@ -78,14 +78,7 @@ def _encode(frame: images.Frame, path: Path) -> tuple[Path, bytes]:
 
 
 def _images_in(folder: Path) -> list[Path]:
-    found = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in images.SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
-    if not found:
+    if not (found := files_below(folder, images.SUFFIXES)):
         if any(folder.glob("*.mcap")) or any(folder.glob("*.db3")):
             raise InputError(f"{folder} has no metadata.yaml; name its .mcap or .db3 file instead")
         raise InputError(f"{folder} holds no image ({', '.join(images.SUFFIXES)}) and is not a bag")

@@ -128,7 +128,9 @@ def test_a_folder_gives_all_its_tiles_and_nothing_else(tmp_path):
     with pytest.raises(InputError, match="holds no"):
         read_points(tmp_path)
     (tmp_path / "a.PCD").write_text(PCD.format("ascii") + ROWS)
-    (tmp_path / "b.ply").write_text(PLY.format("ascii", "", XYZ) + ROWS)
+    for folder in ("pointcloud_map.pcd", ".trash"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "b.ply").write_text(PLY.format("ascii", "", XYZ) + ROWS)
     (tmp_path / "._a.pcd").write_text("left by macOS")
     (tmp_path / "pointcloud_map_metadata.yaml").write_text("x_resolution: 20")
     np.testing.assert_array_equal(read_points(tmp_path), np.tile(POINTS, (2, 1)))
