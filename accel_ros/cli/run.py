@@ -4,7 +4,7 @@ import argparse
 import signal
 from pathlib import Path
 
-from accel_ros.cli.common import DEADLINE, add_device
+from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
 from accel_ros.errors import InputError
 from accel_ros.formats import calibration
 from accel_ros.offline.files import run_on_folders, run_on_images
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", help="what the first input's files hold, such as bayer_rggb8")
     add("--topic", action="append", default=[], help="a bag's image topic; repeatable; all by default")
     add_device(parser)
+    add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -45,8 +46,11 @@ def run(args: argparse.Namespace) -> None:
     else:
         run_on_files = run_on_folders if kind == "folder" else run_on_images
         written = run_on_files(job, args.inputs, args.output, args.encoding)
-    frames = "1 frame" if job.done == 1 else f"{job.done} frames"
-    print(f"Wrote {', '.join(map(str, written))}: {frames} on {job.runtime.device}")
+    device = job.runtime.device
+    if args.json:
+        print_json({"outputs": written, "frames": job.done, "rejected": job.rejected, "device": device.name})
+    else:
+        print(f"Wrote {', '.join(map(str, written))}: {job.done} frame{'s' * (job.done > 1)} on {device}")
     if job.rejected:
         raise InputError(f"{job.rejected} of {job.rejected + job.done} frames were rejected and left out")
 

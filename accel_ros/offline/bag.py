@@ -3,7 +3,7 @@
 import logging
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from posixpath import basename, dirname, join
@@ -24,7 +24,8 @@ QUEUE = 10
 
 def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> list[Path]:
     with staged(target) as place, closing(bags.Source(path)) as source:
-        streams = [_Stream(job, source, group) for group in _groups(job, source, topics)]
+        groups = _groups(job, source, topics)
+        streams = [_Stream(job, source, group, [first for first, *_ in groups]) for group in groups]
         readers = {topic: stream for stream in streams for topic in stream.topics}
         replaced = {topic for stream in streams for topic in stream.replaced}
         with closing(bags.Sink(place, like=source)) as sink:
@@ -56,7 +57,8 @@ def _groups(job: Job, source: bags.Source, topics: Sequence[str]) -> list[list[s
         if topic not in present:
             raise InputError(f'{source.path} has no image topic "{topic}"{suggest(topic, present)}')
     if len(inputs) == 1:
-        return [[topic] for topic in chosen or present]
+        chosen = chosen or present
+        return [[topic] for topic in chosen if _in_place(job) or topic == _original(topic, chosen)]
     if len(chosen) != len(inputs):
         raise InputError(
             f"give --topic once for each of {', '.join(inputs)}; the bag has {', '.join(present)}"
@@ -67,21 +69,22 @@ def _groups(job: Job, source: bags.Source, topics: Sequence[str]) -> list[list[s
 class _Stream:
     """One camera's frames. A lone image output takes its input's place; other outputs go below its topic."""
 
-    def __init__(self, job: Job, source: bags.Source, topics: list[str]) -> None:
+    def __init__(self, job: Job, source: bags.Source, topics: list[str], chosen: list[str]) -> None:
         self.job, self.types, self.topics = job, source.types, topics
         self.waiting: dict[str, deque[Any]] = {topic: deque(maxlen=QUEUE) for topic in topics}
         self.unpaired = 0
         self.info_topic = _sibling(topics[0])
-        recorded = source.messages([self.info_topic] if source.types.get(self.info_topic) == INFO else [])
-        self.infos = [(time, bags.deserialise(data, INFO)) for _, time, data in recorded]
+        self.infos = list(self._recorded_infos(source))
         if job.pipeline.needs_camera and not (job.camera or self.infos):
             raise InputError(
                 f"{source.path} has no {self.info_topic} for {topics[0]}; "
                 "give --camera-info, or choose other images with --topic"
             )
-        self.in_place = len(topics) == 1 and list(job.pipeline.kinds.values()) == ["image"]
+        self.in_place = _in_place(job)
+        self.describes = topics[0] == _original(topics[0], chosen)
         self.replaced = topics[:1] if self.in_place else []
-        if self.in_place and [_sibling(t) for t in _image_topics(source)].count(self.info_topic) == 1:
+        served = [topic for topic in _image_topics(source) if _sibling(topic) == self.info_topic]
+        if self.in_place and all(topic in chosen and _base(topic) == _base(topics[0]) for topic in served):
             self.replaced.append(self.info_topic)
         else:  # the recorded CameraInfo still describes other images
             self.info_topic = f"{_base(topics[0])}/camera_info"
@@ -103,6 +106,14 @@ class _Stream:
             log.warning(
                 f"{self.unpaired} messages of {', '.join(self.topics)} had no partner near their stamp"
             )
+
+    def _recorded_infos(self, source: bags.Source) -> Iterator[tuple[int, Any]]:
+        if source.types.get(self.info_topic) == INFO:
+            for topic, time, data in source.messages([self.info_topic]):
+                try:
+                    yield time, bags.deserialise(data, INFO)
+                except InputError as error:
+                    self.job.warn(topic, str(error))
 
     def _pair(self, topic: str, message: Any) -> list[Any]:
         def distance(other: Any) -> int:
@@ -134,7 +145,7 @@ class _Stream:
                 outputs.append((topic, time, bag_messages.cloud(result.pixels, header, kind == "xyzrgb")))
             else:
                 outputs.append((topic, time, bag_messages.image(result, header, codec)))
-                if result.camera or info:
+                if self.describes and (result.camera or info):
                     beside = self.info_topic if self.in_place else f"{topic}/camera_info"
                     described = bag_messages.camera_info(result.camera, result.format, header)
                     outputs.append((beside, info_time, described))
@@ -155,6 +166,15 @@ class _Stream:
         own = [e for e in self.infos[max(after - QUEUE, 0) : after + QUEUE] if _stamp(e[1]) == _stamp(frame)]
         latest = self.infos[max(after - 1, 0)][1] if self.infos else None
         return min(own, key=lambda entry: abs(entry[0] - time), default=(time, latest))
+
+
+def _in_place(job: Job) -> bool:
+    return len(job.pipeline.inputs) == 1 and list(job.pipeline.kinds.values()) == ["image"]
+
+
+def _original(topic: str, topics: list[str]) -> str:
+    """Of the topics that carry the same images as this one, the raw one if it is there."""
+    return min(other for other in topics if _base(other) == _base(topic))
 
 
 def _image_topics(source: bags.Source) -> list[str]:

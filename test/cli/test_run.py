@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -100,11 +101,13 @@ def test_a_folder_keeps_its_names_and_a_damaged_file_is_reported(run, tmp_path, 
         cv2.imwrite(name, RGB)
     for name in ("in/bad.png", "in/notes.txt", "in/._a.png"):
         (tmp_path / name).write_text("x")
-    assert run(CROP, "in", "-o", "out") == 2
+    assert run(CROP, "in", "-o", "out", "--json") == 2
     assert sorted(path.name for path in tmp_path.glob("out/**/*.*")) == ["a.png", "b.TIFF"]
     np.testing.assert_array_equal(cv2.imread("out/sub/b.TIFF"), RGB[2:12, 4:24])
     assert "in/bad.png: not an image" in caplog.text
-    assert "1 of 3 frames were rejected" in capsys.readouterr().err
+    out, err = capsys.readouterr()
+    assert "1 of 3 frames were rejected" in err
+    assert [json.loads(out)[key] for key in ("outputs", "frames", "rejected")] == [["out"], 2, 1]
 
 
 @pytest.mark.parametrize("storage", [StoragePlugin.MCAP, StoragePlugin.SQLITE3])
@@ -137,6 +140,29 @@ def test_a_topic_left_alone_keeps_its_camera_info_and_compressed_stays_compresse
     found = {topic: first for topic, (first,) in play(tmp_path / "out").items()}
     np.testing.assert_array_equal(cv2.imdecode(found["/a/compressed"].data, -1), RGB[2:12, 4:24])
     assert [found[topic].width for topic in ("/b", "/camera_info", "/a/camera_info")] == [32, 32, 20]
+
+
+@pytest.mark.parametrize("outputs", ["", ", {op: box, name: b}]\noutputs: [a, b"], ids=["one", "two"])
+def test_a_raw_topic_and_its_compressed_copy_are_one_camera(run, tmp_path, outputs):
+    png = STORE.types["sensor_msgs/msg/CompressedImage"](header(0), "png", cv2.imencode(".png", RGB)[1])
+    record(tmp_path / "in", [("/camera_info", info(0)), ("/image/compressed", png), ("/image", image(0))])
+    assert run(f"stages: [{{op: crop, width: 20, name: a}}{outputs}]", "in", "-o", "out") == 0
+    found = play(tmp_path / "out")
+    assert set(map(len, found.values())) == {1}
+    assert found["/image/a/camera_info" if outputs else "/camera_info"][0].width == 20
+
+
+def test_a_damaged_camera_info_is_passed_over(run, tmp_path, caplog):
+    with Writer(tmp_path / "in", version=9) as writer:
+        for topic, message in (("/camera_info", info(0)), ("/image", image(0))):
+            connection = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
+            data = STORE.serialize_cdr(message, message.__msgtype__)
+            writer.write(connection, 1, data)
+            if topic == "/camera_info":
+                writer.write(connection, 0, data[:40])
+    assert run(CROP, "in", "-o", "out") == 0
+    assert "damaged sensor_msgs/msg/CameraInfo" in caplog.text
+    assert [m.k[2] for m in play(tmp_path / "out")["/camera_info"]] == [12]
 
 
 def test_two_topics_pair_into_a_cloud(run, tmp_path, caplog):
