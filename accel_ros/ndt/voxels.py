@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from dataclasses import dataclass
 
@@ -22,6 +23,7 @@ _FLAT = 0.3  # a voxel is a surface if it is thinner than this share of its widt
 _BLUR = 0.2  # fine voxels for each level: coarse voxels are widened, so that they pull from further away
 _UPPER = np.triu_indices(3)
 _BATCH = 1 << 19  # points at a time, which bounds the host's memory
+log = logging.getLogger(__name__)
 
 
 class VoxelMap:
@@ -35,6 +37,12 @@ class VoxelMap:
             raise InputError(
                 f"no voxel of {resolution:g} m holds {MIN_POINTS} of the map's {int(fine.sums[0].sum())} "
                 "usable points; use a larger resolution or a denser map"
+            )
+        grain = np.spacing(np.float32(np.median(np.abs(fine.cells).max(axis=0)) * resolution))
+        if points.dtype == np.float32 and grain > resolution / 50:
+            log.warning(
+                f"the map is float32, which this far from its origin has steps of {grain:.2g} m; "
+                "store it as float64, or move its origin"
             )
         voxels = np.concatenate([voxels, fine.coarser(COARSE, resolution).voxels(COARSE, resolution)])
         self.buckets = 2 * len(voxels)

@@ -143,6 +143,20 @@ def test_a_map_in_utm_gives_the_same_pose(matcher, town):
     assert error(far.align(placed).transform @ UTM @ town.guess, expected)[0] < 5e-3
 
 
+def test_a_map_that_float32_has_rounded_gets_a_warning(cpu, town, caplog):
+    for points in (town.map[::4], moved(town.map[::4], UTM)):
+        NdtMatcher(cpu, points)
+    assert not caplog.text
+    NdtMatcher(cpu, points.astype(np.float32))
+    assert "steps of 0.25 m" in caplog.text
+
+
+def test_a_scan_of_another_place_never_converges(cpu, data):
+    street = lidar.thinned(lidar.xyz(data / "lidar/velodyne_vlp16.pcd"), 0.1)
+    found = NdtMatcher(cpu, lidar.pair(data, "room").map).align_many(street, wild_guesses(np.eye(4), 12))
+    assert not any(one.converged for one in found)
+
+
 def test_the_maps_memory_follows_its_voxels_and_not_its_bounds(matcher, town):
     spread = NdtMatcher(matcher.runtime, np.vstack([town.map, moved(town.map, rigid(20000, 20000, 400))]))
     assert spread.map_bytes == pytest.approx(2 * matcher.map_bytes, rel=0.01)
