@@ -24,8 +24,12 @@ def need():
 
 
 @pytest.fixture(scope="session")
-def data(need):
-    need(DATA.is_dir(), "the recorded test data (ACCEL_ROS_TEST_DATA)")
+def data():
+    """The data is not in the repository, so even CI may lack it. A folder that was named must exist."""
+    if not DATA.is_dir():
+        if "ACCEL_ROS_TEST_DATA" in os.environ:
+            pytest.fail(f"ACCEL_ROS_TEST_DATA names {DATA}, which is not a folder")
+        pytest.skip("no recorded data: set ACCEL_ROS_TEST_DATA to its folder")
     return DATA
 
 
@@ -41,5 +45,7 @@ def runtime(request):
 
 
 def pytest_terminal_summary(terminalreporter):
+    if not DATA.is_dir():
+        terminalreporter.write_line("No recorded data (ACCEL_ROS_TEST_DATA): the tests on it did not run.")
     if not matching("gpu"):
         terminalreporter.write_line("No GPU is present: the tests that take any device ran on the CPU alone.")
