@@ -54,7 +54,10 @@ def _views(seconds: float) -> Generator[list[dict[str, Any]], None, None]:
             with contextlib.suppress(KeyError, ValueError):  # another kind of node
                 heard[status.name] = (time.monotonic(), _describe(status))
 
-    rclpy.init(args=[], signal_handler_options=rclpy.SignalHandlerOptions.NO)
+    rclpy.init(
+        args=["--ros-args", "--disable-external-lib-logs"],
+        signal_handler_options=rclpy.SignalHandlerOptions.NO,
+    )
     try:
         node = rclpy.create_node("_accel_ros_top", start_parameter_services=False)
         node.create_subscription(DiagnosticArray, "/diagnostics", note, 100)

@@ -2,8 +2,10 @@
 
 import gc
 import math
+import os
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -42,10 +44,25 @@ def run(make_node: Callable[[], AcceleratedNode], args: Sequence[str] | None = N
 
 
 def _init(args: Sequence[str] | None) -> None:
+    args = list(sys.argv if args is None else args)
+    if fault := _log_folder_fault():  # rcl would refuse to start
+        print(f"warning: no log file is kept: {fault}. Set ROS_LOG_DIR to keep one.", file=sys.stderr)
+        args += ["--ros-args", "--disable-external-lib-logs"]
     try:
         rclpy.init(args=args, signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
         raise InputError(str(error)) from None
+
+
+def _log_folder_fault() -> str:
+    home = os.environ.get("ROS_HOME") or "~/.ros"
+    try:
+        folder = Path(os.environ.get("ROS_LOG_DIR") or f"{home}/log").expanduser()
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except (OSError, RuntimeError) as error:  # the second is for a user with no home
+        return str(error)
+    return ""
 
 
 class _Supervisor:
