@@ -16,6 +16,7 @@ from accel_ros.ndt import NdtMatcher
 from accel_ros.nodes._ndt_settings import MapSettings, follow
 from accel_ros.ros import AcceleratedNode
 from accel_ros.ros.cloud import CloudConversion
+from accel_ros.ros.listener import Listener
 from accel_ros.stages.cloud.array import XYZ
 
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
@@ -27,18 +28,21 @@ class LiveMap:
     def __init__(self, node: AcceleratedNode) -> None:
         self.matcher: NdtMatcher | None = None
         self._node = node
-        self._path = ""
+        self._settings: MapSettings
         self._points: np.ndarray | None = None  # kept, so that a new resolution needs no new message
         self._builder = ThreadPoolExecutor(1)
         self._shown = node.create_publisher(PointCloud2, "debug/loaded_pointcloud_map", _LATCHED)
         follow(node, MapSettings, self._configure)
-        node.create_subscription(PointCloud2, "pointcloud_map", self._receive, _LATCHED)
+        Listener(node, PointCloud2, "pointcloud_map", self._receive, depth=1, durability=_LATCHED.durability)
 
     def _configure(self, settings: MapSettings) -> None:
-        points = read_points(settings.path) if settings.path not in ("", self._path) else self._points
+        """A change of another setting keeps the points. Setting the same path reads it again."""
+        old = getattr(self, "_settings", settings)
+        wanted = settings.path and (settings == old or settings.path != old.path)
+        points = read_points(settings.path) if wanted else self._points
         if points is not None:
             self._replace(points, settings)
-        self._settings, self._path = settings, settings.path
+        self._settings = settings
 
     def _receive(self, message: PointCloud2) -> None:
         try:

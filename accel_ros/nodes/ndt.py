@@ -19,6 +19,7 @@ from accel_ros.nodes import _frames
 from accel_ros.nodes._ndt_map import LiveMap
 from accel_ros.nodes._ndt_settings import Settings, follow
 from accel_ros.ros import AcceleratedNode, run
+from accel_ros.ros.listener import Listener
 from accel_ros.stages.cloud import DeviceCloud, transform, voxel_grid
 
 
@@ -41,8 +42,8 @@ class Ndt(AcceleratedNode):
         self.map = LiveMap(self)
         self._name_unsupported_parameters()
 
-        self.create_subscription(PoseWithCovarianceStamped, "initialpose", self.on_initial_pose, 10)
-        self.create_subscription(PoseWithCovarianceStamped, "ekf_pose_with_covariance", self.on_filter, 100)
+        Listener(self, PoseWithCovarianceStamped, "initialpose", self.on_initial_pose)
+        Listener(self, PoseWithCovarianceStamped, "ekf_pose_with_covariance", self.on_filter, depth=100)
         self.create_service(SetBool, "trigger_node_srv", self.trigger)
         self.tf = _frames.TFMessage and self.create_publisher(_frames.TFMessage, "/tf", 100)
         self.aligned = self.output(PointCloud2, "points_aligned")

@@ -7,6 +7,7 @@ import pytest
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Quaternion, Transform, TransformStamped, Vector3
 from lidar import rigid
+from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.nodes import _frames
@@ -33,6 +34,14 @@ def test_a_look_up_gives_the_source_in_the_target_until_time_jumps_back(buffer):
     assert buffer.lookup_transform.call_args.args[:2] == ("base", "lidar")
     frames.forget()
     buffer.clear.assert_called_once()
+
+
+def test_a_broadcast_pose_keeps_its_place_and_its_frames(monkeypatch):
+    monkeypatch.setattr(_frames, "TFMessage", SimpleNamespace)
+    place = rigid(1, 2, 3, 0.1, 0.2, 3)
+    (link,) = _frames.tf_message(Header(frame_id="map"), "child", _frames.pose_message(place)).transforms
+    assert (link.header.frame_id, link.child_frame_id) == ("map", "child")
+    assert _frames.matrix(link.transform.translation, link.transform.rotation) == pytest.approx(place)
 
 
 def test_a_missing_mounting_is_waited_for_only_once(buffer):

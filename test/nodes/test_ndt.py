@@ -6,6 +6,7 @@ from cloud_messages import cloud_message, cloud_positions
 from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
 from lidar import error, moved, rigid
 from pypcd4 import PointCloud
+from rclpy.qos import qos_profile_sensor_data
 from ros_rig import LATCHED, stamped
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
@@ -43,7 +44,9 @@ class Vehicle:
         self.node = rig.start("ndt", sensor_pose=list(MOUNTING), **parameters)
         self.lidar = rig.publisher(PointCloud2, "/points_raw")
         self.initial = rig.publisher(PoseWithCovarianceStamped, "/initialpose")
-        self.filter = rig.publisher(PoseWithCovarianceStamped, "/ekf_pose_with_covariance")
+        self.filter = rig.publisher(
+            PoseWithCovarianceStamped, "/ekf_pose_with_covariance", qos_profile_sensor_data
+        )
         self.poses = rig.collect(PoseStamped, "/ndt_pose")
         rig.connect(self.lidar, self.initial, self.filter, self.poses)
 
@@ -136,7 +139,7 @@ def test_the_trigger_stops_and_starts_it(vehicle):
     assert unanswered.header.stamp not in [pose.header.stamp for pose in vehicle.poses]
 
 
-def test_the_map_comes_from_a_topic_in_utm_and_is_replaced_by_a_file(rig, tiles):
+def test_the_map_comes_from_a_topic_in_utm_and_is_replaced_by_a_file(rig, tiles, tmp_path):
     vehicle, utm = Vehicle(rig), rigid(388096, 3948996, 30)
     vehicle.fails(vehicle.scan(0), "there is no map yet")
     rig.publisher(PointCloud2, "/pointcloud_map", LATCHED).publish(cloud_message(moved(MAP, utm), 0, "map"))
@@ -148,6 +151,12 @@ def test_the_map_comes_from_a_topic_in_utm_and_is_replaced_by_a_file(rig, tiles)
     assert rig.set("ndt", map_path=str(tiles / "east.pcd")).successful
     rig.status("ndt", lambda status: int(status["map_points"]) == np.sum(MAP[:, 0] >= 0))
     assert_near(vehicle.start_at(0), base(0))
+
+    PointCloud.from_xyz_points(MAP[::2]).save(tmp_path / "map.pcd")
+    assert rig.set("ndt", map_path=str(tmp_path / "map.pcd")).successful
+    PointCloud.from_xyz_points(MAP[::3]).save(tmp_path / "map.pcd")
+    assert rig.set("ndt", map_path=str(tmp_path / "map.pcd")).successful
+    rig.status("ndt", lambda status: int(status["map_points"]) == len(MAP[::3]))
 
 
 def test_autowares_parameters_apply_and_unsupported_ones_are_named(rig, tiles):
