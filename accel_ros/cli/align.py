@@ -1,6 +1,7 @@
 """`accel-ros align`"""
 
 import argparse
+import re
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -18,6 +19,8 @@ from accel_ros.stages.cloud.voxel import downsample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    # Before Python 3.14, argparse takes -1e-3 for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
     parser.add_argument("map", type=Path, metavar="MAP", help="a PCD or PLY file, or a folder of tiles")
     parser.add_argument("scan", type=Path, metavar="SCAN", help="a PCD or PLY file")
     parser.add_argument(

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -113,9 +114,10 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
 
 def _load(path: Path) -> np.ndarray:
     try:
-        return np.array(np.lib.format.open_memmap(path, "r"))
-    except ValueError as error:
+        stored = np.lib.format.open_memmap(path, "r")
+    except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:  # the header is Python
         raise InputError(f"not a NumPy array: {error}") from None
+    return np.array(stored, stored.dtype.newbyteorder("="))
 
 
 def _opencv() -> Any:

@@ -50,7 +50,7 @@ def test_a_map_in_utm_keeps_its_accuracy(align, data, tmp_path):
 
 
 def test_a_failed_match_exits_with_1_and_says_why(align):
-    status, out, err = align("251370668.pcd", "source.ply", "--json", "--guess", -10000, 0, 0, 0, 0, 0)
+    status, out, err = align("251370668.pcd", "source.ply", "--json", "--guess", "-1e4", 0, 0, 0, 0, 0)
     assert status == 1 and not json.loads(out)["converged"] and "too little overlap" in err
 
 

@@ -70,3 +70,14 @@ def test_recorded_depth_keeps_its_millimetres(data):
     assert (depth.encoding, depth.pixels.max()) == ("mono16", 1713)
     rocket = data / "photo/rocket.jpg"
     np.testing.assert_array_equal(images.read(rocket).pixels, cv2.imread(str(rocket))[..., ::-1])
+
+
+def test_a_npy_file_may_be_big_endian_and_a_damaged_one_is_refused(tmp_path):
+    path = tmp_path / "depth.npy"
+    np.save(path, np.full((4, 6), 258, ">u2"))
+    np.testing.assert_array_equal(images.read(path).pixels, np.full((4, 6), 258, np.uint16), strict=True)
+    whole = path.read_bytes()
+    for old, new in ((b"(4, 6)", b"((4, 6"), (b"(4, 6)", b"(9, 9)"), (b"'descr'", b"[0,0,0]")):
+        path.write_bytes(whole.replace(old, new))
+        with pytest.raises(InputError, match="not a NumPy array"):
+            images.read(path)
