@@ -159,8 +159,9 @@ def marker(package: Package) -> bytes:
 
 def listed(resource: Path, kind: str) -> tuple[Path, ...]:
     """The paths of one kind in a marker, relative to `share/PACKAGE`."""
-    rows = [line.partition("\t") for line in resource.read_text(errors="replace").splitlines()]
-    if rows[:1] != [("format", "\t", str(FORMAT))]:
+    text = resource.read_text(errors="replace")
+    rows = [line.partition("\t") for line in text.splitlines()]
+    if rows[:1] != [("format", "\t", str(FORMAT))] or "\0" in text:  # a power loss may leave zeros
         raise InputError(f"{resource} is damaged, or from a later accel_ros; build {resource.name} again")
     return tuple(Path(path) for key, _, path in rows if key == kind)
 

@@ -5,6 +5,7 @@ import re
 import jsonschema
 import pytest
 import yaml
+from mutation import mutated
 from workspaces import CHECKOUT, write, write_package
 
 from accel_ros.errors import InputError
@@ -112,26 +113,6 @@ def test_the_schemas_accept_every_file_that_we_ship(name, file):
     assert len(paths) > 3
     for path in paths:
         jsonschema.validate(yaml.safe_load(path.read_text()), schema(name))
-
-
-def mutated(data, rng):
-    """`data` with one value dropped, renamed or replaced."""
-    data = json.loads(json.dumps(data))
-    holders = [data]
-    for holder in holders:
-        holders += [
-            v
-            for v in (holder.values() if isinstance(holder, dict) else holder)
-            if v and type(v) in (dict, list)
-        ]
-    holder, key = rng.choice(
-        [(h, key) for h in holders for key in (h if isinstance(h, dict) else range(len(h)))]
-    )
-    value = holder.pop(key)
-    if isinstance(holder, dict) and (dice := rng.random()) < 0.8:
-        junk = [{"x": {}}, [[]], "", "a b", "/", "\0", "x" * 5000, -1, 2.5]
-        holder |= {key + "s": value} if dice < 0.2 else {key: rng.choice(junk)}
-    return data
 
 
 @pytest.mark.parametrize(("name", "file"), [("manifest", "accel.yaml"), ("firmware", "firmware.yaml")])
