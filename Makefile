@@ -1,6 +1,7 @@
 # `make demo` and `make test` each set up all that they need on a bare Debian machine.
 
 PYTHON ?= python3
+MINUTES ?= 20
 VENV := .venv
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
@@ -20,7 +21,7 @@ define apt
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; }
 endef
 
-.PHONY: demo test lint test-vendors demo-packages test-packages
+.PHONY: demo test lint soak test-vendors demo-packages test-packages
 .NOTPARALLEL:
 
 demo: demo-packages $(VENV)/.standalone
@@ -34,6 +35,9 @@ lint: test-packages $(VENV)/.dev
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+soak: demo-packages $(VENV)/.dev
+	$(VENV)/bin/python test/soak.py --minutes $(MINUTES)
 
 # Intel's CPU runtime and FPGA emulator take about 1 GB each, and need different versions of one library.
 test-vendors: test-packages $(VENV)/.dev .venv-intel/.done .venv-fpga/.done
