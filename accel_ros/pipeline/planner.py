@@ -101,4 +101,5 @@ def _serves_only(source: Plane, reader: Plane, group: Group) -> bool:
 
 
 def _operations(group: Group) -> int:
-    return sum(len(plane.order) for plane in group.steps)
+    """A read at a computed place costs the compiler about as much as seven other operations."""
+    return sum(len(p.order) + 6 * sum(not is_static(tap) for tap in p.taps) for p in group.steps)

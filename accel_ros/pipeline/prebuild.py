@@ -1,5 +1,6 @@
 """The kernels of a declared pipeline, generated with no device at hand, for the builder."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,7 +43,7 @@ def formats(text: str, count: int) -> tuple[Format, ...]:
     for part in parts:
         size, _, encoding = part.strip().rpartition(":")
         width, _, height = size.lower().partition("x")
-        if size and not (width.isdecimal() and height.isdecimal()):
+        if (size and not (width.isdecimal() and height.isdecimal())) or re.fullmatch(r"\d+x\d+", encoding):
             raise InputError(f'"{part}" is no image format; write it like 1920x1080:rgb8')
         found.append(Format.image(*((int(width), int(height)) if size else SIZE), encoding))
     return tuple(found)

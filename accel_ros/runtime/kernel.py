@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import re
 import struct
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -26,6 +27,7 @@ SCALARS = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
     "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
 }  # fmt: skip
+_creating = threading.Lock()  # pyopencl generates Python for each kernel object, and keeps it for ever
 
 
 @dataclass(frozen=True)
@@ -106,13 +108,15 @@ class Kernel:
         limit = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
         if wanted > 1 and "suggested_work_size" in device.features:
             wanted = suggested_local_size(self.runtime.queues.compute, handle, wanted * groups) or wanted
+        self._idle.append(handle)
         return min(wanted, limit)
 
     def _handle(self) -> cl.Kernel:
         try:
             return self._idle.pop()
         except IndexError:
-            return cl.Kernel(self.program.handle, self.entry.name)
+            with _creating:
+                return cl.Kernel(self.program.handle, self.entry.name)
 
     def _submit(
         self, values: Sequence[Any], given: Sequence[Any], size: Any, local: Any, offset: Any, times: int = 1

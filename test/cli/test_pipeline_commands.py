@@ -47,6 +47,7 @@ def test_explain_shows_groups_cuts_memory_source_and_graph(command):
     ("line", "message"),
     [
         ("explain p.yaml --input 19x:rgb8", "like 1920x1080:rgb8"),
+        ("explain p.yaml --input 640x480", "like 1920x1080:rgb8"),
         ("explain none.yaml", "cannot read"),
         ("bench fusoin", '"fusion"'),
     ],

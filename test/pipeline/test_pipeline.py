@@ -19,6 +19,7 @@ from accel_ros.model.encoding import Format
 from accel_ros.pipeline import Plane, explain, sqrt, stage, where
 from accel_ros.pipeline.prebuild import nominal_camera
 from accel_ros.runtime import Kernel
+from accel_ros.runtime.driver import cl
 
 SHARPEN = {"op": "convolve", "preset": "sharpen"}
 HD = Format.image(1920, 1080, "rgb8")
@@ -158,6 +159,21 @@ def test_memory_for_an_old_size_is_given_back(cpu):
     for _ in range(300):
         compiled(small)
     assert own.memory.pool.used_bytes + own.memory.pool.idle_bytes < 100_000
+
+
+def test_planning_again_makes_no_new_kernel_object(cpu, monkeypatch):
+    image, compiled = noise(20, 20, "mono8"), Pipeline.of([SHARPEN]).compile(cpu)
+    expected = compiled(image)
+    monkeypatch.delattr(cl, "Kernel")  # pyopencl never frees the code that it generates for one
+    for _ in range(20):
+        assert np.array_equal(Pipeline.of([SHARPEN]).compile(cpu)(image), expected)
+
+
+def test_a_step_that_would_compile_for_minutes_stays_on_the_generic_kernel(cpu):
+    image = noise(8, 1200, "mono8")
+    compiled = Pipeline.of([{"op": "resize", "width": 8, "height": 1, "interpolation": "area"}]).compile(cpu)
+    assert_within(compiled(image), cv2.resize(image, (8, 1), interpolation=cv2.INTER_AREA))
+    assert not compiled.tuned
 
 
 def test_frames_flow_on_the_generic_kernel_while_the_compiler_works(runtime, monkeypatch):

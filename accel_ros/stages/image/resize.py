@@ -10,7 +10,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.model.encoding import Format
-from accel_ros.pipeline import Plane, stage
+from accel_ros.pipeline import Plane, stage, where
 from accel_ros.pipeline.expr import Expr
 from accel_ros.pipeline.plane import partial_step, step, table
 from accel_ros.stages.image.options import Side, doubt_mixing, finite, pair, require_whole_pixels
@@ -29,6 +29,7 @@ class Axis:
     weights: np.ndarray
     stride: int  # with `phases`: that many outputs repeat for this many inputs. Zero if nothing repeats.
     phases: int
+    masked: bool  # whether the tables' zero weights must be kept from a NaN
 
     def pattern(self, phase: int = 0) -> list[tuple[float, int]]:
         """The weights of one repeating output, each with its offset."""
@@ -73,8 +74,8 @@ def resize(
     shrinks = max(scale) <= 1
     if interpolation == "linear" and scale == (0.5, 0.5):
         interpolation = "area"  # the same, but for how OpenCV ends an odd size
-    across = _axis(source.width, width, scale[0], interpolation, shrinks)
-    down = _axis(source.height, height, scale[1], interpolation, shrinks)
+    across = _axis(source.width, width, scale[0], interpolation, shrinks, source.dtype)
+    down = _axis(source.height, height, scale[1], interpolation, shrinks, source.dtype)
 
     if across.phases == down.phases == 1 and (values := _in_one_pass(image, across, down)):
         return step(format, values, camera)
@@ -118,11 +119,12 @@ def _across(image: Plane, axis: Axis) -> list[Expr]:
     first, weights = axis.tables()
     column, rows = table(first[None] * channels).tap(sy=0), table(weights.T)
     return [
-        _sum(
+        _tabled(
+            axis,
             [
                 (rows.tap(dy=n, sy=0), image.tap(n * channels + c, sx=0, column=column))
                 for n in range(rows.rows)
-            ]
+            ],
         )
         for c in range(channels)
     ]
@@ -133,14 +135,22 @@ def _down(image: Plane, axis: Axis) -> list[Expr]:
         return [_sum([(w, image.tap(dy=dy, sy=axis.stride, border="replicate")) for w, dy in axis.pattern()])]
     first, weights = axis.tables()
     row, columns = table(first[:, None]).tap(sx=0), table(weights)
-    return [_sum([(columns.tap(n, sx=0), image.tap(dy=n, sy=0, row=row)) for n in range(columns.pitch)])]
+    return [
+        _tabled(axis, [(columns.tap(n, sx=0), image.tap(dy=n, sy=0, row=row)) for n in range(columns.pitch)])
+    ]
+
+
+def _tabled(axis: Axis, terms: list[tuple[Expr, Expr]]) -> Expr:
+    return _sum([(w, where(w > 1e-6, value, 0.0)) for w, value in terms] if axis.masked else terms)
 
 
 def _sum(terms: list[tuple[float, Expr]] | list[tuple[Expr, Expr]]) -> Expr:
     return terms[0][1] if len(terms) == 1 else float_sum(terms)
 
 
-def _axis(size: int, count: int, scale: float, interpolation: Interpolation, shrinks: bool) -> Axis:
+def _axis(
+    size: int, count: int, scale: float, interpolation: Interpolation, shrinks: bool, dtype: np.dtype
+) -> Axis:
     n, step = np.arange(count), 1 / scale  # input pixels to one output pixel
     if interpolation == "nearest":
         first, weights = np.floor(n * step), np.ones((count, 1))
@@ -161,7 +171,9 @@ def _axis(size: int, count: int, scale: float, interpolation: Interpolation, shr
         weights = curve(np.abs(first[:, None] + np.arange(2 * radius) - centre[:, None]))
     ratios = [(k, 1) for k in range(1, MAX_STRIDE + 1)] + [(1, k) for k in range(2, MAX_PHASES + 1)]
     repeat = next(((s, p) for s, p in ratios if size * p == count * s and abs(step * p - s) < 1e-12), (0, 0))
-    return Axis(size, first.astype(int), weights / weights.sum(axis=1, keepdims=True), *repeat)
+    # Areas differ in how many pixels they cover, so the shorter ones are filled up with zeros.
+    masked = interpolation == "area" and shrinks and dtype.kind == "f"
+    return Axis(size, first.astype(int), weights / weights.sum(axis=1, keepdims=True), *repeat, masked)
 
 
 def _cubic(d: np.ndarray, a: float = -0.75) -> np.ndarray:

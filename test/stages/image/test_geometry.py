@@ -26,6 +26,13 @@ def test_resize_is_opencvs(runtime, photo, interpolation, encoding, size):
     assert_within(ours, expected, 0 if interpolation == "nearest" else 1e-4 if encoding == "32FC3" else 1)
 
 
+def test_shrinking_by_area_keeps_a_nan_in_the_pixels_that_cover_it(runtime):
+    image = noise(100, 40, "32FC1")
+    image[::9, ::7] = np.nan
+    ours = run(runtime, {"op": "resize", "scale": 0.7, "interpolation": "area"}, image)
+    assert_within(ours, cv2.resize(image, None, fx=0.7, fy=0.7, interpolation=cv2.INTER_AREA), 1e-4)
+
+
 @pytest.mark.parametrize(("source", "width"), [(2, 98), (6, 74), (9, 111)])
 def test_enlarging_by_area_picks_opencvs_pixel_where_edges_meet(cpu, source, width):
     image, stage = (
