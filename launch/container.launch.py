@@ -1,11 +1,10 @@
 """Runs nodes in one process: `ros2 launch accel_ros container.launch.py nodes:=graph.yaml`."""
 
+from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
-
-from launch import LaunchDescription
 
 PARAMETERS = {
     "nodes": (str, None, "A YAML file that lists the nodes"),

@@ -1,11 +1,10 @@
 """Filters a camera's images: `ros2 launch accel_ros convolution.launch.py image:=/camera/image_raw`."""
 
+from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
-
-from launch import LaunchDescription
 
 TOPICS = {"image": "The topic to read", "image_filtered": "The topic to publish"}
 PARAMETERS = {
