@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from accel_ros.bench.images import beside_opencv, compiled, on_device
+from accel_ros.bench.images import beside_npp, beside_opencv, compiled
 from accel_ros.bench.measure import Result, Session, Skipped, check
 from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import general_kernel, noise
@@ -97,5 +97,6 @@ def _beside_npp(session: Session) -> Iterator[Result | Skipped]:
         ours = compiled(session, [stage | {"border": "replicate"}], image)
         check(workload, ours(image), expected, 1)
         peer()
-        note = f"NPP is up to {cv2.absdiff(out.download(), expected).max()} levels from OpenCV"
-        yield session.compare(workload, on_device(ours, image, "rgb8"), "NPP", npp.waited(peer), 1.5, note)
+        if name == "general":  # its Gaussian has other weights
+            check(f"NPP's {workload}", out.download(), expected, 1)
+        yield from beside_npp(session, workload, ours, image, npp, [peer], 1.5)

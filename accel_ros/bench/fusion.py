@@ -6,7 +6,7 @@ from functools import partial
 import cv2
 import numpy as np
 
-from accel_ros.bench.images import Stages, beside_opencv, compiled, fixed_point_maps, on_device
+from accel_ros.bench.images import Stages, beside_npp, beside_opencv, compiled, fixed_point_maps, on_device
 from accel_ros.bench.measure import Result, Session, Skipped, check
 from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import general_kernel, noise, tolerance
@@ -34,7 +34,7 @@ def run(session: Session) -> Iterator[Result | Skipped]:
         )
         yield from _lanczos(session)
     else:
-        yield _beside_npp(session)
+        yield from _beside_npp(session)
     yield _six_stencils(session)
     yield _growth(session)
 
@@ -91,18 +91,17 @@ def _growth(session: Session) -> Result:
     return session.compare(workload, tenfold, "ten 1080p frames", lambda: [once() for _ in range(10)])
 
 
-def _beside_npp(session: Session) -> Result | Skipped:
+def _beside_npp(session: Session) -> Iterator[Result | Skipped]:
     workload = "rectify, Gaussian 5x5, half resize, 4K rgb8 on the device"
     try:
         npp = Npp()
     except OSError as error:
-        return Skipped(workload, f"NPP is not installed: {error}")
+        yield Skipped(workload, f"NPP is not installed: {error}")
+        return
     image = noise(3840, 2160, "rgb8")
     ours = compiled(session, CHAIN, image)
     check(workload, ours(image), _opencv_chain(image)(None), 1)
     source, rectified, soft, out = map(npp.upload, (image, image, image, image[::2, ::2]))
     x, y = map(npp.upload, nominal_camera(Format.of(image.shape, image.dtype)).rectify_map())
-    peer = npp.waited(
-        npp.remap(source, rectified, x, y), npp.gaussian(rectified, soft), npp.resize(soft, out)
-    )
-    return session.compare(workload, on_device(ours, image, "rgb8"), "NPP", peer, 2)
+    peer = [npp.remap(source, rectified, x, y), npp.gaussian(rectified, soft), npp.resize(soft, out)]
+    yield from beside_npp(session, workload, ours, image, npp, peer, 2)

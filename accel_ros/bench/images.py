@@ -1,17 +1,19 @@
 """How the image suites time a pipeline: beside OpenCV on a CPU, and with its data on the device otherwise."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 
 from accel_ros.bench.measure import Result, Session, check
+from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import tolerance
 from accel_ros.model.encoding import Format
 from accel_ros.pipeline import CompiledPipeline, Pipeline
 from accel_ros.pipeline.prebuild import nominal_camera
 
+QUEUED = 20
 Stages = Sequence[Mapping[str, Any]]
 
 
@@ -47,15 +49,34 @@ def beside_opencv(
     )
 
 
-def on_device(pipeline: CompiledPipeline, image: np.ndarray, encoding: str) -> Callable[[], None]:
+def on_device(
+    pipeline: CompiledPipeline, image: np.ndarray, encoding: str, frames: int = 1
+) -> Callable[[], None]:
     """Runs the pipeline on an image that is already there, and waits for it."""
     resident = pipeline.runtime.upload(image).as_image(encoding)
 
     def work() -> None:
+        for _ in range(frames - 1):
+            pipeline.on_device(resident)
         for result in pipeline.on_device(resident).values():
             result.wait()
 
     return work
+
+
+def beside_npp(
+    session: Session,
+    workload: str,
+    ours: CompiledPipeline,
+    image: np.ndarray,
+    npp: Npp,
+    peer: Sequence[Callable[[], None]],
+    target: float,
+) -> Iterator[Result]:
+    """One frame and its wait. Then a queue of frames, in which launching overlaps the kernels."""
+    yield session.compare(workload, on_device(ours, image, "rgb8"), "NPP", npp.waited(*peer), target)
+    queued = on_device(ours, image, "rgb8", QUEUED)
+    yield session.compare(f"{workload}, {QUEUED} frames queued", queued, "NPP", npp.waited(*[*peer] * QUEUED))
 
 
 def fixed_point_maps(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

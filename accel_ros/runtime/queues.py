@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ from accel_ros.runtime.driver import cl
 from accel_ros.runtime.pool import Block
 
 SPIN_SECONDS = 0.001  # a sleep overshoots by some 0.06 ms, which is longer than most GPU kernels run
+_yield = ctypes.CDLL(None).sched_yield  # unlike os.sched_yield before Python 3.12, it lets go of the GIL
 Command = Callable[[cl.CommandQueue, list[cl.Event]], cl.Event]
 
 
@@ -77,6 +79,8 @@ class Queues:
             while self._spins and event.command_execution_status > 0:
                 if (waited := time.perf_counter() - start) > SPIN_SECONDS:
                     time.sleep(min(waited / 16, 0.01))
+                elif threading.active_count() > 2:  # more than the caller and the deadline's watch
+                    _yield()
             event.wait()
         except cl.Error as error:
             raise DeviceError(f"{self._device} failed: {error}") from None
