@@ -35,3 +35,9 @@ def test_a_damaged_list_of_manifests_is_read_or_refused_by_name(tmp_path, file, 
             refused += 1
             assert "stored" in str(error)
     assert 10 < refused < 150
+
+
+def test_a_manifest_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "accel.yaml").write_text("format: 1\n" + "# padding\n" * 110_000)
+    with pytest.raises(InputError, match=r"accel\.yaml: larger than the limit of 1 MiB"):
+        Package("p", tmp_path, (tmp_path / "accel.yaml",)).contents()

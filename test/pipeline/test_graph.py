@@ -1,10 +1,12 @@
 """The parser of pipeline files, under seeded slips."""
 
+import contextlib
 import json
 import math
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from mutation import JUNK, mutated
@@ -12,7 +14,7 @@ from mutation import JUNK, mutated
 from accel_ros import Pipeline
 from accel_ros.errors import InputError
 from accel_ros.model.encoding import Format
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.pipeline.prebuild import formats, nominal_camera
 
 STORED = yaml.safe_load((Path(__file__).parents[1] / "fixtures/pipeline-1.yaml").read_text())
 STAGES = [
@@ -50,3 +52,13 @@ def test_any_slip_gives_a_pipeline_or_an_error_with_its_place(cpu, tmp_path, goo
 def test_too_many_stages_are_refused():
     with pytest.raises(InputError, match="1 to 256 stages, not 257"):
         Pipeline.of([{"op": "box"}] * 257)
+
+
+def test_any_text_gives_formats_that_read_back_or_an_input_error():
+    rng, words = random.Random(0), ["64x48:", "0x1:", "x", "7", "²", ":", "+", " ", "rgb8", "nv12", "32FC1"]
+    assert formats("64x48:rgb8", 1) == (Format((48, 64, 3), np.dtype("u1"), "rgb8"),)
+    for _ in range(2000):
+        found = ()
+        with contextlib.suppress(InputError):
+            found = formats("".join(rng.choices(words, k=rng.randint(0, 4))), 1)
+        assert not found or formats("+".join(map(str, found)), 1) == found

@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import random
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import uuid
 
 import numpy as np
 import pytest
+from mutation import mutated
 
 from accel_ros.ros import links
 from accel_ros.ros.engine import Engine
@@ -170,6 +172,10 @@ def test_a_stale_or_malformed_handle_is_rejected_and_the_next_good_one_goes_thro
         for packet in (b"\xff", b"{", b"[]", b"[" * 5000):
             connection.send(packet)
             assert "a bad handle" in receiver.next()
+        rng = random.Random(0)
+        for _ in range(300):
+            parcel = offer(**mutated(good, rng, [None, "text", -1, 2**63, 1.5, [], [[1]], {"a": 1}]))
+            assert "a bad handle" in parcel if isinstance(parcel, str) else parcel.array.nbytes <= SIZE
         assert whole(offer())
 
 
