@@ -6,21 +6,15 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats import cloud_pcd, cloud_ply
-from accel_ros.model.files import files_below
+from accel_ros.model.files import files_below, reading
 
 SUFFIXES = (".pcd", ".ply")
 
 
 def read(path: Path | str) -> np.ndarray:
     """Every field of a PCD or PLY file. The contents tell which it is, not the name."""
-    try:
-        with Path(path).open("rb") as file:
-            cloud = cloud_ply.read(file) if file.peek(3)[:3] == b"ply" else cloud_pcd.read(file)
-        return with_positions(cloud)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with reading(path), Path(path).open("rb") as file:
+        return with_positions(cloud_ply.read(file) if file.peek(3)[:3] == b"ply" else cloud_pcd.read(file))
 
 
 def read_points(path: Path | str) -> np.ndarray:

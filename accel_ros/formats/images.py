@@ -10,6 +10,7 @@ import numpy as np
 
 from accel_ros.errors import AccelError, InputError, suggest
 from accel_ros.model.encoding import SEMIPLANAR, Format, generic_encoding
+from accel_ros.model.files import reading
 
 # The element types and channel counts that each kind of file keeps. OpenCV would convert the rest silently.
 _BYTES, _WORDS = ("uint8",), ("uint8", "uint16")
@@ -42,16 +43,12 @@ class Frame:
 
 def read(path: Path, encoding: str | None = None) -> Frame:
     """`encoding` says what a file cannot, such as a Bayer pattern. A .npy array is taken as it is."""
-    try:
+    with reading(path):
         if path.suffix.lower() == ".npy":
             pixels = _load(path)
             return Frame(pixels, Format.of(pixels.shape, pixels.dtype, encoding).encoding)
         pixels = decode(path.read_bytes())
         encoding = Format.of(pixels.shape, pixels.dtype, encoding or plain_encoding(pixels, "rgb")).encoding
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
     return Frame(pixels if encoding.startswith("bgr") else swap_red_and_blue(pixels), encoding)
 
 

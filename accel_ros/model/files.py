@@ -3,11 +3,12 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from accel_ros.errors import AccelError
+from accel_ros.errors import AccelError, InputError
 
 
 def write_atomically(path: Path, data: bytes) -> None:
@@ -18,6 +19,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Puts the file's name in front of what goes wrong inside."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
