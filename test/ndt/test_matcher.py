@@ -164,6 +164,13 @@ def test_the_maps_memory_follows_its_voxels_and_not_its_bounds(matcher, town):
     assert bits(spread.align(town.scan, town.guess)) == bits(matcher.align(town.scan, town.guess))
 
 
+def test_the_most_scattered_map_takes_under_200_megabytes_for_ten_million_points(cpu):
+    """Every voxel, fine or coarse, has just the points that it needs."""
+    corners = 8 * np.array([*np.ndindex(20, 20, 2)])[:, None, None] + [[[0, 0, 0]], [[1, 0, 0]]]
+    points = (corners + np.random.default_rng(0).uniform(0.1, 0.9, (800, 2, 6, 3))).reshape(-1, 3)
+    assert 12 < NdtMatcher(cpu, points).map_bytes / len(points) < 20
+
+
 def test_points_that_are_no_measurement_are_ignored(matcher, town):
     junk = np.repeat([[np.nan, 1, 1], [1, np.inf, 1], [1, 1, -np.inf], [0, 0, 0]], 3000, axis=0)
     clean = matcher.align(town.scan, town.guess)
