@@ -64,6 +64,7 @@ class AcceleratedNode(Node):
         self.guests: list[AcceleratedNode] = []  # a container's nodes
         self._flows: list[Flow] = []
         self._outputs: list[Output] = []
+        self._engine: Engine | None = None  # early: Kilted also destroys a node whose constructor raised
         self._failure: AccelError | None = None
         self._settings = Parameters(self)
         self._declare_common(placed.engine)
@@ -76,7 +77,6 @@ class AcceleratedNode(Node):
         self.create_timer(
             REFRESH_SECONDS, self._tick, self.housekeeping, Clock(clock_type=ClockType.STEADY_TIME)
         )
-        self._engine: Engine | None = None
         if self.active:
             self._open()
 
