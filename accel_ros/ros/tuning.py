@@ -8,6 +8,7 @@ import shutil
 import socket
 import time
 from functools import cache
+from importlib import metadata
 from pathlib import Path
 
 import rclpy
@@ -76,9 +77,17 @@ def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     else:
         profile = Profile(udp=not localhost)
     try:
-        return found | dict.fromkeys(_PROFILE_VARIABLES, str(profile.file())), advice
+        return found | dict.fromkeys(_profile_variables(), str(profile.file())), advice
     except (AccelError, OSError) as error:
         return {}, f"Fast DDS is not tuned, since its profile cannot be written: {error}"
+
+
+def _profile_variables() -> tuple[str, ...]:
+    """Jazzy reads only the old name, and from Kilted (rclpy 9) on that name draws a warning."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        if int(metadata.version("rclpy").partition(".")[0]) >= 9:
+            return _PROFILE_VARIABLES[1:]
+    return _PROFILE_VARIABLES
 
 
 def _socket_buffer_limit() -> int:

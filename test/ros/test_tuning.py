@@ -22,9 +22,7 @@ def test_any_command_can_run_with_the_tuning(rig):
         [sys.executable, "-m", "accel_ros.nodes.tuned", "sh", "-c", "env | grep -E '^(MALLOC|FAST)'"]
     )
     assert command.wait() == 0
-    assert (
-        "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and "FASTRTPS_DEFAULT_PROFILES_FILE=/" in command.log
-    )
+    assert "MALLOC_MMAP_THRESHOLD_=33554432" in command.log and "_DEFAULT_PROFILES_FILE=/" in command.log
 
 
 @pytest.mark.parametrize(("size", "reason"), [("64m", "has only 6"), ("1g", "is not shared")])
@@ -42,3 +40,4 @@ def test_a_node_with_a_small_or_private_shared_memory_still_connects_and_says_wh
     camera, results = rig.publisher(Image, "image"), rig.collect(Image, "relayed")
     assert np.array_equal(image_array(rig.ask(camera, image_message(PIXELS, "mono8"), results)), PIXELS)
     assert f"/dev/shm {reason}" in node.log
+    assert "deprecated" not in node.log
