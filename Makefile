@@ -2,7 +2,17 @@
 
 PYTHON ?= python3
 MINUTES ?= 20
+ROS := jazzy
+# Each release has an environment of its own, because their wheels cannot be mixed.
+ifeq ($(ROS),jazzy)
 VENV := .venv
+WHEELS := standalone
+else ifeq ($(ROS),kilted)
+VENV := .venv-kilted
+WHEELS := kilted
+else
+$(error ROS must be jazzy or kilted)
+endif
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
@@ -52,9 +62,11 @@ demo-packages:
 test-packages:
 	$(call apt,$(TEST_PACKAGES))
 
-$(VENV)/.standalone $(VENV)/.dev: $(VENV)/.%: setup.cfg setup.py $(wildcard launch/* libexec/*)
+$(VENV)/.standalone: EXTRAS := $(WHEELS)
+$(VENV)/.dev: EXTRAS := $(WHEELS),checks
+$(VENV)/.standalone $(VENV)/.dev: setup.cfg setup.py $(wildcard launch/* libexec/*)
 	[ -x $(VENV)/bin/pip ] || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q --disable-pip-version-check -e ".[$*]"
+	$(VENV)/bin/pip install -q --disable-pip-version-check -e ".[$(EXTRAS)]"
 	touch $@
 
 .venv-intel/.done: RUNTIME := intel-opencl-rt intel-cmplr-lib-rt
