@@ -100,6 +100,9 @@ class Format:
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
 
+    def __hash__(self) -> int:
+        return hash(self.shape)  # a format is looked up for every frame, and a dtype is slow to hash
+
     def __str__(self) -> str:
         if self.encoding:
             return f"{self.width}x{self.height}:{self.encoding}"

@@ -23,8 +23,7 @@ _compiling = threading.Lock()  # one background compiler at a time leaves the co
 
 
 def target_of(device: Device) -> Target:
-    on_cpu = device.type == "cpu" and not device.simulated
-    return Target("cpu" if on_cpu else "gpu", device.local_memory, on_cpu and device.platform == "PoCL")
+    return Target(**vars(device.limits))
 
 
 def allocate(runtime: Runtime, plane: Plane) -> DeviceArray:
@@ -83,8 +82,10 @@ class Launch:
         if self._kernel is None or code is None:
             return self._interpret(reads)
         writes = [allocate(runtime, plane) for plane in group.writes]
-        scratch = [runtime.empty(code.scratch_bytes, np.uint8)] if code.scratch_bytes else []
-        self._kernel.enqueue([self._sizes, *reads, *writes, *scratch], self._size, self._group)
+        arguments = [self._sizes, *reads, *writes]
+        if code.scratch_bytes:
+            arguments.append(runtime.empty(code.scratch_bytes, np.uint8))
+        self._kernel.enqueue(arguments, self._size, self._group)
         return writes
 
     def _interpret(self, reads: Sequence[DeviceArray]) -> list[DeviceArray]:

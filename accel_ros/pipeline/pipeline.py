@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 from accel_ros.runtime.devices import select
 
 KEPT_SCHEDULES = 4  # each holds its tables, so those of sizes that have gone by must go too
+_format_of = attrgetter("format")
 
 
 class Pipeline:
@@ -110,11 +112,12 @@ class CompiledPipeline:
 
     def on_device(self, *images: DeviceImage) -> dict[str, DeviceArray]:
         """Queues the work and returns its results by name. Images keep the first input's header."""
-        if not all(isinstance(image, DeviceImage) for image in images):
-            raise InputError(
-                "on_device takes device images, such as runtime.upload(array).as_image(encoding)"
-            )
-        results = self._schedule(tuple(image.format for image in images))(images)
+        try:
+            formats = tuple(map(_format_of, images))
+        except AttributeError:
+            example = "runtime.upload(array).as_image(encoding)"
+            raise InputError(f"on_device takes device images, such as {example}") from None
+        results = self._schedule(formats)(images)
         for result in results.values():
             if isinstance(result, DeviceImage):
                 result.header = images[0].header

@@ -133,10 +133,13 @@ class Kernel:
                 event = cl.enqueue_nd_range_kernel(queue, handle, size, local, offset)
             return event
 
-        arrays = [value for value in given if isinstance(value, DeviceArray)]
-        blocks = [array.block for array in arrays]
-        # Pooled memory may be leased again at once, for its next use waits. Lent memory has another owner.
-        lent = [array.lease for array in arrays if not array.block.pooled]
+        blocks, lent = [], []
+        for value in given:
+            if isinstance(value, DeviceArray):
+                blocks.append(value.block)
+                # Pooled memory may be leased again at once, for its next use waits. Lent memory may not.
+                if not value.block.pooled:
+                    lent.append(value.lease)
         queues = self.runtime.queues
         try:
             queues.submit(self.entry.name, queues.compute, blocks, launch, keep=(handle, self.program, lent))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Pool:
     def __init__(self, allocate: Callable[[int], Block], cap: int) -> None:
         self.cap = cap
         self.allocations = 0
-        self.used_bytes = self.idle_bytes = self.peak_bytes = 0
+        self.used_bytes = self.idle_bytes = 0
         self._allocate = allocate
         self._idle: list[tuple[int, Block]] = []  # with the request count at its return, oldest first
         self._returned: list[Block] = []
@@ -64,13 +65,12 @@ class Pool:
                 self._shelve()
             block = self._reuse(size) or self._grow(size)
             self.used_bytes += size
-            self.peak_bytes = max(self.peak_bytes, self.used_bytes)
         return Lease(block, self._give_back)
 
     def _give_back(self, block: Block) -> None:
         # The garbage collector may call this while the same thread holds the lock, so it never waits.
         self._returned.append(block)
-        if self._lock.acquire(blocking=False):
+        if self._lock.acquire(False):
             try:
                 self._shelve()
             finally:
@@ -85,7 +85,7 @@ class Pool:
         self._shrink(self.cap)
 
     def _reuse(self, size: int) -> Block | None:
-        for position in range(len(self._idle) - 1, -1, -1):
+        for position in reversed(range(len(self._idle))):
             if self._idle[position][1].nbytes == size:
                 self.idle_bytes -= size
                 return self._idle.pop(position)[1]
@@ -111,6 +111,7 @@ class Pool:
             self.idle_bytes -= self._idle.pop(0)[1].nbytes
 
 
+@lru_cache(maxsize=256)
 def _rounded(nbytes: int) -> int:
     """Up by at most a sixteenth, so that clouds, whose size varies from scan to scan, share blocks."""
     step = 1 << max(8, nbytes.bit_length() - 5)

@@ -75,11 +75,12 @@ class Queues:
         thread = threading.get_ident()
         self._waiting[thread] = start = time.perf_counter()
         try:
+            shared = threading.active_count() > 2  # more than the caller and the deadline's watch
             # NVIDIA's own wait spins for as long as the work takes.
             while self._spins and event.command_execution_status > 0:
                 if (waited := time.perf_counter() - start) > SPIN_SECONDS:
                     time.sleep(min(waited / 16, 0.01))
-                elif threading.active_count() > 2:  # more than the caller and the deadline's watch
+                elif shared:
                     _yield()
             event.wait()
         except cl.Error as error:
@@ -87,7 +88,7 @@ class Queues:
         finally:
             self._waiting.pop(thread, None)  # a finaliser may have waited meanwhile, on this thread
         with self._lock:
-            self._forget_finished()
+            self._forget_finished(event)
 
     @property
     def next_upload(self) -> cl.CommandQueue:
@@ -100,9 +101,10 @@ class Queues:
         for event in reversed(events):
             self.wait(event)
 
-    def _forget_finished(self) -> None:
-        while self._pending and self._pending[0][0].command_execution_status <= 0:
-            self._pending.popleft()
+    def _forget_finished(self, known: cl.Event | None = None) -> None:
+        pending = self._pending
+        while pending and (pending[0][0] is known or pending[0][0].command_execution_status <= 0):
+            pending.popleft()
 
 
 def _drain(pending: deque[tuple[cl.Event, object]]) -> None:
