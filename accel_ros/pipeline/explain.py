@@ -49,7 +49,9 @@ def dot(schedule: Schedule) -> str:
         )
     for node in dict.fromkeys(traced.steps.values()):
         lines += [
-            f"{quoted(s)} -> {quoted(node.name)} [label={quoted(f' {formats[s]}')}];" for s in node.sources
+            f"{quoted(s)} -> {quoted(node.name)} [label={quoted(f' {formats[s]}')}];"
+            for s in node.sources
+            if s in formats
         ]
     return "\n".join(["digraph pipeline {", *(f"  {line}" for line in lines), "}"])
 

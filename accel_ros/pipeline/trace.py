@@ -48,4 +48,9 @@ def trace(graph: Graph, formats: Sequence[Format], camera: Calibration | None) -
             raise node.origin.error(str(error)) from None
         adopt(result, node)
         named[node.name] = result
-    return Trace(inputs, steps, {name: named[name] for name in graph.outputs})
+    outputs = {name: named[name] for name in graph.outputs}
+    needed = set(outputs.values())
+    for plane in reversed(steps):  # a stage may ignore an input, as a kernel of zeros does
+        if plane in needed:
+            needed.update(plane.sources)
+    return Trace(inputs, {plane: node for plane, node in steps.items() if plane in needed}, outputs)

@@ -176,6 +176,14 @@ def test_a_step_that_would_compile_for_minutes_stays_on_the_generic_kernel(cpu):
     assert not compiled.tuned
 
 
+@pytest.mark.parametrize(("type", "fuse"), [("cpu", False), ("gpu", True)])
+def test_a_stage_whose_reader_ignores_it_is_not_run(cpu, type, fuse):
+    stages = [{"op": "box"}, {"op": "convolve", "kernel": [[0]]}]
+    compiled = Pipeline.of(stages).compile(disguised(cpu, type=type), fuse=fuse)
+    assert not compiled(noise(20, 20, "mono8")).any()
+    assert "box" not in explain.dot(compiled.plan(HD))
+
+
 def test_frames_flow_on_the_generic_kernel_while_the_compiler_works(runtime, monkeypatch):
     own, kernel, image = Runtime(runtime.device), general_kernel(3), noise(100, 50, "rgb8")
     release, generate = threading.Event(), own.generate
