@@ -3,6 +3,7 @@
 PREFIX/releases/N/            an unpacked bundle, whose link `previous` leads to the one that it replaced
 PREFIX/current                a link to one of them
 PREFIX/share, acceleration    links through `current`, which make PREFIX an ament prefix
+PREFIX/.accel_ros_bundles     an empty file, which says that all these are ours
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from accel_ros.model.files import write_atomically
 from accel_ros.model.firmware import Firmware
 
 _LINKS, _SCRIPTS = ("share", "acceleration"), ("setup.bash", "setup.sh")
+_MARK = ".accel_ros_bundles"
 log = logging.getLogger(__name__)
 
 
@@ -53,13 +55,7 @@ class Release:
 def install(path: Path, prefix: Path, for_image: bool = False) -> Release:
     """With `for_image`, the prefix is for another machine: no check of the processor, and no programming."""
     prefix = prefix.resolve()
-    if not (prefix / "releases").is_dir():
-        for name in (*_LINKS, *_SCRIPTS, "current"):
-            if os.path.lexists(prefix / name):
-                raise InputError(
-                    f"{prefix} already holds {name}, and is not ours. Give bundles a folder of their own."
-                )
-    (prefix / "releases").mkdir(parents=True, exist_ok=True)
+    _claim(prefix)
     with _changing(prefix) as old:
         number = 1 + max((int(folder.name) for folder in _releases(prefix)), default=0)
         new = Release(prefix / "releases" / str(number))
@@ -79,7 +75,7 @@ def install(path: Path, prefix: Path, for_image: bool = False) -> Release:
 
 def rollback(prefix: Path) -> Release:
     prefix = prefix.resolve()
-    if _behind(prefix / "current") is None or not (prefix / "releases").is_dir():
+    if _behind(prefix / "current") is None or not (prefix / _MARK).is_file():
         raise InputError(f"no bundle is installed in {prefix}")
     with _changing(prefix) as old:
         earlier = old and old.previous
@@ -91,6 +87,18 @@ def rollback(prefix: Path) -> Release:
             )
         _switch(prefix, earlier, old, program=True)
     return earlier
+
+
+def _claim(prefix: Path) -> None:
+    """Other tools keep numbered `releases` and a link `current` too, and `_prune` would delete theirs."""
+    taken = [name for name in (*_LINKS, *_SCRIPTS, "current", "releases") if os.path.lexists(prefix / name)]
+    if taken and not (prefix / _MARK).is_file():  # in this order, for another install may be claiming it
+        raise InputError(
+            f"{prefix} already holds {taken[0]}, and is not ours. Give bundles a folder of their own."
+        )
+    prefix.mkdir(parents=True, exist_ok=True)
+    (prefix / _MARK).touch()
+    (prefix / "releases").mkdir(exist_ok=True)
 
 
 @contextmanager

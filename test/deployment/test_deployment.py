@@ -243,6 +243,17 @@ def test_a_colcon_prefix_is_not_taken_over(bundles, workspace):
         prefix.rollback(workspace / "install")
 
 
+def test_another_tools_releases_are_not_deleted(tmp_path):
+    for number in "123":
+        (tmp_path / "releases" / number).mkdir(parents=True)
+    (tmp_path / "current").symlink_to("releases/3")
+    with pytest.raises(InputError, match="is not ours"):
+        prefix.install(Path(__file__).parents[1] / "fixtures/bundle-1.tar.gz", tmp_path, for_image=True)
+    with pytest.raises(InputError, match="no bundle is installed"):
+        prefix.rollback(tmp_path)
+    assert len(list((tmp_path / "releases").iterdir())) == 3
+
+
 def test_bundles_are_reproducible_and_never_stale(bundles, workspace, tmp_path):
     copy = shutil.copytree(workspace / "install", tmp_path / "install")
     command = ("bundle", "answers", "-o", tmp_path / "again", "--firmware")
