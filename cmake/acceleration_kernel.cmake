@@ -3,8 +3,8 @@
 cmake_policy(VERSION 3.19)
 
 # The manifest lies here, among links to the package's files. An old one must not outlive its kernels.
-set_property(GLOBAL PROPERTY ACCEL_ROS_STAGE "${CMAKE_BINARY_DIR}/accel_ros")
-file(REMOVE_RECURSE "${CMAKE_BINARY_DIR}/accel_ros")
+set_property(GLOBAL PROPERTY ACCEL_ROS_STAGE "${CMAKE_BINARY_DIR}/accel_ros_stage")
+file(REMOVE_RECURSE "${CMAKE_BINARY_DIR}/accel_ros_stage")
 
 # acceleration_kernel(NAME name FILE file [ENTRY function] [INCLUDE folder...] [DEFINES NAME[=VALUE]...]
 #                     [OPTIONS option...] [IMPLEMENTS package/name] [ONLY firmware...])

@@ -77,7 +77,7 @@ class BuildTask(Wrapper):
         from accel_ros.model.source import digest
 
         args = self.context.args
-        generated = Path(args.build_base, "accel_ros", GENERATED)
+        generated = Path(args.build_base, "accel_ros_stage", GENERATED)
         marker = Path(args.install_base, index.DECLARED, package.name)  # of kernels that may be gone now
         if not (package.manifest_paths or package.firmware_paths or generated.is_file() or marker.is_file()):
             return 0
@@ -96,15 +96,10 @@ class BuildTask(Wrapper):
         return await self.run_module("accel_ros.builder", *words, with_itself=with_itself)
 
     async def _toolchains(self, firmware: list[Firmware]) -> str | None:
-        """The compilers' and drivers' versions, found once for all packages. None if one is missing."""
-        from accel_ros.builder.package import toolchains
-
-        def describe() -> str | None:
-            try:
-                return repr(toolchains(firmware))
-            except AccelError:
-                return None  # the builder, in the package's own environment, has the last word
+        """Found once for all packages. If None, the builder decides, in the package's environment."""
+        from accel_ros.builder.versions import describe
 
         if (key := tuple(firmware)) not in self._probes:
-            self._probes[key] = asyncio.ensure_future(asyncio.to_thread(describe))
+            memo = Path(self.context.args.build_base).with_name(".accel_ros_drivers")
+            self._probes[key] = asyncio.ensure_future(asyncio.to_thread(describe, firmware, memo))
         return await self._probes[key]

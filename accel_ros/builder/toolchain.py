@@ -36,6 +36,12 @@ def probe(firmware: Sequence[Firmware], backend: str | None = None) -> dict[str,
     return found
 
 
+def probe_with_libraries(firmware: Firmware) -> tuple[list[Target], list[Path]]:
+    """Its targets, and the shared libraries that finding them loaded. Raises if it has none."""
+    with _started([partial(_targets, firmware, None), _libraries], firmware, PROBE_SECONDS) as answers:
+        return next(answers), next(answers)
+
+
 def compile_all(jobs: Sequence[Job], folder: Path) -> list[tuple[Job, Built]]:
     """Builds in folders under `folder`, on all processors. Raises at the first failure."""
     firmware = list(dict.fromkeys(job.firmware for job in jobs))
@@ -72,6 +78,11 @@ def _targets(firmware: Firmware, backend: str | None) -> list[Target]:
     if not (targets := list(backends.find(backend or firmware.backend).targets(firmware))):
         raise UnavailableError(f"{firmware.path} names no `targets`")
     return targets
+
+
+def _libraries() -> list[Path]:
+    mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    return [Path(name) for name in sorted(mapped) if ".so" in Path(name).name]
 
 
 def _build(job: Job, folder: Path) -> Built:
