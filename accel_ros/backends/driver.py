@@ -7,7 +7,7 @@ from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.errors import CompileError
-from accel_ros.model.firmware import Firmware, Limits
+from accel_ros.model.firmware import Firmware
 from accel_ros.runtime import compiler
 from accel_ros.runtime.devices import Device, devices, matching
 from accel_ros.runtime.driver import cl
@@ -64,12 +64,11 @@ def unregistered() -> dict[str, Path]:
 
 
 def _target(device: Device) -> Target:
-    schedule = "cpu" if device.type == "cpu" and not device.simulated else "gpu"
     return Target(
         name=device.fingerprint,
         compiler=f"{device.platform} {device.driver}",
         devices=(device.name,),
         fingerprint=device.fingerprint,
         machine=platform.machine(),
-        limits=Limits(schedule, device.local_memory, device.platform == "PoCL"),
+        limits=device.limits,
     )

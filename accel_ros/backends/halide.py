@@ -17,7 +17,6 @@ from accel_ros.model.firmware import Firmware
 from accel_ros.model.signature import Argument, Entry
 from accel_ros.model.source import digest
 
-LANGUAGES = ("halide",)
 _GLUE = Path(__file__).with_name("halide_glue.c")
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "arm-64"}
 _GENERATE = "import halide, runpy, sys; runpy.run_path(sys.argv.pop(1)); halide.main()"

@@ -12,6 +12,7 @@ from functools import cache
 
 from accel_ros.errors import DeviceError, InputError, suggest
 from accel_ros.model import index
+from accel_ros.model.firmware import Limits
 from accel_ros.runtime.driver import cl, opencl_devices
 from accel_ros.runtime.native import device_info
 from accel_ros.runtime.pocl import cpu_flags
@@ -53,6 +54,12 @@ class Device:
     shares_host_memory: bool
     fingerprint: str  # a native binary runs only where this is the same
     handle: cl.Device = field(repr=False)
+
+    @property
+    def limits(self) -> Limits:
+        """What pipelines are generated for. A simulator gets the GPU's schedule."""
+        on_cpu = self.type == "cpu" and not self.simulated
+        return Limits("cpu" if on_cpu else "gpu", self.local_memory, on_cpu and self.platform == "PoCL")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform})"
