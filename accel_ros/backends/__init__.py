@@ -34,6 +34,7 @@ class Job:
     firmware: Firmware
     target: Target
     kernel: KernelDeclaration | None  # with the firmware's overrides; None for a pipeline's generated code
+    pipeline: str | None = None  # for such code, as in its record
 
     @property
     def settings(self) -> dict[str, str]:

@@ -23,7 +23,9 @@ def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]
     contents = package.contents()
     with suppress(OSError, InputError):
         for old in set(index.listed(resource, "file")) - set(contents):
-            (share / old).unlink(missing_ok=True)  # a leftover header could hide the right one
+            # A leftover header could hide the right one. But through a linked folder, it is the source.
+            if (share / old).parent.resolve().is_relative_to(share.parent.resolve() / share.name):
+                (share / old).unlink(missing_ok=True)
     for relative, original in contents.items():
         _place(original.resolve(), share / relative, symlink)
     _write(resource, index.marker(package) if contents else None)
@@ -51,6 +53,7 @@ def artefact(job: Job, built: Built, folder: Path) -> Artefact:
         inputs=plan.input_digest(job),
         entries=built.entries,
         extras=checksums,
+        pipeline=job.pipeline,
     )
     write_atomically(path := Path(f"{stem}{SUFFIX}"), record.to_bytes())
     return Artefact(path, record)

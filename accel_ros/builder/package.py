@@ -56,10 +56,11 @@ def build(
         kept += [install.artefact(job, built, folder) for job, built in results]
     redone = {(name, one.name) for name in names for one in wanted}
     for artefact in old.values():
-        if (artefact.record.name, artefact.record.firmware) not in redone and _is_declared(artefact, package):
+        record = artefact.record
+        if (record.name, record.firmware) not in redone and package.is_source_of(record):
             kept.append(artefact)
         else:
-            log.info("%s: removed the outdated %s artefact", artefact.record.name, artefact.record.firmware)
+            log.info("%s: removed the outdated %s artefact", record.name, record.firmware)
     install.remove_all_but(kept, folder)
     install.register(prefix, package.name)
     log.info("%s: %d built, %d up to date", package.name, len(pending), len(jobs) - len(pending))
@@ -83,11 +84,3 @@ def _is_current(artefact: Artefact, job: Job) -> bool:
         log.warning("%s; building it again", error)
         return False
     return artefact.record.inputs == plan.input_digest(job)
-
-
-def _is_declared(artefact: Artefact, package: Package) -> bool:
-    """Whether an artefact of a firmware that this build leaves out still matches the package."""
-    record = artefact.record
-    if record.name not in package.kernels:
-        return record.name in package.pipelines  # the loader asks for those by their source, so none is stale
-    return record.matches(package.kernels[record.name])

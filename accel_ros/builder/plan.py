@@ -39,9 +39,9 @@ def source_digest(job: Job) -> str:
 def input_digest(job: Job) -> str:
     """Changes if the artefact could. It holds no path, so a workspace that moves is not rebuilt."""
     settings = {key: _content(value) for key, value in job.settings.items()}
-    firmware, entry = job.firmware, job.kernel and job.kernel.entry
+    firmware, origin = job.firmware, job.kernel.entry if job.kernel else job.pipeline
     return digest(
-        job.source, job.options, entry, asdict(job.target), firmware.backend, firmware.environment, settings
+        job.source, job.options, origin, asdict(job.target), firmware.backend, firmware.environment, settings
     )
 
 
@@ -83,7 +83,9 @@ def _pipeline(pipeline: PipelineDeclaration, firmware: Firmware, targets: Sequen
         except InputError as error:
             raise InputError(f"{pipeline.place}: {pipeline.name}: {error}") from None
         for source in dict.fromkeys(sources):
-            yield Job(pipeline.name, source, firmware.options, firmware, target, None)
+            yield Job(
+                pipeline.name, source, firmware.options, firmware, target, None, digest(pipeline.content)
+            )
 
 
 def _content(setting: str) -> str:

@@ -70,13 +70,12 @@ def checks(package: Package) -> Iterator[Check]:
 
 
 def unchecked(package: Package) -> list[str]:
-    """The kernels and pipelines that no case runs."""
-    kernels = [
+    """The kernels that no case runs."""
+    return [
         name
         for name, kernel in package.kernels.items()
         if not (kernel.checks or (kernel.implements and index.kernel(kernel.implements).checks))
     ]
-    return kernels + [name for name, pipeline in package.pipelines.items() if not pipeline.encodings]
 
 
 def _itself(kernel: KernelDeclaration) -> Version:

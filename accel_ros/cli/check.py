@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     for name in set(wanted) - set(declared):
         raise InputError(f'{package.name} declares no "{name}"{suggest(name, declared)}')
     if idle := [name for name in plan.unchecked(package) if name in wanted]:
-        log.warning("no `check` cases or `encodings` are declared for %s", ", ".join(idle))
+        log.warning("no `check` cases are declared for %s", ", ".join(idle))
     checks = [check for check in plan.checks(package) if check.label.split()[0] in wanted]
     verdicts = []
     for verdict in judge(checks, _sites(args.device), args.timeout):

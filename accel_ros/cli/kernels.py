@@ -54,8 +54,7 @@ def _state(artefact: Artefact, package: Package) -> str:
         artefact.read()
     except DamagedError:
         return "damaged"
-    kernel = package.kernels.get(artefact.record.name)
-    return "stale" if kernel and not artefact.record.matches(kernel) else "good"
+    return "good" if package.is_source_of(artefact.record) else "stale"
 
 
 def _summary(artefacts: list[dict[str, Any]]) -> str:

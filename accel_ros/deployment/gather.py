@@ -13,7 +13,6 @@ from accel_ros.model import index
 from accel_ros.model.firmware import DEPLOYED, Firmware
 from accel_ros.model.package import Package
 from accel_ros.model.record import Artefact
-from accel_ros.model.source import expand
 
 log = logging.getLogger(__name__)
 
@@ -64,10 +63,9 @@ def _current(package: Package, firmware: Firmware) -> list[Artefact]:
     stale = set()
     for artefact in index.artefacts(f"{package.name}/*"):
         record = artefact.record
-        if record.firmware != firmware.name or record.name not in {*package.kernels, *package.pipelines}:
+        if record.firmware != firmware.name or not package.declares(record):
             continue
-        kernel = package.kernels.get(record.name)
-        if kernel and expand(kernel.for_firmware(record.firmware, record.backend)).digest != record.source:
+        if not package.is_source_of(record):
             stale.add(record.name)
         elif found.setdefault(artefact.record_path.name, artefact) is artefact:
             artefact.read()

@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from accel_ros.model import document
-from accel_ros.model.document import Value
-from accel_ros.model.manifest import Pairs, Paths, line, name, words
+from accel_ros.model.manifest import Pairs, Paths, line, name, one_or_more, words
 
 FORMAT = 1
 KEYS = (
@@ -79,8 +79,7 @@ def read(path: Path) -> Firmware:
             f'"{SELECTED.name}" is the link to the selected firmware; use another name'
         )
 
-    def items(key: str) -> list[Value]:
-        return fields[key].one_or_more() if key in fields else []
+    items = partial(one_or_more, fields)
 
     def positive(key: str, default: int) -> int:
         if key in fields and not 0 < fields[key].integer() < 1 << 31:
@@ -138,6 +137,6 @@ def select(firmware: Firmware, workspace: Path) -> None:
 
 
 def _link(link: Path, target: str) -> None:
-    partial = link.with_name(f".{link.name}.{os.getpid()}")
-    partial.symlink_to(target)
-    partial.replace(link)
+    fresh = link.with_name(f".{link.name}.{os.getpid()}")
+    fresh.symlink_to(target)
+    fresh.replace(link)

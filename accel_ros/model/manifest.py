@@ -89,6 +89,11 @@ class PipelineDeclaration:
     file: Path
     encodings: tuple[str, ...]
 
+    @property
+    def content(self) -> tuple[str, ...]:
+        """All that the package says of it."""
+        return (document.read_text(self.file), *self.encodings)
+
     def named_files(self, root: Path) -> list[Path]:
         """The package's files that the pipeline's stages name, such as a network's weights."""
         values, found = [document.read(self.file)], []
@@ -159,14 +164,14 @@ def line(value: Value) -> str:
 
 def words(fields: dict[str, Value], key: str) -> tuple[str, ...]:
     """Options or names, given as a list or as one string with spaces."""
-    return tuple(word for item in _one_or_more(fields, key) for word in line(item).split())
+    return tuple(word for item in one_or_more(fields, key) for word in line(item).split())
 
 
 def _items(fields: dict[str, Value], key: str) -> list[Value]:
     return fields[key].items() if key in fields else []
 
 
-def _one_or_more(fields: dict[str, Value], key: str) -> list[Value]:
+def one_or_more(fields: dict[str, Value], key: str) -> list[Value]:
     return fields[key].one_or_more() if key in fields else []
 
 
@@ -188,7 +193,7 @@ def _kernel(item: Value, package: str, paths: Paths) -> KernelDeclaration:
         root=paths.root,
         file=paths.file(fields["file"]),
         entry=matching(fields.get("entry", fields["name"]), _IDENTIFIER, 'a C function name; set "entry"'),
-        include=tuple(map(paths.inside, _one_or_more(fields, "include"))),
+        include=tuple(map(paths.inside, one_or_more(fields, "include"))),
         defines=_defines(fields),
         options=words(fields, "options"),
         overrides=tuple(_override(firmware, value, paths) for firmware, value in overrides.items()),
@@ -224,6 +229,6 @@ def _defines(fields: dict[str, Value]) -> Pairs:
 
 def _pipeline(item: Value, package: str, paths: Paths) -> PipelineDeclaration:
     fields = _named(item, "pipeline", ("encodings",))
-    encodings = tuple(map(line, _one_or_more(fields, "encodings"))) or ("rgb8",)
+    encodings = tuple(map(line, one_or_more(fields, "encodings"))) or ("rgb8",)
     file = paths.file(fields["file"])
     return PipelineDeclaration(f"{package}/{fields['name'].text()}", item.place, file, encodings)

@@ -16,9 +16,11 @@ from accel_ros.errors import InputError, suggest
 from accel_ros.model import document, firmware, manifest
 from accel_ros.model.firmware import Firmware
 from accel_ros.model.manifest import KernelDeclaration, Manifest, PipelineDeclaration
-from accel_ros.model.source import expand
+from accel_ros.model.record import Record
+from accel_ros.model.source import digest, expand
 
 GENERATED = "accel_cmake.yaml"  # the manifest that acceleration_kernel() writes
+SEARCH_DEPTH = 3
 Declaration = TypeVar("Declaration", KernelDeclaration, PipelineDeclaration)
 
 
@@ -80,6 +82,17 @@ class Package:
         """False if no kernel has `implements`. It is asked of every package, so it spares the parser."""
         return any("implements" in document.read_text(path) for path in self.manifest_paths)
 
+    def declares(self, record: Record) -> bool:
+        return record.name in (self.pipelines if record.pipeline else self.kernels)
+
+    def is_source_of(self, record: Record) -> bool:
+        """Whether the artefact was built from a kernel or pipeline of this package as that is now."""
+        if not self.declares(record):
+            return False
+        if record.pipeline:
+            return record.pipeline == digest(self.pipelines[record.name].content)
+        return record.matches(self.kernels[record.name])
+
     def contents(self) -> dict[Path, Path]:
         """Every file that an installation needs, by its path under `share/PACKAGE`."""
         found = {path.relative_to(self.root): path for one in self.firmware for path in one.contents()}
@@ -96,15 +109,18 @@ class Package:
 
 
 def in_source_tree(workspace: Path) -> Iterator[Package]:
-    """The packages under `workspace` that export something of ours, found as colcon finds them."""
+    """The packages under `workspace` that export something of ours, found as colcon finds them.
+
+    It may be a home folder or `/`, so only its `src` is searched to any depth.
+    """
     seen = set()
     for folder, inner, files in os.walk(workspace, followlinks=True):
         path = Path(folder)
         ignored = path.resolve() in seen or {"COLCON_IGNORE", "AMENT_IGNORE", "pyvenv.cfg"} & set(files)
         seen.add(path.resolve())
-        inner[:] = (
-            [] if ignored or "package.xml" in files else sorted(name for name in inner if name[0] != ".")
-        )
+        parts = path.relative_to(workspace).parts
+        is_last = ignored or "package.xml" in files or (len(parts) >= SEARCH_DEPTH and parts[0] != "src")
+        inner[:] = [] if is_last else sorted(name for name in inner if name[0] != ".")
         if not ignored and exports(path):
             try:
                 yield Package.at(path)

@@ -49,11 +49,13 @@ class Record:
     inputs: str  # the digest of that and of everything else that the build read
     entries: tuple[Entry, ...]
     extras: dict[str, str] = field(default_factory=dict)  # further files, with their checksums
+    pipeline: str | None = None  # for generated code, the digest of the pipeline's declaration
 
     def matches(self, declared: KernelDeclaration) -> bool:
         """Whether it was built from the source as that is now."""
         kernel = declared.for_firmware(self.firmware, self.backend)
-        return not kernel.skip and expand(kernel).digest == self.source
+        has_entry = not self.entries or any(entry.name == kernel.entry for entry in self.entries)
+        return has_entry and not kernel.skip and expand(kernel).digest == self.source
 
     def to_bytes(self) -> bytes:
         body = {"format": FORMAT, **asdict(self)}

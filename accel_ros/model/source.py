@@ -19,10 +19,11 @@ from accel_ros.model.manifest import KernelDeclaration
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 
-_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'\\?"'""", re.DOTALL)
 _INCLUDE = re.compile(r'\s*#\s*include\s*("[^"\0]+"|<[^>\0]+>|\w+)')
 _BRANCH = re.compile(r"\s*#\s*(else|elif|endif)\b")
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
+_HEADER_OPTIONS = ("-I", "-include", "--include", "-imacros", "-iquote", "-isystem", "-idirafter")
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ def digest(*parts: object) -> str:
 
 
 def expand(kernel: KernelDeclaration) -> Source:
+    for option in kernel.options if kernel.language == "opencl" else ():
+        if option.startswith(_HEADER_OPTIONS):
+            raise InputError(
+                f'{kernel.place}: headers found through the option "{option}" would be neither installed '
+                'nor watched for changes; name their folder under "include"'
+            )
     reader = _Reader(kernel)
     reader.lines += [f"#define {name} {value}" for name, value in kernel.defines]
     reader.add(kernel.file, ())
@@ -111,7 +118,7 @@ class _Reader:
 
 
 def _blank_comment(found: re.Match[str]) -> str:
-    if found[0].startswith('"'):
+    if not found[0].startswith("/"):
         return found[0]
     if found[0].startswith("//"):
         return ""

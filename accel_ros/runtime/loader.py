@@ -26,13 +26,15 @@ log = logging.getLogger(__name__)
 def load(runtime: Runtime, name: str) -> tuple[Program, str]:
     """The program of the declared kernel `package/name`, and its declared entry point."""
     versions = {kernel.name: kernel for kernel in (*index.implementations(name), index.kernel(name))}
-    built = [artefact for version in versions for artefact in index.artefacts(version)]
-    faults = []
+    built = [one for version in versions for one in index.artefacts(version) if not one.record.pipeline]
+    faults: list[str] = []
     for artefact in _best_first(built, runtime.device):
         kernel = versions[artefact.record.name]
         if not artefact.record.matches(kernel):
             faults.append(f"{artefact.path} is stale: the source has changed since it was built")
         elif program := _program(runtime, name, artefact):
+            if faults:
+                log.warning("%s: using %s, because %s", name, artefact.path, "; ".join(faults))
             return program, kernel.entry
         else:
             faults.append(f"{artefact.path} is unusable")

@@ -73,6 +73,26 @@ def test_another_firmwares_artefact_stays_until_it_is_stale(source, built):
     assert built({}) == {}
 
 
+def test_a_pipelines_artefact_is_stale_once_its_file_changes_even_beside_a_kernel_of_its_name(source, built):
+    manifest = MANIFEST + "pipelines: [{name: fill, file: fill.yaml, encodings: mono8}]"
+    write(source, {"accel.yaml": manifest, "fill.yaml": "{format: 1, stages: [{op: threshold, value: 3}]}"})
+    first = built()
+    assert len(first) > 1
+    assert built({}) == first
+    write(source, {"fill.yaml": "{format: 1, stages: [{op: box, size: 3}]}"})
+    assert [path.name for path in built({})] == ["fill.spir64.spv"]
+
+
+def test_a_source_is_never_removed_through_a_linked_folder(source, built, tmp_path):
+    (tmp_path / "prefix/share/p").mkdir(parents=True)
+    (tmp_path / "prefix/share/p/kernels").symlink_to(source / "kernels")
+    built({})
+    write(source, {"accel.yaml": "format: 1"})
+    built({})
+    assert (source / "kernels/fill.cl").read_text() == FILL
+    assert not (tmp_path / "prefix/share/p/include/value.h").exists()
+
+
 def test_a_compile_error_names_file_and_line_and_keeps_the_last_good_build(source, built):
     built()
     write(source, {"include/value.h": "#define VALUE 7\n\nint broken = ;\n"})

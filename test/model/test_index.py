@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 from mutation import damaged
-from workspaces import CHECKOUT
+from workspaces import CHECKOUT, FILLS_14, write_package
 
 from accel_ros.errors import InputError
 from accel_ros.model import index
-from accel_ros.model.package import Package
+from accel_ros.model.package import Package, in_source_tree
 
 FIXTURES = CHECKOUT / "test/fixtures"
 
@@ -41,3 +41,9 @@ def test_a_manifest_past_the_limit_is_refused(tmp_path):
     (tmp_path / "accel.yaml").write_text("format: 1\n" + "# padding\n" * 110_000)
     with pytest.raises(InputError, match=r"accel\.yaml: larger than the limit of 1 MiB"):
         Package("p", tmp_path, (tmp_path / "accel.yaml",)).contents()
+
+
+def test_only_src_is_searched_to_any_depth(tmp_path):
+    for folder in ("src/a/b/c/deep", "ws/src/near", "usr/share/a/far"):
+        write_package(tmp_path / folder, FILLS_14)
+    assert [package.name for package in in_source_tree(tmp_path)] == ["deep", "near"]

@@ -2,6 +2,7 @@ import random
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from workspaces import write
@@ -44,6 +45,7 @@ def test_the_text_means_what_the_c_preprocessor_makes_of_the_files(tmp_path, nee
                     f"// {include}",
                     f"#if 0\n{include}\n#include <missing.h>\n#else\nline __LINE__\n#endif",
                     f'#undef M\n#define M 1 /* two\nlines */ + {number}\nM "/* text */" \'"\' /* " */',
+                    '\'"\' "/*" after',
                     "#undef N\n#define N \\\n  2 // c\nN",
                 ]
                 pieces += [rng.choice(forms), f"at {name[-3]} __LINE__"]
@@ -70,6 +72,12 @@ def test_a_header_outside_the_package_is_refused(tmp_path):
     write(tmp_path, {"outside.h": ""})
     with pytest.raises(InputError, match=r"k\.cl:2: .*outside\.h is outside the package"):
         expand(declared(tmp_path / "p", {"k.cl": 'int a;\n#include "../outside.h"'}))
+
+
+@pytest.mark.parametrize("option", ["-I/opt/include", "-include"])
+def test_a_header_that_an_option_would_bring_in_unwatched_is_refused(tmp_path, option):
+    with pytest.raises(InputError, match='name their folder under "include"'):
+        expand(replace(declared(tmp_path, {"k.cl": ""}), options=(option,)))
 
 
 def test_headers_that_multiply_are_refused_at_the_limit(tmp_path):

@@ -97,6 +97,13 @@ def test_a_vendors_version_is_used_unless_another_firmware_is_selected(prefix, i
     assert launch() == (99, "source")
 
 
+def test_a_stale_artefact_that_is_passed_over_for_another_is_reported(prefix, installed, caplog):
+    shutil.copytree(installed / "vendor", prefix, dirs_exist_ok=True)
+    write(prefix, {"share/v/k.cl": VENDOR["k.cl"].replace("99", "98")})
+    assert launch() == (14, "artefact")
+    assert "is stale" in caplog.text
+
+
 def test_the_selected_firmware_picks_the_device(monkeypatch):
     monkeypatch.setenv("ACCEL_ROS_FIRMWARE", "kv260")
     with pytest.raises(DeviceError, match='no device matches "Xilinx"'):
