@@ -71,8 +71,7 @@ def test_an_empty_workspace_builds_and_colcon_loads_nothing_heavy(workspace):
 def test_the_vendor_example_adds_a_target_and_a_kernel(workspace):
     for name in ("vector_add", "acme_firmware"):
         workspace.add_example(name)
-    workspace.colcon("accel", "select", "acme")
-    listed = {one["name"]: one for one in json.loads(workspace.colcon("accel", "firmware", "--json"))}
+    listed = {one["name"]: one for one in json.loads(workspace.colcon("accel", "select", "acme", "--json"))}
     assert [name for name, one in listed.items() if one["selected"]] == ["acme"]
     assert listed["acme"]["available"]
     assert "Install AMD Vitis" in listed["kv260"]["reason"]
