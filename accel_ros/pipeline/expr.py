@@ -86,7 +86,10 @@ class Expr:
 
     def __eq__(self, other: Any) -> Any:
         """With a number, a condition. With another value, identity, which is what containers ask about."""
-        return (self >= other) & (self <= other) if isinstance(other, _NUMBERS) else self is other
+        if not isinstance(other, _NUMBERS):
+            return self is other
+        number = constant(other)
+        return (self >= number) & (self <= number)
 
     def __ne__(self, other: Any) -> Any:
         return ~(self == other) if isinstance(other, _NUMBERS) else self is not other
@@ -132,7 +135,7 @@ def make(
     return _made.setdefault(key, Expr(op, args, bounds, detail, varying, depth))
 
 
-def constant(value: Operand) -> Expr:
+def constant(value: Operand | np.number) -> Expr:
     if isinstance(value, Expr):
         return value
     if not isinstance(value, _NUMBERS):
