@@ -11,6 +11,8 @@ from accel_ros.model.signature import Entry
 from accel_ros.model.source import digest
 
 _BUILTINS = Path(__file__).with_name("ptx_builtins.cl")
+# A function's name, and the ; or { that makes it a declaration or a definition.
+_FUNCTION = re.compile(r"^(?:\.\w+ +)?\.func +(?:\(.*?\) +)?([\w$]+)[^;{]*([;{])", re.MULTILINE)
 
 
 def targets(firmware: Firmware) -> list[Target]:
@@ -34,14 +36,28 @@ def build(job: Job, folder: Path) -> Built:
     )
     entries = clang.entries(job.source, job.options, *target)
     text = path.read_text()
-    if missing := re.findall(r"^\.extern \.func (?:\(.*?\) )?(\w+)", text, re.MULTILINE):
-        raise CompileError(f"libclc lacks {', '.join(missing)} for PTX; skip this firmware, or use `local`")
+    if missing := _undefined(text):
+        raise CompileError(
+            f"libclc lacks {', '.join(missing)} for PTX. Give the kernel "
+            "`firmware: {ptx: {skip: true}}`, or build `local` on a machine with the GPU."
+        )
     path.write_text(_with_work_group_sizes(text, entries))
     if shutil.which("ptxas"):
         # Each CUDA release drops old processors, so take a late one that all of them know.
         processor = max(job.target.name, "sm_80", key=lambda name: (len(name), name))
         run("ptxas", "--gpu-name", processor, path, "-o", folder / "kernel.cubin")
     return Built(path, entries)
+
+
+def _undefined(text: str) -> list[str]:
+    """For OpenCL, clang does not mark such functions `.extern`."""
+    found = _FUNCTION.findall(text)
+    return sorted({_demangled(name) for name, _ in found if (name, "{") not in found})
+
+
+def _demangled(symbol: str) -> str:
+    found = re.match(r"_Z(\d+)(\w+)", symbol)
+    return found[2][: int(found[1])] if found else symbol
 
 
 def _libclc() -> Path:

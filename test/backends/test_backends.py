@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scratch_packages import accel, python
-from workspaces import CHECKOUT, write_package
+from workspaces import CHECKOUT, Workspace, write_package
 
 from accel_ros import Pipeline, Runtime
 from accel_ros.model import index
@@ -97,6 +97,21 @@ def test_every_built_in_kernel_builds(tmp_path, need, firmware):
     ours = index.package("accel_ros")
     built = {one.record.name for one in index.artefacts("accel_ros/*", [tmp_path])}
     assert built == {*ours.kernels, *ours.pipelines}
+
+
+def test_a_function_that_ptx_lacks_is_named_with_the_way_round(tmp_path, need):
+    need(shutil.which("clang-15"), "clang-15")
+    files = {
+        "accel.yaml": "{format: 1, kernels: [{name: k, file: k.cl}]}",
+        "k.cl": "kernel void k(read_only image2d_t image, global int *out) { *out = get_image_width(image); }",
+    }
+    workspace = Workspace(tmp_path)
+    write_package(tmp_path / "src/p", files)
+    builder = [workspace.python, "-m", "accel_ros.builder", "src/p", "prefix", "--firmware", "nvidia"]
+    assert "lacks get_image_width for PTX" in workspace.run(*builder, sourced=False, status=1)
+    files["accel.yaml"] = files["accel.yaml"].replace("k.cl", "k.cl, firmware: {ptx: {skip: true}}")
+    write_package(tmp_path / "src/p", files)
+    assert "skipped for nvidia" in workspace.run(*builder, sourced=False)
 
 
 def test_oclgrind_runs_its_artefacts(tmp_path, need):
