@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from dataclasses import dataclass
 from importlib import import_module
@@ -65,7 +66,9 @@ def _regrouped(keyed: dict[str, Any]) -> list[Value]:
         name, _, rest = key.removeprefix("nodes.").partition(".")
         field, _, inner = rest.partition(".")
         entry = entries.setdefault(name, {"name": name})
-        entry[field] = {**entry.get(field, {}), inner: value} if inner else value
+        if inner and not isinstance(entry.setdefault(field, {}), dict):
+            raise InputError(f'parameter "{key}": "{field}" is one value, and has no "{inner}"')
+        entry[field] = {**entry[field], inner: value} if inner else value
     return [document.wrap(entry, f"nodes.{name}") for name, entry in entries.items()]
 
 
@@ -99,7 +102,7 @@ def _parameters(tree: Value, prefix: str) -> list[Parameter]:
 def _node_class(kind: Value) -> type[AcceleratedNode]:
     """One of our own nodes, "package.module:Class", or a module that defines one node."""
     module_name, _, class_name = kind.text().partition(":")
-    own = [module.name for module in iter_modules(nodes.__path__)]
+    own = [module.name for module in iter_modules(nodes.__path__) if not module.name.startswith("_")]
     try:
         module = import_module(f"{nodes.__name__}.{module_name}" if module_name in own else module_name)
     except (ImportError, TypeError, ValueError) as error:
@@ -114,6 +117,10 @@ def _node_class(kind: Value) -> type[AcceleratedNode]:
         raise kind.error(f'"{kind.text()}" does not name one AcceleratedNode{suggest(class_name, classes)}')
     if found[0].__module__ == f"{nodes.__name__}.container":
         raise kind.error("a container cannot hold another")
+    try:
+        inspect.signature(found[0]).bind()
+    except TypeError as error:
+        raise kind.error(f"a container calls {found[0].__name__}() with no arguments: {error}") from None
     return found[0]
 
 
