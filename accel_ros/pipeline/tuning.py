@@ -24,7 +24,7 @@ def stored(device: Device, group: Group) -> Tile:
             return Tile(size, block, threads)
     except FileNotFoundError:
         return Tile()
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, OverflowError):
         pass
     log.warning("%s is unreadable, so the default schedule is used; run `accel-ros tune` again", path)
     return Tile()
