@@ -112,9 +112,11 @@ def test_the_filters_poses_are_interpolated_to_the_scans_time(vehicle):
     sides = [(vehicle.filter, pose_message(rigid(9.9 * t) @ base(0.6), now + t / 10)) for t in (-0.5, 0.5)]
     assert_near(vehicle.locate(0.6, *sides, stamp=now), base(0.6))
     status = vehicle.rig.status(
-        "ndt", lambda status: (status["guess"], status["match"]) == ("filter", "converged")
+        "ndt",
+        lambda status: status["guess"] == "filter" and float(status["distance_initial_to_result"]) < 0.1,
+        lambda: vehicle.locate(0.6, *sides, stamp=now),  # a scan may overtake the second pose
     )
-    assert float(status["distance_initial_to_result"]) < 0.1
+    assert status["match"] == "converged"
 
 
 def test_a_failed_match_gives_a_reason_and_no_pose_and_the_next_scan_goes_through(vehicle):
