@@ -26,6 +26,9 @@ class Timing:
         median, p99 = np.percentile(seconds, [50, 99]) * 1e3
         return cls(float(median), float(p99), len(seconds))
 
+    def __str__(self) -> str:
+        return f"{self.median_ms:.3f} ms (p99 {self.p99_ms:.3f})"
+
 
 @dataclass(frozen=True)
 class Result:

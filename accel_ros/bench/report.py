@@ -56,11 +56,12 @@ def summary(device: Device, outcomes: Sequence[Result | Skipped]) -> dict[str, A
 def line(outcome: Result | Skipped) -> str:
     if isinstance(outcome, Skipped):
         return f"{outcome.workload}: skipped: {outcome.reason}"
-    text = f"{outcome.workload}: {outcome.ours.median_ms:.3f} ms (p99 {outcome.ours.p99_ms:.3f})"
+    text = f"{outcome.workload}: {outcome.ours}"
     if outcome.peer:
-        text += f"; {outcome.peer_name} {outcome.peer.median_ms:.3f} ms (p99 {outcome.peer.p99_ms:.3f}); {outcome.speedup:.2f}x"
+        text += f"; {outcome.peer_name} {outcome.peer}; {outcome.speedup:.2f}x"
     if outcome.target is not None:
-        text += f"; target {outcome.target:.3g}{'x' if outcome.peer else ' ms'} {'met' if outcome.met else 'MISSED'}"
+        unit, verdict = "x" if outcome.peer else " ms", "met" if outcome.met else "MISSED"
+        text += f"; target {outcome.target:.3g}{unit} {verdict}"
     return f"{text}; {outcome.note}" if outcome.note else text
 
 
@@ -89,12 +90,7 @@ def chart(run: dict[str, Any], path: Path) -> None:
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("speed-up of the median; orange misses its target")
-    hardware, versions = (
-        run["hardware"],
-        ", ".join(f"{name} {version}" for name, version in run["versions"].items()),
-    )
-    figure.suptitle(
-        f"{hardware['device']}, driver {hardware['driver']}; {hardware['threads']} threads of {hardware['cpu']}\n{versions}",
-        fontsize=8,
-    )
+    hardware = "{device}, driver {driver}; {threads} threads of {cpu}".format_map(run["hardware"])
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    figure.suptitle(f"{hardware}\n{versions}", fontsize=8)
     figure.savefig(path, dpi=110)

@@ -29,7 +29,7 @@ def kernel(
     width: Side | None = None,
     height: Side | None = None,
 ) -> Plane:
-    """Calls `kernel(inputs..., output, arguments...)`. The output is like the first input unless said otherwise.
+    """Calls `kernel(inputs..., output, arguments...)`. By default the output is like the first input.
 
     It has a work-item for each of the output's values, or with `range: pixels` one for each (x, y).
     """

@@ -103,7 +103,7 @@ def test_a_function_that_ptx_lacks_is_named_with_the_way_round(tmp_path, need):
     need(shutil.which("clang-15"), "clang-15")
     files = {
         "accel.yaml": "{format: 1, kernels: [{name: k, file: k.cl}]}",
-        "k.cl": "kernel void k(read_only image2d_t image, global int *out) { *out = get_image_width(image); }",
+        "k.cl": "kernel void k(read_only image2d_t image, global int *w) { *w = get_image_width(image); }",
     }
     workspace = Workspace(tmp_path)
     write_package(tmp_path / "src/p", files)
