@@ -17,6 +17,8 @@ from accel_ros.errors import AccelError
 from accel_ros.ros.profile import RECEIVE_BYTES, SEGMENT_BYTES, Profile
 
 SHARED_MEMORY = Path("/dev/shm")
+_SEGMENTS = [f"{library}_{'[0-9a-f]' * 16}" for library in ("fastrtps", "fastdds")]
+_SEGMENT_SIZES = range(SEGMENT_BYTES + 1, SEGMENT_BYTES * 9 // 8)  # with Fast DDS's own bookkeeping
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
@@ -47,16 +49,32 @@ def apply() -> str:
 
 def sweep() -> None:
     """Removes the segments that killed nodes left in shared memory, as `fastdds shm clean` would."""
-    for segment in SHARED_MEMORY.glob("fast*_" + "[0-9a-f]" * 16):
-        lock = segment.with_name(f"{segment.name}_el")  # made before the segment, and held by its owner
-        with contextlib.suppress(OSError):
-            found = segment.stat()
-            if found.st_uid == os.geteuid() and SEGMENT_BYTES <= found.st_size < 2 * SEGMENT_BYTES:
-                # A peer that notices the death removes the lock, and leaves the segment.
-                with contextlib.suppress(FileNotFoundError), lock.open() as file:
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while the owner lives
-                    lock.unlink()
-                segment.unlink()
+    for pattern in _SEGMENTS:
+        for segment in SHARED_MEMORY.glob(pattern):
+            with contextlib.suppress(OSError):
+                found = segment.lstat()
+                if found.st_uid == os.geteuid() and found.st_size in _SEGMENT_SIZES:
+                    _remove_if_abandoned(segment)
+
+
+def _remove_if_abandoned(segment: Path) -> None:
+    lock = segment.with_name(f"{segment.name}_el")  # made before the segment, and held by its owner
+    try:
+        with lock.open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while the owner lives
+            segment.unlink()
+            lock.unlink()
+    except FileNotFoundError:  # a peer that notices the death removes the lock, and leaves the segment
+        if not _is_mapped(segment):
+            segment.unlink()
+
+
+def _is_mapped(file: Path) -> bool:
+    for maps in Path("/proc").glob("[0-9]*/maps"):
+        with contextlib.suppress(OSError):  # the process has ended, or is another user's
+            if file.name.encode() in maps.read_bytes():
+                return True
+    return False
 
 
 def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:

@@ -1,3 +1,5 @@
+import fcntl
+import mmap
 import os
 import sys
 
@@ -15,6 +17,27 @@ def test_the_users_own_settings_win(monkeypatch):
     monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", "mine.xml")
     monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "1000000")
     assert tuning.settings() == ({}, "")
+
+
+def test_a_sweep_removes_only_our_segments_and_only_those_of_the_dead(tmp_path, monkeypatch):
+    monkeypatch.setattr(tuning, "SHARED_MEMORY", tmp_path)
+
+    def segment(library="fastrtps", size=70_255_136, lock=True):
+        path = tmp_path / f"{library}_{os.urandom(8).hex()}"
+        path.touch()
+        os.truncate(path, size)
+        if lock:
+            path.with_name(f"{path.name}_el").touch()
+        return path
+
+    alive, in_use = segment(), segment(lock=False)
+    segment(size=549_408), segment(size=100 << 20), segment("fastcache", lock=False)  # other programs'
+    kept, lock_file = set(tmp_path.iterdir()), tmp_path / f"{alive.name}_el"
+    segment(), segment("fastdds"), segment(lock=False)
+    with lock_file.open() as lock, in_use.open("r+") as file, mmap.mmap(file.fileno(), 1):
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tuning.sweep()
+    assert set(tmp_path.iterdir()) == kept
 
 
 def test_any_command_can_run_with_the_tuning(rig):
