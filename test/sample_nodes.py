@@ -15,6 +15,7 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import DeviceError
 from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage, run
+from accel_ros.ros.profile import Profile
 from accel_ros.runtime import Kernel
 
 SOURCE = """
@@ -108,6 +109,22 @@ class Relay(AcceleratedNode):
         return image
 
 
+class Skewed(AcceleratedNode):
+    """Publishes host memory at an odd address, and reports how it reaches a flow on the same runtime."""
+
+    def __init__(self):
+        super().__init__("skewed")
+        frame, output = (
+            HostImage(np.zeros(65, np.uint8)[1:].reshape(8, 8), "mono8"),
+            self.output(Image, "odd"),
+        )
+        self.create_timer(0.1, lambda: output.publish(frame))
+        self.accelerate(Image, "odd", [], [], self.process)
+
+    def process(self, image):
+        self.status.values["offset"] = image.block.host.ctypes.data % 128
+
+
 class Unsharing(Relay):
     def __init__(self):
         super().__init__()
@@ -155,7 +172,7 @@ class Robot(Camera):
             raise KeyboardInterrupt
 
 
-GOOD, BAD = 0, 1
+NEWEST, BAD = 0, 1  # the stamp of the last frame to come whole by handle, and how many were not whole
 
 
 class Checker(AcceleratedNode):
@@ -170,13 +187,20 @@ class Checker(AcceleratedNode):
         self.held.append(image)
         if image.header in self.seen or not all(map(is_whole, (image, self.held[0]))):
             self.counts[BAD] += 1
-        elif self.flow.inputs[0]._readers:
-            self.counts[GOOD] += 1
+        elif any(reader.ready for reader in list(self.flow.inputs[0]._readers.values())):
+            self.counts[NEWEST] = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
         self.seen.append(image.header)
+
+
+QUICK_DISCOVERY = """<builtin><discovery_config>
+<leaseAnnouncement><sec>0</sec><nanosec>250000000</nanosec></leaseAnnouncement>
+</discovery_config></builtin></rtps>"""
 
 
 def serve(name, counts, env):
     os.environ.update(env)
+    xml = Profile._xml  # by default, a restart may wait three seconds for its peers' next announcement
+    Profile._xml = lambda self: xml(self) if self.loopback else xml(self).replace("</rtps>", QUICK_DISCOVERY)
     faulthandler.register(signal.SIGUSR1)
     nodes = {"camera": Camera, "relay": Relay}
     run(nodes.get(name) or (lambda: Checker(name, counts)), [])

@@ -48,7 +48,7 @@ class Input:
         self._departed: set[Gid] = set()  # DDS lists a killed publisher until its lease runs out
         self._failures: dict[Gid, list[str]] = {}
         self._why_messages = ""
-        self._needed_at = {"dds": 0.0, "links": 0.0}
+        self._settled: tuple[str, float] = ("", 0.0)  # the transport that suffices, and since when
         self._overlap = _Overlap()
 
     @property
@@ -58,20 +58,17 @@ class Input:
         return f"DDS ({self._policies['reliability'].name.lower()}{self._why_messages})"
 
     def refresh(self) -> None:
-        now = time.monotonic()
         publishers = self._publishers()
         self.publishers = len(publishers)
-        linked = self._link(list(publishers))
-        if linked:
-            self._needed_at["links"] = now
+        if self._link(list(publishers)):
+            route = "link" if all(reader.ready for reader in self._readers.values()) else ""
         else:
+            route = "dds"
             self._subscribe(qos.matching(list(publishers.values()), self._latch) | self._overrides)
-        if not (linked and all(reader.ready for reader in self._readers.values())):
-            self._needed_at["dds"] = now
-        if now - self._needed_at["dds"] > OVERLAP_SECONDS:
-            self._unsubscribe()
-        if now - self._needed_at["links"] > OVERLAP_SECONDS:
-            self._unlink()
+        if route != self._settled[0]:
+            self._settled = (route, time.monotonic())
+        elif route and time.monotonic() - self._settled[1] > OVERLAP_SECONDS:
+            (self._unsubscribe if route == "link" else self._unlink)()
         self._overlap.follow(bool(self._readers and self._subscription))
 
     def close(self) -> None:
@@ -85,7 +82,7 @@ class Input:
                 if reader.failure:
                     self._failures.setdefault(gid, []).append(reader.failure)
                     self._node.status.warn(f"cannot share memory on {self.topic}: {reader.failure}")
-                elif reader.ready:
+                else:
                     self._departed.add(gid)
         listed = {tuple(p.endpoint_gid): p for p in self._node.get_publishers_info_by_topic(self._name)}
         self._departed &= listed.keys()

@@ -8,14 +8,14 @@ import time
 from pathlib import Path
 
 import pytest
-from sample_nodes import BAD, GOOD, serve
+from sample_nodes import BAD, NEWEST, serve
 
 from accel_ros.ros import tuning
 
 KILLS = 100
 
 
-@pytest.mark.timeout(900)  # DDS may take three seconds to discover each restart
+@pytest.mark.timeout(900)
 def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_behind(rig):
     forker = multiprocessing.get_context("forkserver")  # spares each restart the imports
     forker.set_forkserver_preload(["accel_ros.ros", "pytest"])
@@ -35,9 +35,9 @@ def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_be
         segments.update(Path(word) for word in maps if word.startswith(f"{tuning.SHARED_MEMORY}/"))
 
     def flows(*names):
-        goal = {name: counts[name][GOOD] + 3 for name in names}
-        give_up = time.monotonic() + 90
-        while any(counts[name][GOOD] < goal[name] for name in names):
+        """Waits for a frame taken from now on. Older ones may still be queued behind a dead node."""
+        now, give_up = time.time_ns(), time.monotonic() + 90
+        while any(counts[name][NEWEST] < now for name in names):
             assert all(process.is_alive() for process in processes.values())
             if time.monotonic() > give_up:
                 for process in processes.values():
@@ -64,5 +64,7 @@ def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_be
     finally:
         for name in list(processes):
             kill(name)
+        own_maps = Path("/proc/self/maps").read_text()  # the rig hears the nodes' diagnostics
         tuning.sweep()
-    assert not [path for path in segments if path.exists() and path.stat().st_size >= tuning.SEGMENT_BYTES]
+    large = [path for path in segments if path.exists() and path.stat().st_size >= tuning.SEGMENT_BYTES]
+    assert not [path for path in large if str(path) not in own_maps]
