@@ -10,7 +10,7 @@ from collections.abc import Generator
 from typing import Any
 
 from accel_ros.cli.common import add_json, print_json, table
-from accel_ros.errors import AccelError
+from accel_ros.errors import AccelError, InputError
 
 FORGET_SECONDS = 5.0  # a node reports once a second
 COUNTS = ("processed", "dropped", "rejected")
@@ -54,10 +54,13 @@ def _views(seconds: float) -> Generator[list[dict[str, Any]], None, None]:
             with contextlib.suppress(KeyError, ValueError):  # another kind of node
                 heard[status.name] = (time.monotonic(), _describe(status))
 
-    rclpy.init(
-        args=["--ros-args", "--disable-external-lib-logs"],
-        signal_handler_options=rclpy.SignalHandlerOptions.NO,
-    )
+    try:
+        rclpy.init(
+            args=["--ros-args", "--disable-external-lib-logs"],
+            signal_handler_options=rclpy.SignalHandlerOptions.NO,
+        )
+    except RuntimeError as error:
+        raise InputError(str(error)) from None
     try:
         node = rclpy.create_node("_accel_ros_top", start_parameter_services=False)
         node.create_subscription(DiagnosticArray, "/diagnostics", note, 100)

@@ -95,17 +95,20 @@ class Flow:
     def _arrive(self, position: int, frame: Frame) -> None:
         if not (frame.converted or self._node.runtime.device.shares_host_memory) and self._inbox.empty:
             # It is next, so its upload can overlap the work on the frame before. A fault shows again then.
-            with contextlib.suppress(AccelError):
+            with contextlib.suppress(Exception):
                 self._convert(self.inputs[position], frame)
         self._inbox.put(position, frame)
 
     def _convert(self, source: Input, frame: Frame) -> None:
-        if not frame.converted and type(frame.value) is not CameraInfo:
-            with self._node.status.phase("upload"):
-                frame.value = source.conversion.to_device(self._node.runtime, frame.value)
-                if self._node.aligns_inputs and isinstance(frame.value, DeviceArray):
-                    frame.value = self._node.runtime.aligned(frame.value)
-            frame.converted = True
+        if type(frame.value) is CameraInfo:
+            return
+        node = self._node
+        with contextlib.nullcontext() if frame.converted else node.status.phase("upload"):
+            if not frame.converted:
+                frame.value, frame.converted = source.conversion.to_device(node.runtime, frame.value), True
+            # A node on this runtime may hand over borrowed memory too.
+            if node.aligns_inputs and isinstance(frame.value, DeviceArray):
+                frame.value = node.runtime.aligned(frame.value)
 
     def _work(self) -> None:
         node = self._node

@@ -14,9 +14,10 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
 from rclpy.clock import Clock, ClockType
-from rclpy.exceptions import InvalidHandle
+from rclpy.exceptions import InvalidHandle, ParameterException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.time_source import TimeSource
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.errors import AccelError, InputError
@@ -30,7 +31,7 @@ from accel_ros.runtime import Runtime
 
 REFRESH_SECONDS = 0.5  # a match wakes the node sooner. Each wake costs rclpy a millisecond.
 REFRESHES_A_REPORT, REFRESHES_A_SWEEP = 2, 10
-_INHERITED = ("use_sim_time", "strict", "deadline", "queue_size", "handles")  # from a container
+_INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "handles")  # from a container
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,11 @@ class AcceleratedNode(Node):
         placed = placement.get() or Placement()
         self.turn = threading.Lock()
         self._turns = _Turns(self.turn)
-        super().__init__(node_name, **(options | placed.options))
+        self.housekeeping = MutuallyExclusiveCallbackGroup()
+        try:
+            super().__init__(node_name, **(options | placed.options))
+        except ParameterException as error:  # rclpy declares `use_sim_time` itself
+            raise InputError(str(error)) from None
         restored = placed.restored.get(self.get_fully_qualified_name(), [])
         self._parameter_overrides.update({parameter.name: parameter for parameter in restored})
         self.status = Status(self.get_logger())
@@ -70,7 +75,6 @@ class AcceleratedNode(Node):
         self._declare_common(placed.engine)
         if advice:
             self.get_logger().warning(advice)
-        self.housekeeping = MutuallyExclusiveCallbackGroup()
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._ticks = 0
         self._alarm = self.create_guard_condition(self._refresh, self.housekeeping)
@@ -162,6 +166,16 @@ class AcceleratedNode(Node):
     @property
     def default_callback_group(self) -> MutuallyExclusiveCallbackGroup:
         return self._turns
+
+    def create_subscription(self, msg_type: Any, topic: str, callback: Any, *more: Any, **named: Any) -> Any:
+        # If /clock took turns with `process`, one slow node would hold up its container's executor.
+        if isinstance(getattr(callback, "__self__", None), TimeSource):
+            named["callback_group"] = self.housekeeping
+        return super().create_subscription(msg_type, topic, callback, *more, **named)
+
+    @property
+    def has_engine(self) -> bool:
+        return self._engine is not None
 
     @property
     def engine(self) -> Engine:

@@ -110,8 +110,9 @@ class _Supervisor:
     def _plan_recovery(self, node: AcceleratedNode, error: DeviceError) -> None:
         members = (node, *node.guests)
         again, self._failed_at = time.monotonic() - self._failed_at < HEALTHY_SECONDS, time.monotonic()
-        on_cpu = all(member.runtime.device.type == "cpu" for member in members)
-        if any(member.runtime.strict for member in members) or (again and on_cpu):
+        runtimes = [member.runtime for member in members if member.has_engine]
+        on_cpu = all(runtime.device.type == "cpu" for runtime in runtimes)
+        if any(runtime.strict for runtime in runtimes) or (again and on_cpu):
             raise error
         for member in members:
             kept = {

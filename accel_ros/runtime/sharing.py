@@ -95,11 +95,11 @@ class Sharing:
         self.runtime.queues.wait(lease.block.event)
         return exposed(lease, shape, dtype)
 
-    def export(self, array: DeviceArray | np.ndarray, reach: str = "", copy: bool = False) -> Export:
+    def export(self, array: DeviceArray | np.ndarray, reach: str = "") -> Export:
         """`array` for a reader with this `reach`, once the work on it is done."""
         kind = self.kind_for(reach)
         lease = array.lease if isinstance(array, DeviceArray) else _whole_lease(array)
-        if copy or lease is None or not (isinstance(lease.block, SharedBlock) and lease.block.kind == kind):
+        if lease is None or not (isinstance(lease.block, SharedBlock) and lease.block.kind == kind):
             lease = self._copied(array, kind)
         assert isinstance(lease.block, SharedBlock)
         self.runtime.queues.wait(lease.block.event)

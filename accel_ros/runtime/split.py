@@ -133,7 +133,7 @@ def _range_queries(name: str) -> dict[int, str]:
 def _mirrors(arguments: Sequence[Any], outputs: Sequence[DeviceArray] | None) -> dict[Block, _Mirror]:
     """Views of one block share a mirror, which is as large as the largest of them."""
     arrays = sorted((a for a in arguments if isinstance(a, DeviceArray)), key=lambda array: array.nbytes)
-    written = {array.block for array in (arrays if outputs is None else outputs)}
+    written = {getattr(array, "block", None) for array in (arrays if outputs is None else outputs)}
     if not written <= {array.block for array in arrays}:
         raise InputError("each of the `outputs` must be one of the kernel's arguments")
     return {array.block: _Mirror(array, array.block in written) for array in arrays}

@@ -5,6 +5,7 @@ import cv2
 import numpy as np
 import pytest
 from ros_rig import image_array, image_message
+from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 
 from accel_ros.errors import InputError
@@ -28,14 +29,16 @@ def frame():
 
 def test_nodes_pass_arrays_in_process_and_one_overloaded_camera_does_not_starve_another(rig):
     (rig.folder / "graph.yaml").write_text(GRAPH)
-    container = rig.start("container", name="box", namespace="/robot", nodes=rig.folder / "graph.yaml")
+    graph, clock = rig.folder / "graph.yaml", rig.publisher(Clock, "/clock")
+    container = rig.start("container", name="box", namespace="/robot", nodes=graph, use_sim_time=True)
     front, rear = rig.publisher(Image, "/front"), rig.publisher(Image, "/rear/image")
     results = rig.collect(Image, "/front_out")
     rig.status("robot/invert", lambda status: status["in /robot/image_filtered"] == "in process")
     rig.status("rear/slow", lambda status: status["dropped"] != "0", lambda: rear.publish(frame()))
     expected = ~cv2.filter2D(PIXELS, -1, np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]]))
     for _ in range(30):
-        assert np.array_equal(image_array(rig.ask(front, frame(), results, (rear, frame()))), expected)
+        result = rig.ask(front, frame(), results, (rear, frame()), (clock, Clock()))
+        assert np.array_equal(image_array(result), expected)
     assert int(rig.status("rear/slow")["processed"]) < 10
     assert rig.status("robot/convolution")["out /robot/image_filtered"] == "in process"
     assert container.stop() == 0 and "Traceback" not in container.log
@@ -49,6 +52,7 @@ def test_a_parameter_file_can_list_the_nodes_and_a_device_error_rebuilds_them_al
             "remappings": {"image": "relayed", "relayed": "out"},
             "parameters": {"queue_size": 3},
         },
+        "unconfigured": {"type": "sample_nodes:ManagedInvert"},
     }
     rig.start("container", nodes=nodes)
     camera, results = rig.publisher(Image, "image"), rig.collect(Image, "out")
@@ -57,6 +61,12 @@ def test_a_parameter_file_can_list_the_nodes_and_a_device_error_rebuilds_them_al
     camera.publish(image_message(PIXELS, "rgb8", next(stamps), "device error"))
     rig.status("container", lambda status: "recoveries" in status)
     assert np.array_equal(image_array(rig.ask(camera, frame(), results)), PIXELS)
+
+
+def test_borrowed_memory_from_a_neighbour_is_aligned_for_vector_pointers(rig):
+    rig.start("sample_nodes:Skewed", device="cpu")
+    rig.status("skewed", lambda status: status["in /odd"] == "in process" and "offset" in status)
+    assert rig.status("skewed")["offset"] == "0"
 
 
 def test_two_nodes_of_one_name_are_refused(rig):
@@ -70,6 +80,7 @@ def test_two_nodes_of_one_name_are_refused(rig):
         ("{type: convolutoin}", 'did you mean "convolution"'),
         ("{type: convolution, remaps: {}}", 'unknown key "remaps"'),
         ("{type: sample_nodes}", "does not name one AcceleratedNode"),
+        ("{type: 'accel_ros.ros:AcceleratedNode'}", "with no arguments"),
         ("{type: container}", "cannot hold another"),
         ("{type: convolution, parameters: {kernel: [[1]]}}", "a flat list of one type"),
     ],

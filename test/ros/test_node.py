@@ -76,6 +76,7 @@ def test_it_follows_the_publishers_reliability(running):
 def test_under_overload_it_takes_the_newest_frame_and_counts_the_rest(running):
     rig, _, camera, results = running
     rig.ask(camera, frame(), results)
+    rig.status("invert")  # it may have been sent before that frame was counted
     before = rig.status("invert")
     assert rig.set("invert", delay=0.3).successful
     for _ in range(30):
@@ -89,9 +90,13 @@ def test_under_overload_it_takes_the_newest_frame_and_counts_the_rest(running):
 
 def test_top_shows_the_node_and_its_links(running):
     rig = running[0]
-    top = rig.run([sys.executable, "-m", "accel_ros.cli", "top", "--json", "--wait", "4"])
-    assert top.wait() == 0
-    (node,) = json.loads(top.log)
+
+    def view():
+        top = rig.run([sys.executable, "-m", "accel_ros.cli", "top", "--json", "--wait", "2"])
+        assert top.wait() == 0
+        return json.loads(top.log)
+
+    (node,) = rig.until(view)
     assert node["name"] == "/invert" and node["processed"] > 0 and node["compute_ms"] > 0 and node["device"]
     assert {"direction": "out", "topic": "/image_inverted", "transport": "DDS"} in node["links"]
 
@@ -133,8 +138,10 @@ def test_under_strict_a_kernel_with_no_artefact_ends_the_node_even_mid_stream(ri
 
 
 def test_a_wrong_parameter_is_named_at_start(rig):
-    process = rig.start("sample_nodes:Invert", queue_size=0)
-    assert process.wait() == 2 and '"queue_size" must be from 1 to 100' in process.log
+    ours = rig.start("sample_nodes:Invert", queue_size=0)
+    rclpys = rig.start("sample_nodes:Invert", use_sim_time=1)
+    assert ours.wait() == 2 and '"queue_size" must be from 1 to 100' in ours.log
+    assert rclpys.wait() == 2 and "use_sim_time" in rclpys.log and "Traceback" not in rclpys.log
 
 
 def test_a_kernel_that_never_returns_ends_the_node(rig):
@@ -187,7 +194,7 @@ def test_several_inputs_pair_and_what_is_missing_is_named(rig):
     calibration.publish(stamped(CameraInfo(width=32), 0, ""))
     rig.until(lambda: ask(1e6 + next(stamps)) == 32)
     ask(5)  # the bag starts again
-    assert int(rig.status("stereo")["resets"]) >= 1
+    rig.status("stereo", lambda status: int(status["resets"]) >= 1)
 
 
 def test_a_lifecycle_node_loads_on_configure_and_frees_on_cleanup(rig):

@@ -110,14 +110,6 @@ def test_a_block_is_reused_only_after_its_export_is_dropped(sharing, count):
     np.testing.assert_array_equal(opened(sharing, held).array(SHAPE, "i4", list).download(), expected(1))
 
 
-def test_a_copy_protects_readers_from_a_writer_that_keeps_its_array(sharing, count):
-    with sharing.allocating():
-        kept = count(1)
-    export = sharing.export(kept, sharing.reach, copy=True)
-    count(2, kept).wait()
-    np.testing.assert_array_equal(opened(sharing, export).array(SHAPE, "i4", list).download(), expected(1))
-
-
 @pytest.mark.parametrize("staged", [False, True])
 def test_the_writer_hears_once_when_the_reader_is_done(runtime, sharing, count, staged):
     export = sharing.export(count(1), "" if staged else sharing.reach)

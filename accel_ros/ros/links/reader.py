@@ -133,7 +133,7 @@ class Reader:
     def _attach(self, fd: int, kind: str, extent: int) -> Any:
         try:
             return self._sharing.open(fd, kind, extent)
-        except (DeviceError, OSError) as error:
+        except DeviceError as error:
             self.failure, self.ended = str(error), True
             raise
 
