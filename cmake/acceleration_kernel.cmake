@@ -108,7 +108,9 @@ function(_accel_ros_finish)
   get_property(outside GLOBAL PROPERTY ACCEL_ROS_OUTSIDE)
   if(kernels)
     file(WRITE "${stage}/accel_cmake.yaml" "format: 1\nkernels:\n${kernels}")
-    file(GLOB names RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/*")
+    file(GLOB names RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/*")
+    # A folder's time changes with its names, and is cheaper to check than a glob at every build.
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}")
     foreach(name IN LISTS names)
       file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${name}" "${stage}/${name}" SYMBOLIC)
     endforeach()
@@ -117,6 +119,10 @@ function(_accel_ros_finish)
       file(CREATE_LINK "${folder}" "${stage}/outside_${number}" SYMBOLIC)
       math(EXPR number "${number} + 1")
     endforeach()
+  endif()
+
+  if(DEFINED ENV{ACCEL_ROS_COLCON})  # our colcon extension builds the kernels, after CMake
+    return()
   endif()
 
   # The builder compares hashes, so running it every time tracks headers, defines and drivers alike.
