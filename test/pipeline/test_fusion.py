@@ -27,7 +27,11 @@ def random_stage(rng):
         {"op": "median", "border": border},
         {"op": "threshold", "value": 100, "type": "tozero"},
         {"op": "flip", "horizontal": width > 2, "vertical": width < 4},
-        {"op": "resize", "scale": float(rng.choice([0.5, 0.5, 2, 0.7])), "interpolation": interpolation},
+        {
+            "op": "resize",
+            "scale": float(rng.choice([0.5, 2 / 3, 2, 0.7])),
+            "interpolation": interpolation,
+        },
         {"op": "pad", "left": width, "bottom": height, "border": border},
         {"op": "rectify"},
         {"op": "blend", "alpha": rng.uniform()},

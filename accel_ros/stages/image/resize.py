@@ -17,7 +17,8 @@ from accel_ros.stages.image.options import Side, doubt_mixing, finite, pair, req
 from accel_ros.stages.image.sums import float_sum, integer_sum, scaled, whole_multiples
 
 Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
-MAX_STRIDE, MAX_PHASES = 4, 4  # whole ratios up to these need no tables
+# Pixels in and out of the patterns that are compiled in, and so need no tables. 3:2 is 1080p to 720p.
+RATIOS = ((1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 3), (1, 4), (3, 2))
 
 
 @dataclass(frozen=True)
@@ -169,8 +170,7 @@ def _axis(
         centre = (n + 0.5) * step - 0.5
         first = np.floor(centre) - radius + 1
         weights = curve(np.abs(first[:, None] + np.arange(2 * radius) - centre[:, None]))
-    ratios = [(k, 1) for k in range(1, MAX_STRIDE + 1)] + [(1, k) for k in range(2, MAX_PHASES + 1)]
-    repeat = next(((s, p) for s, p in ratios if size * p == count * s and abs(step * p - s) < 1e-12), (0, 0))
+    repeat = next(((s, p) for s, p in RATIOS if size * p == count * s and abs(step * p - s) < 1e-12), (0, 0))
     # Areas differ in how many pixels they cover, so the shorter ones are filled up with zeros.
     masked = interpolation == "area" and shrinks and dtype.kind == "f"
     return Axis(size, first.astype(int), weights / weights.sum(axis=1, keepdims=True), *repeat, masked)

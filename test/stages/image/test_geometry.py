@@ -15,10 +15,11 @@ from accel_ros.pipeline.prebuild import nominal_camera
 
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 @pytest.mark.parametrize(
-    ("encoding", "size"), [("rgb8", (370, 250)), ("mono8", (500, 333)), ("32FC3", (1480, 1000))]
+    ("encoding", "size"),
+    [("rgb8", (369, 250)), ("rgb8", (492, 333)), ("mono8", (500, 333)), ("32FC3", (1476, 1000))],
 )
 def test_resize_is_opencvs(runtime, photo, interpolation, encoding, size):
-    image = np.ascontiguousarray(photo(encoding)[:, :740])
+    image = np.ascontiguousarray(photo(encoding)[:, :738])
     ours = run(
         runtime, {"op": "resize", "width": size[0], "height": size[1], "interpolation": interpolation}, image
     )
@@ -45,35 +46,15 @@ def test_enlarging_by_area_picks_opencvs_pixel_where_edges_meet(cpu, source, wid
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)
 @pytest.mark.parametrize("encoding", ["rgb8", "mono16", "32FC1"])
 def test_resize_takes_any_scale_and_any_size(cpu, interpolation, encoding):
-    for (width, height), scale in zip(
-        [
-            (60, 36),
-            (61, 37),
-            (63, 35),
-            (60, 36),
-            (60, 36),
-            (7, 5),
-            (3, 2),
-            (1, 1),
-            (60, 36),
-            (60, 36),
-            (60, 36),
-        ],
-        [
-            (0.5, 0.5),
-            (0.5, 0.5),
-            (0.5, 0.5),
-            (1 / 3, 0.25),
-            (0.13, 0.77),
-            (3, 4),
-            (2.6, 10),
-            (5, 5),
-            (1, 2),
-            (0.4, 1.7),
-            (0.02, 0.03),
-        ],
-        strict=True,
-    ):
+    scales = {
+        (60, 36): [(0.5, 0.5), (2 / 3, 2 / 3), (1 / 3, 0.25), (0.13, 0.77), (1, 2), (0.4, 1.7), (0.02, 0.03)],
+        (61, 37): [(0.5, 0.5)],
+        (63, 35): [(0.5, 0.5), (2 / 3, 2 / 3)],
+        (7, 5): [(3, 4)],
+        (3, 2): [(2.6, 10), (2 / 3, 1)],
+        (1, 1): [(5, 5)],
+    }
+    for (width, height), scale in ((size, scale) for size in scales for scale in scales[size]):
         image = noise(width, height, encoding)
         ours = interpreted(cpu, {"op": "resize", "scale": scale, "interpolation": interpolation}, image)
         expected = cv2.resize(
