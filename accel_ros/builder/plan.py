@@ -79,7 +79,7 @@ def _pipeline(pipeline: PipelineDeclaration, firmware: Firmware, targets: Sequen
         sources: list[str] = []
         try:
             for limits in [target.limits] if target.limits else firmware.limits:
-                sources += prebuild.sources(pipeline.file, pipeline.encodings, **asdict(limits)).values()
+                sources += prebuild.sources(pipeline.file, pipeline.encodings, limits).values()
         except InputError as error:
             raise InputError(f"{pipeline.place}: {pipeline.name}: {error}") from None
         for source in dict.fromkeys(sources):

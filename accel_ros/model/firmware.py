@@ -23,11 +23,12 @@ SELECTED = DEPLOYED / "select"  # a link to its sibling
 
 @dataclass(frozen=True)
 class Limits:
-    """What a pipeline's code is generated for."""
+    """All that a pipeline's generated code depends on, so that it can be made with no device at hand."""
 
-    schedule: str = "gpu"
-    local_memory: int = 32768
-    extensions: bool = False  # clang's wide vectors may be used
+    schedule: str = "gpu"  # or "cpu"
+    local_memory: int = 32768  # bytes
+    extensions: bool = False  # whether the compiler takes clang's vectors of any length
+    avx512: bool = False  # else those vectors take two registers, and cross-lane shuffles are dear
 
 
 @dataclass(frozen=True)

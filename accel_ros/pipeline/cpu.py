@@ -12,8 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.group import Generated, Group, Target, Tile
+from accel_ros.pipeline.group import Generated, Group, Tile
 from accel_ros.pipeline.lanes import prelude
 from accel_ros.pipeline.plane import Plane, Tap, is_gather, is_static, is_warp
 from accel_ros.pipeline.source import BORDERS, Scope, Sizes, block, border_name, c_type, kernel_head, linear
@@ -27,7 +28,7 @@ MAX_STREAMS = 6  # that one step prefetches
 WARP_AHEAD = 2  # rows
 
 
-def obstacle(group: Group, target: Target) -> str | None:
+def obstacle(group: Group, limits: Limits) -> str | None:
     """Why these steps cannot be one kernel."""
     if len(group.steps) > MAX_STEPS:
         return f"a kernel holds at most {MAX_STEPS} steps"
@@ -41,26 +42,28 @@ def obstacle(group: Group, target: Target) -> str | None:
     return None
 
 
-def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
+def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
     sizes, names, rings = Sizes(group), group.names, _ring_rows(group)
     rows = group.sinks[0].rows
     strip = min(rows, tile.size[1] if tile.size else max(8, -(-rows // (cores * STRIPS_PER_CORE))))
     workers = min(-(-rows // strip), cores * STRIPS_PER_CORE)
 
-    fields = ["global const int *sizes;", "global const uchar *zeros;"]
+    fields = ["global const int *sizes;"]
     fields += [f"global const {c_type(plane)} *{names[plane]};" for plane in group.reads]
-    setup = ["State state, *s = &state;", "s->sizes = sizes;", "s->zeros = scratch;"]
+    setup = ["State state, *s = &state;", "s->sizes = sizes;"]
     setup += [f"s->{names[plane]} = {names[plane]};" for plane in group.reads]
     zeroed = [
         tap.detail.source for plane in group.computed for tap in plane.taps if tap.detail.border == "constant"
     ]
     used = max(map(_row_bytes, zeroed), default=0)
     if zeroed:
+        fields.append("global const uchar *zeros;")
+        setup.append("s->zeros = scratch;")
         setup.append(f"for (int i = 0; i < {sizes.add('zero_bytes', used)}; i++) scratch[i] = 0;")
     functions = []
     for plane in group.computed:
         name, kind = names[plane], c_type(plane)
-        functions.append(_Row(group, plane, sizes, target).function())
+        functions.append(_Row(group, plane, sizes, limits).function())
         if plane in rings:
             fields.append(f"global {kind} *{name}_ring; int {name}_held[{rings[plane]}];")
             setup.append(
@@ -76,21 +79,21 @@ def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
         f"for (int top = get_global_id(0) * {step}; top < {height}; top += get_global_size(0) * {step})",
         [block(f"for (int y = top; y < top + {step} && y < {height}; y++)", fills)],
     )
-    body = [f"scratch += get_global_id(0) * {sizes.add('scratch_bytes', used)};", *setup, strips]
-    kernel = block(
-        kernel_head(group, "global const int *restrict sizes", "global uchar *scratch"), sizes.declared(body)
-    )
+    if used:
+        setup.insert(0, f"scratch += get_global_id(0) * {sizes.add('scratch_bytes', used)};")
+    head = kernel_head(group, "global const int *restrict sizes", *["global uchar *scratch"] * bool(used))
+    kernel = block(head, sizes.declared([*setup, strips]))
     code = "\n\n".join([block("typedef struct", fields) + " State;", *functions, kernel])
     summary = f"strips of {strip} rows on {workers} work-items, each with {used / 1024:.0f} KiB of rings"
-    source = f"{BORDERS}\n{prelude(code, target)}\n\n{code}\n"
-    return Generated(source, sizes.words(), (workers, 1), 1, summary, max(1, used * workers))
+    source = f"{BORDERS}\n{prelude(code, limits)}\n\n{code}\n"
+    return Generated(source, sizes.words(), (workers, 1), 1, summary, used * workers)
 
 
 class _Row:
     """Writes the function that computes one row of one step."""
 
-    def __init__(self, group: Group, plane: Plane, sizes: Sizes, target: Target) -> None:
-        self.group, self.plane, self.sizes, self.target = group, plane, sizes, target
+    def __init__(self, group: Group, plane: Plane, sizes: Sizes, limits: Limits) -> None:
+        self.group, self.plane, self.sizes, self.limits = group, plane, sizes, limits
         self.shared = Scope(sizes, self._element)  # what is the same all along the row
         # Where each tap falls at the row's ends is the same in every row, so the host works it out.
         self.columns: dict[tuple[Tap, Expr], int] = {}
@@ -102,12 +105,12 @@ class _Row:
                 self.shared.value(value)
             elif value.op == "tap":
                 self._row(value)
-        lanes = lanes_for(plane, self.target)
+        lanes = lanes_for(plane, self.limits)
         first, last = inside_range(plane, lanes)
         start, stop = self.sizes.add(f"{name}_first", first), self.sizes.add(f"{name}_last", last)
         units, count = self.sizes.of(plane, "units"), len(plane.results)
 
-        vectors = Vectors(plane, lanes, self.target, self.shared, self._row, self._gather_extent)
+        vectors = Vectors(plane, lanes, self.limits, self.shared, self._row, self._gather_extent)
         inside = block(
             f"for (int i = {start} & -{lanes}; i < {stop}; i += {lanes})",
             [

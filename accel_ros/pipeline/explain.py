@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from accel_ros.pipeline.launch import Launch, target_of
+from accel_ros.pipeline.launch import Launch
 from accel_ros.pipeline.schedule import Schedule
 
 
@@ -61,7 +61,7 @@ def _explained(launch: Launch) -> Explanation:
     if opaque := group.writes[0].opaque:
         schedule, details = "opaque", list(opaque.describe(device))
     elif launch.code:
-        schedule, details = target_of(device).schedule, [launch.code.summary]
+        schedule, details = device.limits.schedule, [launch.code.summary]
     else:
         schedule, details = "generic", ["too large to compile"]
     return Explanation(

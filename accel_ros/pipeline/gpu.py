@@ -6,7 +6,8 @@ A work-item computes a block of neighbouring values in registers.
 from __future__ import annotations
 
 from accel_ros.errors import InputError
-from accel_ros.pipeline.group import Generated, Group, Target, Tile
+from accel_ros.model.firmware import Limits
+from accel_ros.pipeline.group import Generated, Group, Tile
 from accel_ros.pipeline.plane import Tap, is_gather, is_static
 from accel_ros.pipeline.source import BORDERS, Scope, Sizes, block, c_type, kernel_head, linear
 from accel_ros.pipeline.tiling import PORTABLE_LOCAL_MEMORY, Layout, Part, lay_out
@@ -18,7 +19,7 @@ MAX_ARGUMENTS = 100  # with the sizes and buffers, within the 1024 bytes that Op
 THREADS = 128
 
 
-def obstacle(group: Group, target: Target) -> str | None:
+def obstacle(group: Group, limits: Limits) -> str | None:
     """Why these steps cannot be one kernel."""
     if len(group.steps) > MAX_STEPS:
         return f"a kernel holds at most {MAX_STEPS} steps"
@@ -32,7 +33,7 @@ def obstacle(group: Group, target: Target) -> str | None:
                 return "it reads at places that a tile's halo does not cover"
     layout = lay_out(group, Tile(group.tile))
     if layout.local_bytes > (
-        target.local_memory if group.tile else min(target.local_memory, PORTABLE_LOCAL_MEMORY)
+        limits.local_memory if group.tile else min(limits.local_memory, PORTABLE_LOCAL_MEMORY)
     ):
         return "the tiles would not fit in local memory"
     if layout.redundancy > MAX_REDUNDANCY and not group.tile:
@@ -40,11 +41,11 @@ def obstacle(group: Group, target: Target) -> str | None:
     return None
 
 
-def generate(group: Group, target: Target, tile: Tile, cores: int) -> Generated:
+def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
     layout, sizes = lay_out(group, tile), Sizes(group)
-    if layout.local_bytes > target.local_memory:
+    if layout.local_bytes > limits.local_memory:
         needs = f"the tile needs {layout.local_bytes} bytes of local memory"
-        raise InputError(f"{needs}, and the device has {target.local_memory}")
+        raise InputError(f"{needs}, and the device has {limits.local_memory}")
     body = ["const int tile_x = get_group_id(0), tile_y = get_group_id(1);"]
     if layout.local_bytes:
         body.append(f"local uint4 tiles[{layout.local_bytes // 16}];")

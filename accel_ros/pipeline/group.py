@@ -10,15 +10,6 @@ from accel_ros.pipeline.plane import Plane
 
 
 @dataclass(frozen=True)
-class Target:
-    """All that generated code depends on, so that it can be made with no device at hand."""
-
-    schedule: str  # "cpu" or "gpu"
-    local_memory: int = 32768  # bytes
-    extensions: bool = False  # whether the compiler takes clang's vectors of any length
-
-
-@dataclass(frozen=True)
 class Tile:
     """The choices that `tune` measures. None leaves one to the schedule."""
 

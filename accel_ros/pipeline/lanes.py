@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.group import Target
 from accel_ros.pipeline.source import Scope
 
 BYTES = {"uchar": 1, "char": 1, "ushort": 2, "short": 2, "uint": 4, "int": 4, "float": 4, "ulong": 8}
@@ -44,9 +44,9 @@ _STANDARD = """\
 #define STORE(type, pointer, value) vstore16(value, 0, pointer)"""
 
 
-def prelude(code: str, target: Target) -> str:
+def prelude(code: str, limits: Limits) -> str:
     """The macros and vector types that `code` uses."""
-    if not target.extensions:
+    if not limits.extensions:
         return _STANDARD
     lines = [_CLANG, _HIGH_PRODUCT] if "HIGH_PRODUCT" in code else [_CLANG]
     for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(BYTES)})(\d+)\b", "".join(lines) + code))):
@@ -63,8 +63,8 @@ def prelude(code: str, target: Target) -> str:
 class Lanes:
     """The body of a loop that works on `lanes` neighbouring units at once."""
 
-    def __init__(self, lanes: int, target: Target, shared: Scope) -> None:
-        self.lanes, self.clang, self.scope = lanes, target.extensions, shared.inner()
+    def __init__(self, lanes: int, limits: Limits, shared: Scope) -> None:
+        self.lanes, self.clang, self.scope = lanes, limits.extensions, shared.inner()
         self.held: dict[Expr, tuple[str, str]] = {}  # a variable, and the type of its lanes
 
     def as_(self, value: Expr, kind: str) -> str:

@@ -12,18 +12,13 @@ import numpy as np
 
 from accel_ros.errors import AccelError, CompileError
 from accel_ros.pipeline import planner, tuning
-from accel_ros.pipeline.group import Group, Target, Tile
+from accel_ros.pipeline.group import Group, Tile
 from accel_ros.pipeline.interpreter import Interpreter
 from accel_ros.pipeline.plane import Plane
 from accel_ros.runtime import DeviceArray, DeviceImage, Kernel, Runtime
-from accel_ros.runtime.devices import Device
 
 log = logging.getLogger(__name__)
 _compiling = threading.Lock()  # one background compiler at a time leaves the cores to the stream
-
-
-def target_of(device: Device) -> Target:
-    return Target(**vars(device.limits))
 
 
 def allocate(runtime: Runtime, plane: Plane) -> DeviceArray:
@@ -39,7 +34,7 @@ class Launch:
         device = runtime.device
         try:
             tile = tile or tuning.stored(device, group)
-            self.code = planner.generate(group, target_of(device), tile, device.compute_units)
+            self.code = planner.generate(group, device.limits, tile, device.compute_units)
         except AccelError as error:
             raise group.nodes[0].origin.error(str(error)) from None
         self._kernel: Kernel | None = None

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import groupby
 
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline import cpu, gpu
 from accel_ros.pipeline.graph import Node
-from accel_ros.pipeline.group import Generated, Group, Target, Tile
+from accel_ros.pipeline.group import Generated, Group, Tile
 from accel_ros.pipeline.plane import Plane, is_static, is_warp
 from accel_ros.pipeline.trace import Trace
 
@@ -15,8 +16,8 @@ SCHEDULES = {"cpu": cpu, "gpu": gpu}
 MAX_OPERATIONS = 8000  # a compiler takes minutes over more; such a step stays on the generic kernel
 
 
-def plan(traced: Trace, targets: dict[str | None, Target], fuse: bool = True) -> list[Group]:
-    """`targets` has an entry for each `device` that a stage names, and None for the others."""
+def plan(traced: Trace, by_device: dict[str | None, Limits], fuse: bool = True) -> list[Group]:
+    """`by_device` has an entry for each `device` that a stage names, and None for the others."""
     groups: list[Group] = []
 
     def grouped(steps: dict[Plane, Node], cut: str) -> Group:
@@ -27,8 +28,8 @@ def plan(traced: Trace, targets: dict[str | None, Target], fuse: bool = True) ->
     def extend(steps: dict[Plane, Node]) -> str | None:
         """Adds `steps` to the last group, or says why not."""
         joined = grouped(groups[-1].steps | steps, groups[-1].cut)
-        target = targets[joined.nodes[0].device]
-        reason = _obstacle(joined) or SCHEDULES[target.schedule].obstacle(joined, target)
+        limits = by_device[joined.nodes[0].device]
+        reason = _obstacle(joined) or SCHEDULES[limits.schedule].obstacle(joined, limits)
         if reason is None:
             groups[-1] = joined
         return reason
@@ -46,12 +47,12 @@ def plan(traced: Trace, targets: dict[str | None, Target], fuse: bool = True) ->
     return groups
 
 
-def generate(group: Group, target: Target, tile: Tile = Tile(), cores: int = 1) -> Generated | None:  # noqa: B008
+def generate(group: Group, limits: Limits, tile: Tile = Tile(), cores: int = 1) -> Generated | None:  # noqa: B008
     """None if the group is not one for a compiler."""
     if group.opaque or _operations(group) > MAX_OPERATIONS:
         return None
-    return SCHEDULES[target.schedule].generate(
-        group, target, replace(tile, size=group.tile or tile.size), cores
+    return SCHEDULES[limits.schedule].generate(
+        group, limits, replace(tile, size=group.tile or tile.size), cores
     )
 
 

@@ -8,29 +8,23 @@ from pathlib import Path
 from accel_ros.errors import InputError
 from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import Format
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline import planner
-from accel_ros.pipeline.group import Target
 from accel_ros.pipeline.pipeline import Pipeline
 from accel_ros.pipeline.trace import trace
 
 SIZE = (1920, 1080)  # sizes are arguments; only a resize's ratio shapes the source
 
 
-def sources(
-    path: Path,
-    encodings: Sequence[str],
-    schedule: str,
-    local_memory: int = 32768,
-    extensions: bool = False,
-) -> dict[str, str]:
+def sources(path: Path, encodings: Sequence[str], limits: Limits) -> dict[str, str]:
     """Each distinct kernel by a name. An entry of `encodings` is what `formats` reads."""
-    pipeline, target = Pipeline.load(path), Target(schedule, local_memory, extensions and schedule == "cpu")
+    pipeline = Pipeline.load(path)
     found: dict[str, str] = {}
     for entry in encodings:
         inputs = formats(entry, len(pipeline.inputs))
         traced = trace(pipeline.graph, inputs, nominal_camera(inputs[0]) if pipeline.needs_camera else None)
-        for group in planner.plan(traced, defaultdict(lambda: target)):
-            code = planner.generate(group, target)
+        for group in planner.plan(traced, defaultdict(lambda: limits)):
+            code = planner.generate(group, limits)
             if code and code.source not in found.values():
                 found[f"{'_'.join(format.encoding for format in inputs)}_{len(found)}"] = code.source
     return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from accel_ros.pipeline import planner
-from accel_ros.pipeline.launch import Launch, target_of
+from accel_ros.pipeline.launch import Launch
 from accel_ros.pipeline.plane import Plane
 from accel_ros.pipeline.trace import Trace
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
@@ -16,7 +16,7 @@ class Schedule:
 
     def __init__(self, traced: Trace, runtimes: dict[str | None, Runtime], fuse: bool) -> None:
         self.trace, self._home = traced, runtimes[None]
-        groups = planner.plan(traced, {name: target_of(r.device) for name, r in runtimes.items()}, fuse)
+        groups = planner.plan(traced, {name: r.device.limits for name, r in runtimes.items()}, fuse)
         self.launches = self._side_by_side(
             [Launch(runtimes[group.nodes[0].device], group) for group in groups]
         )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.group import Target
 from accel_ros.pipeline.lanes import UNSIGNED, Lanes, shuffled
 from accel_ros.pipeline.plane import Plane, Tap, is_gather
 from accel_ros.pipeline.source import Scope, c_type, linear
@@ -37,12 +37,12 @@ class Streams(Lanes):
         self,
         plane: Plane,
         lanes: int,
-        target: Target,
+        limits: Limits,
         shared: Scope,
         row: Callable[[Expr], str],
         extent: Callable[[Expr], str],
     ) -> None:
-        super().__init__(lanes, target, shared)
+        super().__init__(lanes, limits, shared)
         self.plane, self.row, self.extent = plane, row, extent
         # The vector that a tap's lanes were picked from.
         self._windows: dict[Expr, tuple[str, list[int]]] = {}

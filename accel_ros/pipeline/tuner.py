@@ -11,7 +11,7 @@ from functools import partial
 from accel_ros.errors import InputError
 from accel_ros.pipeline import tuning
 from accel_ros.pipeline.group import Tile
-from accel_ros.pipeline.launch import Launch, target_of
+from accel_ros.pipeline.launch import Launch
 from accel_ros.pipeline.schedule import Schedule, moved
 from accel_ros.runtime import DeviceArray
 
@@ -56,7 +56,7 @@ def tune(schedule: Schedule, images: Sequence[DeviceArray]) -> Iterator[Trial]:
 
 
 def _changes(launch: Launch) -> list[Callable[[Tile], Tile]]:
-    if target_of(launch.runtime.device).schedule == "cpu":
+    if launch.runtime.device.limits.schedule == "cpu":
         rows = -(-launch.group.writes[0].rows // launch.runtime.device.compute_units)
         return [partial(replace, size=(1, -(-rows // strips))) for strips in (1, 4, 8, 16)]
     return [

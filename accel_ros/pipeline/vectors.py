@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
+from accel_ros.model.firmware import Limits
 from accel_ros.pipeline.expr import Expr, hull
-from accel_ros.pipeline.group import Target
 from accel_ros.pipeline.lanes import BYTES
 from accel_ros.pipeline.plane import C_TYPES, Plane, is_gather, narrowest
 from accel_ros.pipeline.source import FORMS, c_type
 from accel_ros.pipeline.streams import Streams
 
 
-def lanes_for(plane: Plane, target: Target) -> int:
-    """As many as fill 512 bits with the step's widest type."""
-    if not target.extensions or any(map(is_gather, plane.taps)):
+def lanes_for(plane: Plane, limits: Limits) -> int:
+    """As many as fill 512 bits with the step's widest type, unless narrower registers make that slow."""
+    if not limits.extensions or any(map(is_gather, plane.taps)):
         return 16
+    if not limits.avx512 and any(abs(tap.detail.sx) > 4 for tap in plane.taps):
+        return 16  # for which there is a form with few shuffles
     widest = max(
         BYTES[_lane_type(value)]
         for value in [*plane.order, *plane.results]
         if value.varying or value in plane.results
     )
-    return 64 // max(widest, plane.dtype.itemsize, 1 if len(plane.results) == 1 else 2)
+    crowded = not limits.avx512 and len(plane.taps) > 8  # in two registers each, they would spill
+    return 64 // max(widest, plane.dtype.itemsize, 2 if crowded or len(plane.results) > 1 else 1)
 
 
 class Vectors(Streams):

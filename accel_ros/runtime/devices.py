@@ -59,7 +59,9 @@ class Device:
     def limits(self) -> Limits:
         """What pipelines are generated for. A simulator gets the GPU's schedule."""
         on_cpu = self.type == "cpu" and not self.simulated
-        return Limits("cpu" if on_cpu else "gpu", self.local_memory, on_cpu and self.platform == "PoCL")
+        clang = on_cpu and self.platform == "PoCL"
+        avx512 = clang and "avx512bw" in cpu_flags()
+        return Limits("cpu" if on_cpu else "gpu", self.local_memory, clang, avx512)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform})"

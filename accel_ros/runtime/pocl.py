@@ -9,6 +9,7 @@ instructions this one has.
 import ctypes
 import os
 import struct
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ _STAND_INS = {b"icelake-server": _ICELAKE, b"skylake-avx512": _AVX512, b"haswell
 _DEVICE_BYTES = 2048  # the pair lies well inside this
 
 
+@cache
 def cpu_flags() -> set[str]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     return set(next((line for line in lines if line.startswith(("flags", "Features"))), "").split()[2:])
