@@ -31,7 +31,7 @@ def targets(firmware: Firmware) -> list[Target]:
     try:
         version = distribution("halide").version
     except PackageNotFoundError:
-        raise UnavailableError("Halide is not installed. Run `pip install 'accel_ros[halide]'`.") from None
+        raise UnavailableError("Halide is not installed. Run `pip install 'halide==21.*'`.") from None
     if platform.machine() not in _ARCHITECTURES:
         raise UnavailableError(f"Halide kernels cannot be built on {platform.machine()}")
     _c_compiler()

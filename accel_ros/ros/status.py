@@ -15,6 +15,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 from rclpy.logging import get_logger
 
 PHASES = ("upload", "compute", "download", "publish")
+RECENT_FRAMES = 100  # that a phase's time is the median of
 PROBLEM_SECONDS = 5.0  # how long a problem stays on /diagnostics after it was last seen
 REPEAT_SECONDS = 30.0  # how often the log repeats a problem that goes on
 
@@ -34,7 +35,8 @@ class Status:
         self.logger = logger
         self._lock = threading.Lock()
         self._counts = Counter(processed=0, dropped=0, rejected=0)
-        self._seconds: dict[str, deque[float]] = {phase: deque(maxlen=100) for phase in PHASES}
+        # With the frame's number, so that a phase which no longer runs stops showing its old time.
+        self._seconds: dict[str, deque[tuple[int, float]]] = {p: deque(maxlen=RECENT_FRAMES) for p in PHASES}
         self._problems: dict[str, _Problem] = {}
         self._reported = (time.monotonic(), 0)
 
@@ -67,7 +69,7 @@ class Status:
         yield
         end = time.perf_counter()
         with self._lock:
-            self._seconds[name].append(end - start)
+            self._seconds[name].append((self._counts["processed"], end - start))
         if self.trace is not None:
             self.trace.span(name, f"{self.logger.name} {name}", start, end)
 
@@ -77,7 +79,7 @@ class Status:
             self._problems = {kind: p for kind, p in self._problems.items() if p.until > now}
             problems = [problem.text for problem in self._problems.values()]
             counts = dict(self._counts)
-            times = {f"{p}_ms": f"{1e3 * statistics.median(s or [0]):.3f}" for p, s in self._seconds.items()}
+            times = {f"{phase}_ms": f"{1e3 * self._median(phase):.3f}" for phase in PHASES}
         (then, before), self._reported = self._reported, (now, counts["processed"])
         rate = {"rate_hz": f"{(counts['processed'] - before) / (now - then):.1f}"}
         values: dict[str, object] = {**counts, **rate, **times, **links, **self.values}
@@ -88,6 +90,11 @@ class Status:
             hardware_id=str(values.get("device", "")),
             values=[KeyValue(key=key, value=str(value)) for key, value in values.items()],
         )
+
+    def _median(self, phase: str) -> float:
+        oldest = self._counts["processed"] - RECENT_FRAMES
+        recent = [seconds for frame, seconds in self._seconds[phase] if frame >= oldest]
+        return statistics.median(recent or [0])
 
 
 speaker: ContextVar[Status | None] = ContextVar("speaker", default=None)  # whose work this thread is doing
