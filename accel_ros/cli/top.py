@@ -46,9 +46,7 @@ def _views(seconds: float) -> Generator[list[dict[str, Any]], None, None]:
         import rclpy
         from diagnostic_msgs.msg import DiagnosticArray
     except ImportError as error:
-        raise AccelError(
-            f"top needs ROS 2 ({error}). Source it, or add our `standalone` extra."
-        ) from None
+        raise AccelError(f"top needs ROS 2 ({error}). Source it, or add our `standalone` extra.") from None
     heard: dict[str, tuple[float, dict[str, Any]]] = {}
 
     def note(report: DiagnosticArray) -> None:

@@ -110,6 +110,14 @@ def test_the_cpu_schedule_needs_no_extension(cpu, seed):
     assert_fused_equals_generic(pipeline, disguised(cpu, platform="any other"), formats[:1])
 
 
+@pytest.mark.parametrize("seed", range(2500, 2500 + 2 * MORE))
+def test_vectors_chosen_for_other_registers_give_the_same(cpu, seed, monkeypatch):
+    flags = set() if cpu.device.limits.avx512 else {"avx512bw"}
+    monkeypatch.setattr("accel_ros.runtime.devices.cpu_flags", lambda: flags)
+    pipeline, formats = random_case(seed, cpu)
+    assert_fused_equals_generic(pipeline, cpu, formats[:1])
+
+
 @pytest.mark.parametrize("seed", range(3000, 3000 + 60 * MORE))
 def test_each_stage_is_its_numpy_reference(runtime, cpu, seed):
     pipeline, formats = random_case(seed, cpu)

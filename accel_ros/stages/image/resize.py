@@ -18,7 +18,7 @@ from accel_ros.stages.image.sums import float_sum, integer_sum, scaled, whole_mu
 
 Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
 # Pixels in and out of the patterns that are compiled in, and so need no tables. 3:2 is 1080p to 720p.
-RATIOS = ((1, 1), (2, 1), (3, 1), (4, 1), (1, 2), (1, 3), (1, 4), (3, 2))
+RATIOS = (*((n, 1) for n in range(1, 5)), (3, 2), *((1, n) for n in range(2, 11)))
 
 
 @dataclass(frozen=True)

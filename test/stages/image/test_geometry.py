@@ -27,6 +27,14 @@ def test_resize_is_opencvs(runtime, photo, interpolation, encoding, size):
     assert_within(ours, expected, 0 if interpolation == "nearest" else 1e-4 if encoding == "32FC3" else 1)
 
 
+@pytest.mark.parametrize(("encoding", "scale"), [("32FC3", 10), ("bgra8", 7)])
+def test_enlarging_many_times_is_opencvs(runtime, encoding, scale):
+    image = noise(45, 9, encoding)
+    ours = run(runtime, {"op": "resize", "scale": scale, "interpolation": "lanczos"}, image)
+    expected = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_LANCZOS4)
+    assert_within(ours, expected, 1e-4 if encoding == "32FC3" else 1)
+
+
 def test_shrinking_by_area_keeps_a_nan_in_the_pixels_that_cover_it(runtime):
     image = noise(100, 40, "32FC1")
     image[::9, ::7] = np.nan
