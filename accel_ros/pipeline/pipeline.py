@@ -17,6 +17,7 @@ from accel_ros.formats import calibration
 from accel_ros.model import document, index
 from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import Format
+from accel_ros.model.manifest import NAME
 from accel_ros.pipeline import graph
 from accel_ros.pipeline.interpreter import generic_kernel
 from accel_ros.pipeline.schedule import Schedule
@@ -40,7 +41,7 @@ class Pipeline:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pipeline:
         """From a file, or from a manifest's `package/name`."""
-        if re.fullmatch(r"\w+/\w+", str(path)) and not Path(path).exists():
+        if re.fullmatch(f"{NAME}/{NAME}", str(path)) and not Path(path).exists():
             path = index.pipeline(str(path)).file
         return cls(document.read(Path(path)))
 

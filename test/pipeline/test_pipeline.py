@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from pipelines import assert_within, disguised, generic, numpy_reference, run
+from scratch_packages import build
 
 from accel_ros import Pipeline, Runtime
 from accel_ros.bench.scenes import general_kernel, noise
@@ -28,6 +29,16 @@ HD = Format.image(1920, 1080, "rgb8")
 def load(tmp_path, text):
     (tmp_path / "p.yaml").write_text(text)
     return Pipeline.load(tmp_path / "p.yaml")
+
+
+def test_a_declared_pipeline_loads_by_a_name_with_a_hyphen(cpu, tmp_path, monkeypatch):
+    files = {
+        "accel.yaml": "{format: 1, pipelines: [{name: upside-down, file: p.yaml}]}",
+        "p.yaml": "{format: 1, stages: [{op: flip, vertical: true}]}",
+    }
+    build(tmp_path, "p", files, tmp_path / "prefix")
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(tmp_path / "prefix"))
+    assert Pipeline.load("p/upside-down").compile(cpu)(np.uint8([[1], [2]])).tolist() == [[2], [1]]
 
 
 def test_a_stored_format_1_file_gives_opencvs_results(runtime):
