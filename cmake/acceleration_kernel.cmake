@@ -15,6 +15,7 @@ endfunction()
 
 # vitis_acceleration_kernel(NAME name FILE file [INCLUDE folder...] [TYPE sw_emu|hw_emu|hw...] [CONFIG file]
 #                           [CLOCK hz:kernel] [DTSI file] [SHELLJSON file] [LINK] [PACKAGE])
+# It also takes ENTRY, DEFINES, OPTIONS and IMPLEMENTS.
 function(vitis_acceleration_kernel)
   cmake_parse_arguments(PARSE_ARGV 0 ARG "LINK;PACKAGE"
     "NAME;FILE;ENTRY;IMPLEMENTS;CONFIG;CLOCK;DTSI;SHELLJSON" "INCLUDE;DEFINES;OPTIONS;TYPE")
@@ -60,8 +61,8 @@ function(_accel_ros_declare more)
     endif()
     string(REGEX MATCH "^([^=]*)=(.*)$" _ "${define}")
     _accel_ros_quote(key "${CMAKE_MATCH_1}")
-    _accel_ros_quote(value "${CMAKE_MATCH_2}")
-    string(APPEND defines "${key}: ${value}, ")
+    string(REPLACE "'" "''" value "${CMAKE_MATCH_2}")  # it may be empty, which a list would lose
+    string(APPEND defines "${key}: '${value}', ")
   endforeach()
   string(CONCAT line
     "  - {name: ${name}, file: ${file}, entry: ${entry}, include: [${include}], defines: {${defines}},"

@@ -5,7 +5,8 @@ import pyopencl
 import pytest
 from workspaces import FILLS_14, Workspace, write
 
-from accel_ros.model import index
+from accel_ros.model import index, manifest
+from accel_ros.model.package import GENERATED
 
 SOURCES = {name: text for name, text in FILLS_14.items() if name != "accel.yaml"}
 DECLARATION = "acceleration_kernel(NAME fill FILE kernels/fill.cl INCLUDE include DEFINES SCALE=2)"
@@ -45,6 +46,15 @@ def test_plain_cmake_builds_and_installs_with_headers_from_elsewhere(workspace, 
         16,
         "artefact",
     )
+
+
+def test_defines_mean_what_they_do_to_a_compiler(workspace):
+    source = workspace.add("p", SOURCES, exports="", cmake=DECLARATION.replace(")", " ON_ EMPTY= A='b')"))
+    settings = f"-Daccel_ros_DIR={index.own_share()}/cmake"
+    workspace.run("cmake", "-S", source, "-B", "build", settings, sourced=False)
+    stage = workspace.root / "build/accel_ros_stage"
+    (kernel,) = manifest.read(stage / GENERATED, "p", stage).kernels
+    assert dict(kernel.defines) == {"SCALE": "2", "ON_": "1", "EMPTY": "", "A": "'b'"}
 
 
 def test_the_cpp_example_runs_its_artefact(workspace, need):
