@@ -48,10 +48,16 @@ class DeviceArray:
 
     def download(self, out: np.ndarray | None = None) -> np.ndarray:
         """A copy on the host, made once the work queued on this array is done."""
-        return self.runtime.memory.download(self, out)
+        return self.runtime.memory.download(self, None if out is None else self._fitting(out))
 
     def wait(self) -> None:
         self.runtime.queues.wait(self.block.event)
+
+    def _fitting(self, out: np.ndarray) -> np.ndarray:
+        fits = isinstance(out, np.ndarray) and (out.size, out.dtype) == (self.size, self.dtype)
+        if not (fits and out.flags.carray):
+            raise InputError(f"`out` must be a writable, contiguous array of {self.size} {self.dtype}")
+        return out
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.shape}, {self.dtype})"

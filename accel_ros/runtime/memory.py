@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from accel_ros.errors import InputError
 from accel_ros.runtime.devices import Device
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.pool import Block, Lease, Pool
@@ -73,12 +72,6 @@ class Memory:
     def download(self, source: DeviceArray, out: np.ndarray | None) -> np.ndarray:
         if out is None:
             out = self.host_empty(source.shape, source.dtype, source.nbytes)
-        elif not (
-            isinstance(out, np.ndarray)
-            and out.flags.carray
-            and (out.size, out.dtype) == (source.size, source.dtype)
-        ):
-            raise InputError(f"`out` must be a writable, contiguous array of {source.size} {source.dtype}")
         if source.block.host is not None:
             np.copyto(out, self.read(source).reshape(out.shape))
         elif source.nbytes:

@@ -69,7 +69,7 @@ class DeviceCloud(DeviceArray):
         return DeviceCloud(self.bytes.empty_like(), self.dtype, self.shape, self.header)
 
     def download(self, out: np.ndarray | None = None) -> np.ndarray:
-        raw = self.bytes.download(None if out is None else out.reshape(-1).view(np.uint8))
+        raw = self.bytes.download(None if out is None else self._fitting(out).reshape(-1).view(np.uint8))
         return raw.view(self.dtype).reshape(self.shape)
 
 

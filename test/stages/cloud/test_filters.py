@@ -117,6 +117,15 @@ def test_a_transform_moves_positions_turns_normals_and_leaves_no_return_alone(ru
     assert result["time"].tolist() == points["time"].tolist()
 
 
+def test_a_download_fills_the_array_that_it_is_given_or_refuses_it(cpu):
+    cloud = DeviceCloud.upload(cpu, np.arange(12, dtype="f4").reshape(4, 3))
+    cloud.download(out := np.zeros((2, 2), cloud.dtype))
+    assert out["x"].tolist() == [[0, 3], [6, 9]]
+    for wrong in (np.zeros((2, 3), cloud.dtype)[:, :2], np.zeros(6, "f8"), np.zeros(3, cloud.dtype)):
+        with pytest.raises(InputError, match="contiguous array of 4 "):
+            cloud.download(wrong)
+
+
 @pytest.mark.parametrize("count", [0, 100])
 def test_a_cloud_with_nothing_usable_gives_an_empty_one(runtime, count):
     cloud = DeviceCloud.upload(runtime, np.zeros(count, POINT))
