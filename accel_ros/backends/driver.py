@@ -9,16 +9,13 @@ from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.errors import CompileError
 from accel_ros.model.firmware import Firmware
 from accel_ros.runtime import compiler
-from accel_ros.runtime.devices import Device, devices, matching
+from accel_ros.runtime.devices import CPU_DRIVER, Device, devices, matching
 from accel_ros.runtime.driver import cl
 
 _ADVICE = {
     "oclgrind": "oclgrind (or `pip install 'pyopencl[oclgrind]'`)",
     "FPGA Emulation": "Intel's emulator (`pip install intel-opencl-fpga-emu-rt`)",
 }
-_CPU_ADVICE = (
-    "an OpenCL driver (for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`)"
-)
 
 
 def targets(firmware: Firmware) -> list[Target]:
@@ -26,7 +23,7 @@ def targets(firmware: Firmware) -> list[Target]:
     selectors = firmware.devices or ("auto",)
     found = {device.fingerprint: device for selector in selectors for device in matching(selector)}
     if not found:
-        advice = _ADVICE.get(selectors[0], _CPU_ADVICE)
+        advice = _ADVICE.get(selectors[0], f"an OpenCL driver ({CPU_DRIVER})")
         raise UnavailableError(f'no device matches "{selectors[0]}". Install {advice}.')
     if faults := [fault for device in found.values() if (fault := compiler.missing_tools(device))]:
         raise UnavailableError(faults[0])

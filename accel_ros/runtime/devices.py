@@ -18,6 +18,7 @@ from accel_ros.runtime.native import device_info
 from accel_ros.runtime.pocl import cpu_flags
 
 TYPES = ("gpu", "accelerator", "cpu")  # best first
+CPU_DRIVER = "for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`"
 _SIMULATORS = ("oclgrind", "emulation", "emulator", "simulator")
 _FEATURES = {
     "cl_khr_fp16": "fp16",
@@ -56,6 +57,11 @@ class Device:
     handle: cl.Device = field(repr=False)
 
     @property
+    def works_in_host_memory(self) -> bool:
+        """With no copy and no mapping. A GPU with unified memory needs the second."""
+        return self.shares_host_memory and self.type == "cpu"
+
+    @property
     def limits(self) -> Limits:
         """What pipelines are generated for. A simulator gets the GPU's schedule."""
         on_cpu = self.type == "cpu" and not self.simulated
@@ -91,8 +97,7 @@ def select(selector: str | None = None) -> Device:
         return found[0]
     if not devices():
         raise DeviceError(
-            "no OpenCL driver was found. Install one (for the CPU, `pip install 'pyopencl[pocl]'` or "
-            "`apt install pocl-opencl-icd`), or run `accel-ros doctor`."
+            f"no OpenCL driver was found. Install one ({CPU_DRIVER}), or run `accel-ros doctor`."
         )
     present = ", ".join(map(str, devices()))
     raise DeviceError(f'no device matches "{selector}". Found: {present}. Run `accel-ros doctor`.')

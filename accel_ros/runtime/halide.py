@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import shutil
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.model.signature import Entry
 from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.compiler import missing_tools
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.kernel import Kernel, Program, Size
 
@@ -45,7 +45,7 @@ def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) ->
         raise StrictError(
             f"{name} is Halide, which compiles for the device as it loads; `strict` forbids that"
         )
-    if runtime.device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process
+    if missing_tools(runtime.device):
         raise DeviceError(f"{name} is Halide, so PoCL needs a linker. Install binutils and libc6-dev.")
     return Program(name, _Library(runtime, name, path), entries, "artefact", HalideKernel)
 

@@ -27,7 +27,7 @@ class Memory:
     def __init__(self, context: cl.Context, device: Device, queues: Queues, cap: int) -> None:
         self._context, self._queues = context, queues
         self.diverted = threading.local()  # its `take`, where set, serves this thread in place of the pool's
-        self._coherent = device.shares_host_memory and device.type == "cpu"
+        self._coherent = device.works_in_host_memory
         self._mapped = device.shares_host_memory and not self._coherent
         if device.shares_host_memory:
             self.pool = self.host_pool = Pool(partial(_in_host_memory, context), cap)

@@ -76,7 +76,7 @@ class Sharing:
     def allocating(self) -> Iterator[None]:
         """Within this, the thread's new arrays are in shareable memory, where the device can work in it."""
         memory = self.runtime.memory
-        shared = self.pools["host"] if _works_in_host_memory(self.runtime) else self.pools.get("device")
+        shared = self.pools["host"] if self.runtime.device.works_in_host_memory else self.pools.get("device")
         before = getattr(memory.diverted, "take", memory.pool.take)
 
         def take(nbytes: int) -> Lease:
@@ -164,14 +164,10 @@ class Opened:
         if nbytes > block.nbytes:
             raise InputError(f"an array of {nbytes} bytes does not fit in shared memory of {block.nbytes}")
         lease = Lease(block, lambda _: on_release())
-        if block.host is None or _works_in_host_memory(runtime):
+        if block.host is None or runtime.device.works_in_host_memory:
             return DeviceArray(runtime, lease, shape, dtype)
         # The transfer's event holds the view, and so the lease: wait, or the writer would get it back late.
         return runtime.upload(exposed(lease, shape, dtype))
-
-
-def _works_in_host_memory(runtime: Runtime) -> bool:
-    return runtime.device.shares_host_memory and runtime.device.type == "cpu"
 
 
 def _whole_lease(array: np.ndarray) -> Lease | None:

@@ -90,7 +90,7 @@ class _Mirror:
         home = self._home
         if runtime is home.runtime or not home.nbytes:
             return like if runtime is home.runtime else runtime.empty(like.shape, like.dtype)
-        if all(r.device.type == "cpu" and r.device.shares_host_memory for r in (runtime, home.runtime)):
+        if runtime.device.works_in_host_memory and home.runtime.device.works_in_host_memory:
             host = home.runtime.memory.read(home)
             access = cl.mem_flags.READ_WRITE if host.flags.writeable else cl.mem_flags.READ_ONLY
             buffer = cl.Buffer(runtime.context, access | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
