@@ -7,7 +7,6 @@ import hashlib
 import io
 import json
 import os
-import secrets
 import shutil
 import tarfile
 import zlib
@@ -16,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from accel_ros.errors import AccelError, InputError
+from accel_ros.model.files import reading, replacing
 
 FORMAT = 1
 LISTING = "bundle.json"
@@ -82,9 +82,9 @@ def write(folder: Path, firmware: Path, path: Path) -> Listing:
         str(file.relative_to(folder)): Member.of(file) for file in sorted(folder.rglob("*")) if file.is_file()
     }
     listing = Listing(str(firmware), files)
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with (
+            replacing(path) as partial,
             partial.open("wb") as raw,
             gzip.GzipFile("", "wb", 6, raw, mtime=0) as packed,
             tarfile.open(fileobj=packed, mode="w") as archive,
@@ -93,20 +93,15 @@ def write(folder: Path, firmware: Path, path: Path) -> Listing:
             for name, member in files.items():
                 with (folder / name).open("rb") as file:
                     _add(archive, name, file, member.size, member.executable)
-        partial.replace(path)
     except OSError as error:
         raise AccelError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        partial.unlink(missing_ok=True)
     return listing
 
 
 def extract(path: Path, folder: Path) -> Listing:
     """Unpacks into the empty `folder` and verifies all of it. Only listed, ordinary files are ever made."""
-    try:
+    with reading(path):
         raw = path.open("rb")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     try:
         with raw, gzip.open(raw) as packed, tarfile.open(fileobj=packed, mode="r|") as archive:
             listing = _unpack(archive, path, folder)
