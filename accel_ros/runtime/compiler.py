@@ -13,10 +13,12 @@ from typing import Any
 from accel_ros.errors import CompileError
 from accel_ros.model.files import cache_folder, write_atomically
 from accel_ros.model.signature import Argument, Entry
+from accel_ros.model.source import digest
 from accel_ros.runtime.devices import Device
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.kernel import Program
 
+CACHE_FORMAT = 1  # part of each key, so that releases which disagree never read each other's files
 CACHE_BYTES = 256 << 20
 log = logging.getLogger(__name__)
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # raised for any non-empty build log
@@ -65,11 +67,9 @@ def binary_of(program: Program) -> bytes:
 
 
 def through_cache(
-    context: cl.Context, device: Device, name: str, source: str, options: Sequence[str], inputs: str = ""
+    context: cl.Context, device: Device, name: str, source: str, options: Sequence[str]
 ) -> Program:
-    """`inputs` stands for whatever else the result depends on, such as a hash of the included files."""
-    key = hashlib.sha256(json.dumps([device.fingerprint, source, list(options), inputs]).encode()).hexdigest()
-    path = cache_folder() / "programs" / key
+    path = cache_folder() / "programs" / digest(CACHE_FORMAT, device.fingerprint, source, list(options))
     try:
         stored = path.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:

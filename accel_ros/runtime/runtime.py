@@ -68,14 +68,14 @@ class Runtime:
             self._kernels[name, entry] = (program.caller or Kernel)(self, program, entry or declared_entry)
         return self._kernels[name, entry]
 
-    def compile(self, name: str, source: str, options: Sequence[str] = (), inputs: str = "") -> Program:
+    def compile(self, name: str, source: str, options: Sequence[str] = ()) -> Program:
         """Source that is not declared anywhere, built through the cache."""
         if self.strict:
             raise StrictError(
                 f"{name} has no artefact for {self.device}, and `strict` forbids compiling. "
                 "Run `accel-ros build`."
             )
-        return compiler.through_cache(self.context, self.device, name, source, options, inputs)
+        return compiler.through_cache(self.context, self.device, name, source, options)
 
     def generated(self, source: str) -> Kernel | None:
         """The kernel of this generated source, if it can be had without a compiler."""
