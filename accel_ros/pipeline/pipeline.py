@@ -124,10 +124,6 @@ class CompiledPipeline:
                 result.header = images[0].header
         return results
 
-    def warm(self, *formats: Format) -> None:
-        """Plans and loads for such inputs now. It raises what a call would."""
-        self._schedule(formats)
-
     def cameras(self, *formats: Format) -> dict[str, Calibration]:
         """The calibration of each output that has one."""
         outputs = self._schedule(formats).trace.outputs

@@ -107,7 +107,7 @@ def test_an_image_that_does_not_suit_a_stage_is_refused_with_its_line(
     cpu, tmp_path, stages, encoding, message
 ):
     with pytest.raises(InputError, match=r"p\.yaml:\d") as error:
-        load(tmp_path, f"format: 1\nstages:\n{stages}\n").compile(cpu).warm(Format.image(8, 8, encoding))
+        load(tmp_path, f"format: 1\nstages:\n{stages}\n").compile(cpu).plan(Format.image(8, 8, encoding))
     assert message in str(error.value)
 
 
