@@ -15,13 +15,13 @@ log = logging.getLogger(__name__)
 
 # What each part is called, in lower case and without underscores or spaces.
 _NAMES = {
-    "k": ("cameramatrix", "k"),
-    "d": ("distortioncoefficients", "distcoeffs", "distortion", "d"),
+    "k": ("cameramatrix", "cameramat", "mtx", "k"),
+    "d": ("distortioncoefficients", "distcoeffs", "distcoeff", "distortion", "dist", "d"),
     "r": ("rectificationmatrix", "rectification", "r"),
     "p": ("projectionmatrix", "projection", "p"),
     "width": ("imagewidth", "width"),
     "height": ("imageheight", "height"),
-    "size": ("resolution", "imagesize"),
+    "size": ("resolution", "cameraresolution", "imagesize"),
     "model": ("distortionmodel",),
     "fisheye": ("fisheyemodel",),
     "binning_x": ("binningx",),
@@ -29,6 +29,8 @@ _NAMES = {
     "roi": ("roi",),
 }
 _PARTS = {name: part for part, names in _NAMES.items() for name in names}
+_REGION = ("x_offset", "y_offset", "width", "height")
+_TRANSLATIONS = {"t", "tvec", "tvecs", "translation"}
 _COUNTS = {"k": 9, "r": 9, "p": 12, "size": 2}
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
@@ -41,10 +43,11 @@ def read(path: Path | str) -> Calibration:
         return _interpret(_xml(text, name), foreign=True)
     if re.search(r"^\s*\[image\]", text, re.MULTILINE | re.IGNORECASE):
         return _interpret(_ini(text, name))
-    # OpenCV's first line is not YAML. JSON is, but for tabs. `ros2 topic echo` ends a message with ---.
+    # OpenCV's first line is not YAML. JSON is, but for tabs and OpenCV's comments.
+    # `ros2 topic echo` ends a message with ---.
     text, opencv = re.subn(r"^%YAML:.*", "", text, flags=re.MULTILINE)
     if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")
+        text = re.sub(r"^ *//.*", "", text.replace("\t", " "), flags=re.MULTILINE)
     text = re.sub(r"^---\s*\Z", "", text, flags=re.MULTILINE)
     return _interpret(document.parse(text, name), foreign=bool(opencv) or "opencv-matrix" in text)
 
@@ -57,30 +60,47 @@ def warn_if_doubtful(camera: Calibration, source: str) -> None:
         )
 
 
-def _interpret(root: Value, foreign: bool = False) -> Calibration:
+def refuse_transposed(camera: Calibration) -> None:
+    if any(camera.k[6:8]) and not (camera.k[2] or camera.k[5]):
+        raise InputError("the matrix K is transposed, as MATLAB's is; write it as fx 0 cx, 0 fy cy, 0 0 1")
+
+
+def _parts(root: Value, foreign: bool) -> dict[str, Value]:
     """`foreign` files hold whatever keys their author chose, so a near miss there is no misspelling."""
     parts: dict[str, Value] = {}
     for key, value in root.mapping().items():
         name = re.sub(r"[_ ]", "", key.lower())
         if name in _PARTS and value.data is not None:
-            parts[_PARTS[name]] = value
+            if (first := parts.setdefault(_PARTS[name], value)).plain() != value.plain():
+                raise value.error(f'"{key}" contradicts "{first.key}" (at {first.place}); keep one of them')
         elif name not in _PARTS and not foreign and get_close_matches(name, _PARTS, cutoff=0.85):
             raise value.error(f'unknown key "{key}"; check its spelling')
     for part, names in (("k", "camera_matrix or K"), ("d", "distortion_coefficients or D")):
         if part not in parts:
-            raise root.error(f"this is not a camera calibration: it has no {names}")
+            raise root.error(f"this is not a camera calibration in ROS's or OpenCV's layout: no {names}")
+    keys = set(map(str.lower, root.mapping()))
+    if "r" in keys and keys & _TRANSLATIONS and "p" not in parts and (turn := parts.pop("r", None)):
+        log.warning(
+            f"{turn.place} has R beside a translation and no P, so it is taken for the camera's pose and "
+            "left out. If it is the rectification, call it rectification_matrix."
+        )
+    return parts
 
+
+def _interpret(root: Value, foreign: bool = False) -> Calibration:
+    parts = _parts(root, foreign)
     k, d, r, p, size = (_numbers(parts.get(part), _COUNTS.get(part)) for part in ("k", "d", "r", "p", "size"))
     sides = size or _integers(parts, "width", "height")
     width, height = (document.wrap(side, root.place, "size").integer() for side in sides)
     across, down = _integers(parts, "binning_x", "binning_y")
-    region = parts["roi"].mapping() if "roi" in parts else {}
-    x, y, columns, rows = _integers(region, "x_offset", "y_offset", "width", "height")
+    region = parts["roi"].fields(optional=(*_REGION, "do_rectify")) if "roi" in parts else {}
+    x, y, columns, rows = _integers(region, *_REGION)
     model = _model(parts, len(d))
     try:
         camera = Calibration(
             width, height, k, d, r, p, model, (across or 1, down or 1), (x, y, columns, rows)
         )
+        refuse_transposed(camera)
     except InputError as error:
         raise root.error(str(error)) from None
     if "model" in parts:
@@ -92,7 +112,8 @@ def _model(parts: dict[str, Value], coefficients: int) -> str:
     if "model" in parts:
         return parts["model"].text()
     if "fisheye" in parts:
-        if parts["fisheye"].data:
+        switch = parts["fisheye"]
+        if switch.boolean() if isinstance(switch.data, bool | str) else switch.integer():
             return "equidistant"
     elif coefficients == 4:
         log.warning(
@@ -111,10 +132,15 @@ def _numbers(matrix: Value | None, count: int | None) -> tuple[float, ...]:
     """A list, a list of rows, or a mapping whose `data` is either."""
     if matrix is None:
         return ()
-    data = matrix.mapping().get("data", matrix) if isinstance(matrix.data, dict) else matrix
-    numbers = tuple(item.number() for row in data.items() for item in row.one_or_more())
+    fields = matrix.mapping() if isinstance(matrix.data, dict) else {}
+    numbers = tuple(item.number() for row in fields.get("data", matrix).items() for item in row.one_or_more())
     if count not in (None, len(numbers)):
         raise matrix.error(f'"{matrix.key}" has {len(numbers)} numbers, not {count}')
+    rows, columns = _integers({key: n for key, n in fields.items() if type(n.data) is int}, "rows", "cols")
+    if count is None and any(numbers) and rows * columns not in (0, len(numbers)):
+        raise matrix.error(
+            f'"{matrix.key}" has {len(numbers)} numbers, but rows and cols say {rows * columns}'
+        )
     return numbers
 
 
@@ -126,7 +152,9 @@ def _ini(text: str, name: str) -> Value:
         line, place = re.split("[#;]", raw)[0].strip(), f"{name}:{index}"
         if not line or line.startswith("["):
             continue
-        if line[0].isalpha() or numbers is None:
+        # A row that starts with a word, such as nan, is no name: that would leave its matrix empty.
+        is_row = numbers == [] and re.match(r"(?i)(nan|inf)\b|\S+\s+[-+.0-9]", line)
+        if numbers is None or (line[0].isalpha() and not is_row):
             if line in entries:
                 raise InputError(f'{place}: a second "{line}"; give each camera a file of its own')
             numbers = []

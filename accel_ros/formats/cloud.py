@@ -1,5 +1,6 @@
 """Reads point clouds from files. A cloud is a structured array with at least the fields x, y and z."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,8 @@ SUFFIXES = (".pcd", ".ply")
 def read(path: Path | str) -> np.ndarray:
     """Every field of a PCD or PLY file. The contents tell which it is, not the name."""
     with reading(path), Path(path).open("rb") as file:
-        return with_positions(cloud_ply.read(file) if file.peek(3)[:3] == b"ply" else cloud_pcd.read(file))
+        is_ply = file.peek().removeprefix(BOM_UTF8).lstrip().startswith(b"ply")
+        return with_positions(cloud_ply.read(file) if is_ply else cloud_pcd.read(file))
 
 
 def read_points(path: Path | str) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from accel_ros.errors import AccelError, InputError, suggest
-from accel_ros.formats.cloud_table import binary_rows, header_lines, row_type, text_rows, whole
+from accel_ros.formats.cloud_table import binary_rows, expect_end, header_lines, row_type, text_rows, whole
 
 _TYPES = {"F4", "F8", *(kind + size for kind in "IU" for size in "1248")}
 _LZF_RATIO = 100  # three bytes of LZF give at most 264
@@ -21,7 +21,10 @@ def read(file: BinaryIO) -> np.ndarray:
     form = " ".join(header["DATA"]).lower()
     if form not in readers:
         raise InputError(f'unknown DATA "{form[:40]}"{suggest(form, readers)}')
-    return readers[form](file, _row(header), _count(header))
+    points = readers[form](file, _row(header), _count(header))
+    if form == "ascii":  # PCL pads the binary forms
+        expect_end(file, len(points))
+    return points
 
 
 def _row(header: dict[str, list[str]]) -> np.dtype:
@@ -41,7 +44,11 @@ def _count(header: dict[str, list[str]]) -> int:
     def number(key: str, default: str = "") -> int:
         return whole(" ".join(header.get(key, [default])), key)
 
-    return number("POINTS") if "POINTS" in header else number("WIDTH") * number("HEIGHT", "1")
+    if "POINTS" not in header:
+        return number("WIDTH") * number("HEIGHT", "1")
+    if (count := number("POINTS")) < (area := number("WIDTH", "0") * number("HEIGHT", "1")):
+        raise InputError(f"POINTS is {count}, but WIDTH times HEIGHT is {area}")
+    return count
 
 
 def _compressed_rows(file: BinaryIO, row: np.dtype, count: int) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from accel_ros.errors import InputError, suggest
-from accel_ros.formats.cloud_table import binary_rows, header_lines, row_type, text_rows, whole
+from accel_ros.formats.cloud_table import binary_rows, expect_end, header_lines, row_type, text_rows, whole
 
 _ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
 _TYPES = {
@@ -32,9 +32,12 @@ class _Element:
 def read(file: BinaryIO) -> np.ndarray:
     form, elements = _header(file)
     rows = text_rows if form == "ascii" else binary_rows
-    for element in elements:
+    for position, element in enumerate(elements, 1):
         if element.name == "vertex":
-            return rows(file, element.row(_ORDERS[form]), element.count)
+            points = rows(file, element.row(_ORDERS[form]), element.count)
+            if form == "ascii" and not any(later.count for later in elements[position:]):
+                expect_end(file, len(points))
+            return points
         if element.count:
             rows(file, element.row(_ORDERS[form]), element.count)  # it lies before the vertices
     raise InputError('it has no element "vertex"')

@@ -1,8 +1,10 @@
 """What PCD and PLY files share: a header of words, then a table in text or binary."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -47,18 +49,46 @@ def binary_rows(file: BinaryIO, row: np.dtype, count: int) -> np.ndarray:
 
 
 def text_rows(file: BinaryIO, row: np.dtype, count: int) -> np.ndarray:
-    """Positions are read as float64 whatever the header says: text can hold the digits that UTM needs."""
-    row = np.dtype([(name, "f8" if name in ("x", "y", "z") else row[name]) for name in row.names or ()])
-    lines = (line for _, line in zip(range(count), filter(bytes.strip, file), strict=False))
+    """Positions are read as float64 whatever the header says: text can hold the digits that UTM needs.
+
+    Scripts write 255.000000 or nan in a field of integers. One whose values do not fit stays float64.
+    """
+    kinds = {name: np.dtype("f8") if name in ("x", "y", "z") else row[name] for name in row.names or ()}
+    narrow = {name: kind for name, kind in kinds.items() if kind.base.kind in "iu" and kind.base.itemsize < 8}
+    kinds |= {name: np.dtype(("f8", kind.shape)) for name, kind in narrow.items()}
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about an empty table
-            rows = np.loadtxt(lines, row, ndmin=1)
+            rows = np.loadtxt(islice(_table_lines(file), count), list(kinds.items()), ndmin=1)
     except ValueError as error:
-        raise InputError(f"the points do not match the header: {str(error).partition(';')[0]}") from None
+        cause = re.split(";| at row ", str(error))[0].replace("the dtype passed", "it")
+        raise InputError(f"line {_line(file)}: the points do not match the header: {cause}") from None
     if len(rows) < count:
         raise _cut_short(len(rows), count)
-    return rows
+    with np.errstate(invalid="ignore"):
+        kinds |= {
+            name: kind for name, kind in narrow.items() if (rows[name].astype(kind.base) == rows[name]).all()
+        }
+    return rows.astype(list(kinds.items()), copy=False)
+
+
+def expect_end(file: BinaryIO, count: int) -> None:
+    """After a table in text. Points that were added without a change to the header would be lost."""
+    if next(_table_lines(file), b"").strip(b"\0\x1a \r\n"):
+        raise InputError(
+            f"line {_line(file)}: it holds more than the {count} points that its header promises"
+        )
+
+
+def _table_lines(file: BinaryIO) -> Iterator[bytes]:
+    return (line for line in file if line.lstrip()[:1] not in (b"", b"#"))
+
+
+def _line(file: BinaryIO) -> int:
+    """The number of the line that was read last."""
+    end = file.tell()
+    file.seek(0)
+    return next((number for number, _ in enumerate(file, 1) if file.tell() >= end), 0)
 
 
 def _bytes_left(file: BinaryIO) -> int:

@@ -51,6 +51,8 @@ class Value:
         found = self.mapping()
         for key, value in found.items():
             if key not in required and key not in optional:
+                if key.partition(":")[0] in (*required, *optional):
+                    raise value.error(f'unknown key "{key}"; put a space after the colon')
                 raise value.error(f'unknown key "{key}"{suggest(key, [*required, *optional])}')
         for key in required:
             if key not in found:
@@ -199,6 +201,6 @@ def _scalar(text: str) -> Any:
         return int(text, 16 if text.startswith("0x") else 10)
     if _FLOAT.fullmatch(text):
         return float(text)
-    if text.lower().lstrip("+-") in (".inf", ".nan"):
+    if text.lower() in (".inf", "+.inf", "-.inf", ".nan", "+.nan", "-.nan"):
         return float(text.replace(".", ""))
     return _WORDS.get(text.lower(), text)

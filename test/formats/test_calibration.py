@@ -5,10 +5,15 @@ import cv2
 import numpy as np
 import pytest
 import yaml
+from mutation import damaged
 
 from accel_ros.errors import InputError
 from accel_ros.formats.calibration import read
 from accel_ros.model.camera import Calibration
+
+K = "K: [5, 0, 3, 0, 5, 2, 0, 0, 1]\n"
+INI = "[image]\ncamera matrix\n5 0 3 0 5 2 0 0 1\ndistortion\n"
+PLAIN = Calibration(6, 4, (5, 0, 3, 0, 5, 2, 0, 0, 1), (0.1, 0, 0, 0, 0))
 
 
 def ros_yaml(camera):
@@ -103,6 +108,15 @@ def test_binning_and_region_are_read(tmp_path):
         ("D: []\nK: [1, 2]", ':2: "K" has 2 numbers, not 9'),
         ("K: [1]\nprojecton_matrix: [1]", ':2: unknown key "projecton_matrix"'),
         ("K: [1]\nK: [1]", ':2: duplicate key "K"'),
+        ("K: [5, 0, 0, 0, 5, 0, 3, 2, 1]\nD: []", ":1: the matrix K is transposed"),
+        (K + "D: []\ncamera_matrix: [1]", ':3: "camera_matrix" contradicts "K"'),
+        (
+            K + "D: {rows: 1, cols: 5, data: [0,1, 0, 0, 0, 0]}",
+            ':2: "D" has 6 numbers, but rows and cols say 5',
+        ),
+        (K + "D: []\nroi: {xoffset: 4}", ':3: unknown key "xoffset"'),
+        (INI + "nan 0.1 0 0 0", ':5: "distortion" must be a number, but is "nan"'),
+        (INI + "O.2 0.1 0 0 0", ':5: "distortion" must be a number, but is "O.2"'),
         ("format: 1", "not a camera calibration"),
         ("[image]\nwidth\n1\n[left]\ndistortion\n0 0\n[right]\ndistortion\n0 0", ':8: a second "distortion"'),
     ],
@@ -137,3 +151,54 @@ def test_the_header_that_opencv_4_writes_is_read(tmp_path):
     for header in ("%YAML:1.0\n---\n", "%YAML:1.0\n"):
         (path := tmp_path / "camera.yaml").write_text(header + body)
         assert read(path) == camera
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mtx: [[5, 0, 3], [0, 5, 2], [0, 0, 1]]\ndist: [[0.1, 0, 0, 0, 0]]\nimage_size: [6, 4]",
+        "%YAML:1.0\nCameraMat: [5, 0, 3, 0, 5, 2, 0, 0, 1]\nDistCoeff: [0.1, 0, 0, 0, 0]\nImageSize: [6, 4]",
+        K + "dist_coeffs: [1e-1, 0, 0, 0, 0]\ncameraResolution: [6, 4]\nfisheye_model: no",
+        '{\n\t// flags: 0\n"K": [5, 0, 3, 0, 5, 2, 0, 0, 1], "D": [0.1, 0, 0, 0, 0], "image_size": [6, 4]}',
+    ],
+    ids=range(4),
+)
+def test_the_names_and_comments_of_other_tools_are_read(tmp_path, text):
+    (path := tmp_path / "camera.txt").write_text(text)
+    assert read(path) == PLAIN
+
+
+def test_the_cameras_pose_is_not_taken_for_its_rectification(tmp_path, caplog):
+    text = K + "D: [0.1, 0, 0, 0, 0]\nimage_size: [6, 4]\nR: [0, 1, 0, -1, 0, 0, 0, 0, 1]\n"
+    (path := tmp_path / "camera.yaml").write_text(text)
+    assert read(path).r[1] == 1 and not caplog.text
+    path.write_text(text + "T: [1, 0, 0]")
+    assert read(path) == PLAIN and "camera.yaml:4 has R beside a translation" in caplog.text
+
+
+def test_plumb_bob_with_four_coefficients_is_read_with_a_warning(tmp_path, caplog):
+    (path := tmp_path / "camera.yaml").write_text(K + "D: [0.1, 0.2, 0, 0]\ndistortion_model: plumb_bob")
+    camera = read(path)
+    assert (camera.model, camera.d) == ("plumb_bob", (0.1, 0.2, 0, 0))
+    assert "camera.yaml:3 says plumb_bob but has four coefficients" in caplog.text
+
+
+def test_pcls_xml_gives_its_depth_camera_and_any_damage_is_read_or_refused_by_name(tmp_path):
+    rng, path, refused = random.Random(0), tmp_path / "camera.xml", 0
+    tags = [f"{part}_{axis}" for part in ("focal_length", "principal_point") for axis in "xy"]
+    for _ in range(100):
+        cameras = {name: [rng.uniform(1, 999) for _ in tags] for name in ("rgb", "depth")}
+        text = ""
+        for name, values in cameras.items():
+            inner = "".join(f"<{tag}>{value}</{tag}>\n" for tag, value in zip(tags, values, strict=True))
+            text += f"<{name}>\n{inner}</{name}>\n"
+        path.write_text(text)
+        camera = read(path)
+        assert [camera.fx, camera.fy, camera.cx, camera.cy] == cameras["depth"]
+        path.write_bytes(damaged(text.encode(), rng))
+        try:
+            read(path)
+        except InputError as error:
+            refused += 1
+            assert str(path) in str(error)
+    assert refused > 50

@@ -58,6 +58,8 @@ def test_random_clouds_come_back_from_each_form(tmp_path, encoding):
             np.insert(POINTS, [1, 3, 3], 9, axis=1).tobytes(),
         ),
         (PLY.format("ascii", "", XYZ) + ROWS + "3 0 1 0\n", b""),
+        ("\ufeff" + PLY.format("ascii", "", XYZ) + ROWS, b""),
+        (PCD.format("ascii") + "# x y z\n" + ROWS + "\n# the end\n", b""),
         (
             PLY.format("ascii", "element camera 1\nproperty int f\n", XYZ).replace("\n", "\r\n")
             + "7\n"
@@ -93,7 +95,11 @@ def test_text_keeps_the_digits_of_utm(tmp_path):
         (PCD.format("binary").replace("COUNT 1", "COUNT 99999999999"), b"", "65536 bytes"),
         (PCD.format("binary").replace("y z", "y w"), bytes(24), 'field "z"'),
         (PCD.format("ascii") + "1 2 3\n", b"", "holds 1 of the 2 points"),
-        (PCD.format("ascii") + "1 2 3\n1,5 2 3\n", b"", "do not match the header"),
+        (PCD.format("ascii") + "1 2 3\n1,5 2 3\n", b"", "line 11: the points do not match the header"),
+        (PCD.format("ascii") + "\n1 2\n1 2 3\n", b"", "line 11: .* 3 columns but 2"),
+        (PCD.format("ascii") + ROWS + "7 8 9", b"", "line 12: it holds more than the 2 points"),
+        (PLY.format("ascii", "", XYZ).replace("face 1", "face 0") + ROWS * 2, b"", "more than the 2 points"),
+        (PCD.format("binary").replace("POINTS 2", "POINTS 1"), bytes(24), "WIDTH times HEIGHT is 2"),
         (PCD.format("binary_compressed"), np.uint32([4, 24, 0xFFFFFFFF]).tobytes(), "damaged"),
         (PCD.format("binary_compressed"), np.uint32([40, 24]).tobytes(), "cut short"),
         (
@@ -134,3 +140,28 @@ def test_a_folder_gives_all_its_tiles_and_nothing_else(tmp_path):
     (tmp_path / "._a.pcd").write_text("left by macOS")
     (tmp_path / "pointcloud_map_metadata.yaml").write_text("x_resolution: 20")
     np.testing.assert_array_equal(read_points(tmp_path), np.tile(POINTS, (2, 1)))
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [(("255.000000", "1e2"), np.uint8([255, 100])), (("nan", "300"), np.float64([np.nan, 300]))],
+)
+def test_integers_that_a_script_wrote_as_floats_keep_their_values(tmp_path, words, expected):
+    text = PLY.format("ascii", "", XYZ + "property uchar red\n") + "1 2 3 {}\n4 5 6 {}\n".format(*words)
+    np.testing.assert_array_equal(read(stored(tmp_path, text))["red"], expected, strict=True)
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_random_vertices_come_back_from_each_form_of_ply(tmp_path, form):
+    random, order = np.random.default_rng(0), ">" if "big" in form else "<"
+    kinds = {"char": "i1", "uint8": "u1", "short": "i2", "uint": "u4", "float32": "f4", "double": "f8"}
+    for _ in range(20):
+        names = random.permutation(["x", "y", "z", "red", "time"]).tolist()
+        chosen = dict(zip(names, random.choice(list(kinds), 5), strict=True))
+        values = random.integers(0, 128, (random.integers(0, 30), 5))
+        rows = np.array(list(map(tuple, values)), [(name, order + kinds[chosen[name]]) for name in names])
+        text = "".join(" ".join(map(str, row)) + "\n" for row in values)
+        properties = "".join(f"property {kind} {name}\n" for name, kind in chosen.items())
+        header = PLY.format(form, "", properties).replace("vertex 2", f"vertex {len(values)}")
+        cloud = read(stored(tmp_path, header, text.encode() if form == "ascii" else rows.tobytes()))
+        np.testing.assert_array_equal(np.column_stack([cloud[name] for name in names]), values)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from accel_ros.errors import InputError
-from accel_ros.formats.messages import pixels
+from accel_ros.formats.messages import calibration, pixels
 
 
 def image(**fields):
@@ -70,3 +70,12 @@ def test_any_layout_is_read_as_written_and_any_header_is_read_or_refused():
         with contextlib.suppress(InputError):
             found = pixels(message)
             assert found.shape[1] == message.width and found.copy().nbytes <= len(message.data)
+
+
+def test_a_camera_info_with_a_transposed_k_is_refused():
+    k = np.array([[5.0, 0, 3], [0, 5, 2], [0, 0, 1]])
+    roi = SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0)
+    rest = dict.fromkeys("drp", np.zeros(0)) | {"binning_x": 0, "binning_y": 0, "distortion_model": ""}
+    assert calibration(SimpleNamespace(k=k.ravel(), width=6, height=4, roi=roi, **rest)).cx == 3
+    with pytest.raises(InputError, match="K is transposed"):
+        calibration(SimpleNamespace(k=k.T.ravel(), width=6, height=4, roi=roi, **rest))

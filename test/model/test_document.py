@@ -32,6 +32,8 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
         ("format: 1\nsize: 1\nsize: 2", 'f:3: duplicate key "size" (first at f:2)'),
         ("format: 1\nsise: 1", 'f:2: unknown key "sise" (did you mean "size"?)'),
         ("format: 2\nnew: 1", "f:1: this release cannot read format 2; upgrade accel_ros"),
+        ("{format: 1, size:1}", 'f:1: unknown key "size:1"; put a space after the colon'),
+        ("format: -+.inf", 'f:1: "format" must be a whole number'),
         ("size: 1", 'f:1: the key "format" is missing'),
         ("format: 1\nsize:\n\t- 1", "indent with spaces"),
         ("format: 1  # a:\xa0b\nsize:\xa01", "f:2: a no-break space"),
@@ -46,7 +48,7 @@ def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding, newline):
             "more than the limit",
         ),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_a_fault_is_named_with_its_place(text, message):
     with pytest.raises(InputError) as error:
