@@ -12,6 +12,7 @@ def test_it(rig):
 import contextlib
 import itertools
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -74,6 +75,12 @@ class Process:
     @property
     def log(self):
         return self._log.read_text()
+
+    @property
+    def memory(self):
+        """In bytes, but for mapped files: the kernel drops their pages at will, which would hide a leak."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return 1024 * sum(map(int, re.findall(r"(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", status)))
 
     def wait(self):
         """The exit status of a process that ends by itself."""

@@ -7,7 +7,6 @@ lidar  -> [crop_box] -> voxel_grid -> ndt -> sink             and the rest are p
 import argparse
 import contextlib
 import itertools
-import os
 import random
 import sys
 import tempfile
@@ -165,7 +164,7 @@ class Soak:
             self.send(tick, BAD_SHARE)
             if tick % RATE == 0:
                 for name, process in self.processes.items():
-                    samples[name].append(usage(process.pid))
+                    samples[name].append(usage(process))
             if tick % (60 * RATE) == 0:
                 used = (f"{name} {s[-1][0]:.1f} MiB, {sum(s[-1][1:])} fds" for name, s in samples.items())
                 print(f"{(time.monotonic() - began) / 60:4.1f} min:", "; ".join(used), flush=True)
@@ -173,13 +172,13 @@ class Soak:
         return samples
 
 
-def usage(pid):
-    """Resident MiB, descriptors of shared frames, and other descriptors."""
-    pages, kinds = int(Path(f"/proc/{pid}/statm").read_text().split()[1]), Counter()
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+def usage(process):
+    """MiB, descriptors of shared frames, and other descriptors."""
+    kinds = Counter()
+    for descriptor in Path(f"/proc/{process.pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             kinds["memfd:accel_ros" in str(descriptor.readlink())] += 1
-    return pages * os.sysconf("SC_PAGESIZE") / 2**20, kinds[True], kinds[False]
+    return process.memory / 2**20, kinds[True], kinds[False]
 
 
 def leaks(samples):

@@ -1,10 +1,8 @@
 import itertools
-import os
 import subprocess
 import sys
 from array import array
 from functools import partial
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -211,10 +209,6 @@ def test_a_best_effort_camera_and_viewer_connect(node):
     node.rig.node.destroy_publisher(camera)
 
 
-def resident(process):
-    return int(Path(f"/proc/{process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 def test_under_strict_with_no_linker_or_cache_memory_is_flat_over_10000_frames(rig):
     prefix = rig.folder / "prefix"
     build = ["build", "accel_ros", "--firmware", "cpu", "--prefix", prefix, "--only", "interpret_wide"]
@@ -235,7 +229,7 @@ def test_under_strict_with_no_linker_or_cache_memory_is_flat_over_10000_frames(r
             for _ in range(5):
                 node.camera.publish(stamped(message, next(stamps)))
             rig.until(lambda: node.results and node.results[-1].header == message.header)
-        return resident(node.process)
+        return node.process.memory
 
     settled = stream(1000)
     assert stream(10_000) - settled < 1 << 20
