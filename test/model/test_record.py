@@ -4,7 +4,9 @@ import shutil
 import pytest
 from workspaces import CHECKOUT
 
+from accel_ros.builder import install
 from accel_ros.model import index
+from accel_ros.model.firmware import Limits
 from accel_ros.model.record import Artefact, DamagedError
 
 FIXTURES = CHECKOUT / "test/fixtures"
@@ -24,6 +26,19 @@ def test_a_stored_index_and_record_of_format_1_are_read(stored):
     assert [argument.type for argument in stored.record.entries[0].arguments] == ["int*"]
     assert stored.record.matches(index.kernel("stored/fill"))
     assert "board" in index.firmware()
+
+
+def test_a_stored_record_of_a_drivers_build_of_a_pipeline_is_read(stored):
+    record = Artefact.open(FIXTURES / "record-1.json").record
+    assert record.target.fingerprint == "209847a3f1bf5744"
+    assert record.target.limits == Limits("cpu", 524288, extensions=True, avx512=False)
+    assert index.package("stored").is_source_of(record)
+
+
+def test_the_index_for_other_languages_is_still_written_as_it_was_stored(stored, tmp_path):
+    (tmp_path / index.BUILT / "stored").unlink()
+    written = install.register(tmp_path, "stored")
+    assert written.read_text() == (FIXTURES / "prefix_1" / index.BUILT / "stored").read_text()
 
 
 def test_no_change_to_a_record_goes_unseen(stored):
