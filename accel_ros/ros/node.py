@@ -90,10 +90,10 @@ class AcceleratedNode(Node):
 
     def accelerate(
         self,
-        input_type: type | Sequence[type],
-        input_topic: str | Sequence[str],
-        output_type: type | Sequence[type],
-        output_topic: str | Output | Sequence[str | Output],
+        input_types: type | Sequence[type],
+        input_topics: str | Sequence[str],
+        output_types: type | Sequence[type],
+        output_topics: str | Output | Sequence[str | Output],
         process: Callable[..., Any],
         *,
         lazy: bool = False,
@@ -105,7 +105,7 @@ class AcceleratedNode(Node):
         Inputs pair when their stamps are within `slop` seconds. A `lazy` flow subscribes only while an
         output has a listener. `on_reset` is called before the first frame after time has jumped back.
         """
-        inputs = _listed(input_type, input_topic)
+        inputs = _listed(input_types, input_topics)
         if not inputs or not 0 <= slop < math.inf:
             raise InputError("accelerate needs an input, and a slop of 0 or more seconds")
         camera = next((topic for kind, topic in inputs if kind is not CameraInfo), None)
@@ -116,7 +116,7 @@ class AcceleratedNode(Node):
                 inputs[position] = (kind, self.sibling(camera))
         outputs = [
             topic if isinstance(topic, Output) else self.output(kind, topic)
-            for kind, topic in _listed(output_type, output_topic)
+            for kind, topic in _listed(output_types, output_topics)
         ]
         self._flows.append(Flow(self, inputs, outputs, process, lazy, slop, on_reset))
         self.graph_changed()  # subscribes once the node spins, by when the subclass is ready
