@@ -1,5 +1,6 @@
 """Holds the manual's tables and links to the code."""
 
+import argparse
 import inspect
 import re
 from importlib import import_module
@@ -9,8 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accel_ros import Pipeline, Runtime
+from accel_ros import NdtMatcher, Pipeline, Runtime
 from accel_ros.cli import COMMANDS
+from accel_ros.formats import cloud as cloud_files
+from accel_ros.stages import cloud as filters
 
 ROOT = Path(__file__).parents[1]
 API = (ROOT / "docs/api.md").read_text()
@@ -28,14 +31,17 @@ def test_the_listed_names_exist_and_no_others_are_exported():
     for (name,), listed, _ in rows("Python"):
         module = import_module(name)
         assert all(hasattr(module, each) or find_spec(f"{name}.{each}") for each in listed), name
-        assert set(getattr(module, "__all__", listed)) <= set(listed), name
+        assert set(getattr(module, "__all__", listed)) == set(listed), name
 
 
 def test_the_listed_members_take_the_listed_arguments(cpu):
     pipeline, array = Pipeline.of([{"op": "box"}]), cpu.zeros((2, 2), np.uint8)
     owners = {"Pipeline": Pipeline, "pipeline": pipeline, "compiled": pipeline.compile(cpu), "runtime": cpu}
     owners |= {"array": array, "image": array.as_image(), "kernel": cpu.kernel("accel_ros/interpret_wide")}
-    uses = [use for row in rows("Runtime") + rows("Pipelines") for use in row[0]]
+    owners |= {name: getattr(filters, name) for name in filters.__all__}
+    owners |= {"read": cloud_files.read, "read_points": cloud_files.read_points}
+    owners |= {"cloud": filters.DeviceCloud, "NdtMatcher": object.__new__(NdtMatcher)}
+    uses = [use for row in rows("Runtime") + rows("Pipelines") + rows("Clouds") for use in row[0]]
     assert set(inspect.signature(Runtime).parameters) <= set(uses)
     for use in uses:
         owner, member, arguments = re.fullmatch(r"(\w+)\.?(\w*)\(?(.*?)\)?", use).groups()
@@ -46,7 +52,15 @@ def test_the_listed_members_take_the_listed_arguments(cpu):
 
 
 def test_every_command_is_listed():
-    assert {name for row in rows("Commands") for name in row[0]} == set(COMMANDS)
+    assert {name for row in rows("Commands") for name in row[0] if name[0] != "-"} == set(COMMANDS)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_manual_names_every_option(command):
+    import_module(f"accel_ros.cli.{command}").add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    option = re.compile(r"--[a-z-]+")
+    named = {word for page in PAGES for word in option.findall(page.read_text())}
+    assert set(option.findall(parser.format_help())) <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -19,7 +19,7 @@ from accel_ros.model.manifest import KernelDeclaration
 from accel_ros.model.record import Target
 from accel_ros.model.signature import Entry
 
-__all__ = ["Backend", "Built", "Job", "Target", "UnavailableError", "run", "tool"]
+__all__ = ["Backend", "Built", "Job", "Target", "UnavailableError", "clang", "run", "tool"]
 
 
 class UnavailableError(AccelError):

@@ -6,6 +6,8 @@ import numpy as np
 
 from accel_ros.runtime import DeviceArray, Runtime
 
+__all__ = ["Conversion", "register"]
+
 Array = DeviceArray | np.ndarray
 
 
