@@ -19,7 +19,9 @@ from accel_ros.model.manifest import KernelDeclaration
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 
-_COMMENT_OR_STRING = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'\\?"'""", re.DOTALL)
+_COMMENT_OR_STRING = re.compile(
+    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'\\?"'""", re.DOTALL
+)
 _INCLUDE = re.compile(r'\s*#\s*include\s*("[^"\0]+"|<[^>\0]+>|\w+)')
 _BRANCH = re.compile(r"\s*#\s*(else|elif|endif)\b")
 _ONCE = re.compile(r"\s*#\s*pragma\s+once\b")
@@ -120,7 +122,7 @@ class _Reader:
 def _blank_comment(found: re.Match[str]) -> str:
     if not found[0].startswith("/"):
         return found[0]
-    if found[0].startswith("//"):
+    if found[0].startswith("//") and "\n" not in found[0]:
         return ""
     # A comment of several lines may lie inside a macro, which must go on after it.
     start = found.string.rfind("\n", 0, found.start()) + 1

@@ -43,6 +43,8 @@ def test_the_text_means_what_the_c_preprocessor_makes_of_the_files(tmp_path, nee
                     f"  {include} // why",
                     f"/*\n{include}\n*/",
                     f"// {include}",
+                    f"// goes on \\\n{include}",
+                    "#undef P\n#define P 1 \\\n  // + 5 \\\n  + 2\nP",
                     f"#if 0\n{include}\n#include <missing.h>\n#else\nline __LINE__\n#endif",
                     f'#undef M\n#define M 1 /* two\nlines */ + {number}\nM "/* text */" \'"\' /* " */',
                     '\'"\' "/*" after',
