@@ -20,7 +20,9 @@ from accel_ros.runtime.devices import matching, select
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"{', '.join(_suites())}; all by default")
+    parser.add_argument(
+        "suites", nargs="*", metavar="SUITE", help=f"{', '.join(bench.SUITES)}; all by default"
+    )
     parser.add_argument("--pipeline", help="time this pipeline instead, fused and unfused, on each device")
     add_input(parser)
     parser.add_argument("--data", type=Path, metavar="DIR", help="recorded clouds, for the ndt suite")
@@ -36,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     for name in args.suites:
-        if name not in _suites():
-            raise InputError(f'unknown suite "{name}"{suggest(name, _suites())}')
+        if name not in bench.SUITES:
+            raise InputError(f'unknown suite "{name}"{suggest(name, bench.SUITES)}')
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
     outcomes = []
@@ -58,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _built_in(args: argparse.Namespace) -> Iterator[Result | Skipped]:
     session = Session(Runtime(args.device, deadline=DEADLINE), args.seconds, args.data)
-    for name in args.suites or _suites():
+    for name in args.suites or bench.SUITES:
         try:
             yield from import_module(f"{bench.__name__}.{name}").run(session)
         except ImportError as error:
@@ -70,9 +72,3 @@ def _own(args: argparse.Namespace) -> Iterator[Result]:
     for device in [select(args.device)] if args.device else matching("auto"):
         session = Session(Runtime(device, deadline=DEADLINE), args.seconds)
         yield from own.fused_and_unfused(session, pipeline, *inputs(args, pipeline))
-
-
-def _suites() -> list[str]:
-    """Found by their text, because importing one needs its peer."""
-    files = sorted(Path(bench.__path__[0]).glob("*.py"))
-    return [file.stem for file in files if "\ndef run(session" in file.read_text()]
