@@ -34,6 +34,7 @@ class Value:
     label: str = ""  # what the value belongs to, such as 'kernel "vadd"'
     key: str = ""
     spelling: str | None = None  # a scalar as it was typed
+    bare: bool = False  # typed with no quotes
 
     def error(self, message: str) -> InputError:
         return InputError(": ".join(filter(None, (self.place, self.label, message))))
@@ -98,11 +99,13 @@ class Value:
         self._expect(isinstance(switch, bool), "true or false")
         return bool(switch)
 
-    def plain(self) -> Any:
-        """The value as ordinary lists, dicts and scalars."""
+    def plain(self, switches: bool = False) -> Any:
+        """The value as ordinary lists, dicts and scalars. With `switches`, a bare yes or off is a boolean."""
         if isinstance(self.data, dict):
-            return {key: value.plain() for key, value in self.data.items()}
-        return [item.plain() for item in self.data] if isinstance(self.data, list) else self.data
+            return {key: value.plain(switches) for key, value in self.data.items()}
+        if isinstance(self.data, list):
+            return [item.plain(switches) for item in self.data]
+        return _SWITCHES.get(str(self.data).lower(), self.data) if switches and self.bare else self.data
 
     def _expect(self, holds: bool, kind: str) -> None:
         if not holds:
@@ -179,7 +182,8 @@ class _Reader:
         if self.count > MAX_VALUES:
             raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
         if isinstance(node, yaml.ScalarNode):
-            return Value(node.value if node.style else _scalar(node.value), place, spelling=node.value)
+            bare = not node.style
+            return Value(_scalar(node.value) if bare else node.value, place, spelling=node.value, bare=bare)
         if isinstance(node, yaml.SequenceNode):
             return Value([self.value(item, depth + 1) for item in node.value], place)
         own: dict[str, Value] = {}

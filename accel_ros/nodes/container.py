@@ -25,7 +25,7 @@ class Guest:
     source: Value
     node_class: type[AcceleratedNode]
     rules: list[str]  # remappings, as on the command line
-    parameters: list[Parameter]
+    parameters: list[tuple[Parameter, Value]]
 
 
 class Container(AcceleratedNode):
@@ -35,12 +35,16 @@ class Container(AcceleratedNode):
         for guest in map(read_guest, self._entries(listed)):
             rules = [*guest.rules, f"__ns:={self.get_namespace()}"]  # the first rule for a name wins
             try:
-                self.host(guest.node_class, rules, guest.parameters)
+                self.host(guest.node_class, rules, [parameter for parameter, _ in guest.parameters])
             except (InputError, NameValidationException, RuntimeError) as error:
                 raise guest.source.error(str(error)) from None
             names = [node.get_fully_qualified_name() for node in (self, *self.guests)]
             if names[-1] in names[:-1]:
                 raise guest.source.error(f'two nodes are called {names[-1]}; give each a "name"')
+            unused = self.guests[-1].unused_parameters() if self.guests[-1].active else {}
+            for parameter, value in guest.parameters:
+                if parameter.name in unused:
+                    self.get_logger().warning(str(value.error(unused[parameter.name])))
         self.status.values["nodes"] = len(self.guests)
 
     def _entries(self, listed: Any) -> list[Value]:
@@ -83,17 +87,17 @@ def read_guest(entry: Value) -> Guest:
     return Guest(entry, _node_class(fields["type"]), rules, parameters)
 
 
-def _parameters(tree: Value, prefix: str) -> list[Parameter]:
+def _parameters(tree: Value, prefix: str) -> list[tuple[Parameter, Value]]:
     found = []
     for name, value in tree.mapping().items():
-        data = value.plain()
+        data = value.plain(switches=True)  # as in a parameter file
         if isinstance(data, dict):
             found += _parameters(value, f"{prefix}{name}.")
             continue
         if isinstance(data, list) and {type(item) for item in data} == {int, float}:
             data = [float(item) for item in data]
         try:
-            found.append(Parameter(prefix + name, value=data))
+            found.append((Parameter(prefix + name, value=data), value))
         except TypeError:
             raise value.error(f'"{name}" must be one value, or a flat list of one type') from None
     return found

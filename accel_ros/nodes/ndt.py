@@ -182,8 +182,7 @@ class Ndt(AcceleratedNode):
         self.frames.forget()
 
     def _name_unsupported_parameters(self) -> None:
-        given = (name for name in self._parameter_overrides if not name.startswith("qos_overrides."))
-        if unknown := sorted(name for name in given if not self.has_parameter(name)):
+        if unknown := sorted(self.unused_parameters()):
             self.get_logger().warning(
                 f"these parameters are not supported, and have no effect: {', '.join(unknown)}"
             )

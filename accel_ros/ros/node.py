@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -20,7 +21,7 @@ from rclpy.parameter import Parameter
 from rclpy.time_source import TimeSource
 from sensor_msgs.msg import CameraInfo
 
-from accel_ros.errors import AccelError, InputError
+from accel_ros.errors import AccelError, InputError, suggest
 from accel_ros.ros import tuning
 from accel_ros.ros.engine import Engine
 from accel_ros.ros.flow import Flow
@@ -31,6 +32,7 @@ from accel_ros.runtime import Runtime
 
 REFRESH_SECONDS = 0.5  # a match wakes the node sooner. Each wake costs rclpy a millisecond.
 REFRESHES_A_REPORT, REFRESHES_A_SWEEP = 2, 10
+TYPO_LIKENESS = 0.85  # a parameter file may serve many nodes, so a name less alike is taken for another's
 _INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "handles")  # from a container
 
 
@@ -77,6 +79,7 @@ class AcceleratedNode(Node):
             self.get_logger().warning(advice)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._ticks = 0
+        self._check_spelling = not placed.options  # a container checks its guests'
         self._alarm = self.create_guard_condition(self._refresh, self.housekeeping)
         self.create_timer(
             REFRESH_SECONDS, self._tick, self.housekeeping, Clock(clock_type=ClockType.STEADY_TIME)
@@ -201,6 +204,16 @@ class AcceleratedNode(Node):
         finally:
             placement.reset(token)
 
+    def unused_parameters(self, likeness: float = 0.0) -> dict[str, str]:
+        """A warning for each parameter that was given and not declared, if it is that like a declared one."""
+        declared = list(self.get_parameters_by_prefix(""))
+        return {
+            name: f'the parameter "{name}" is unknown, and has no effect{suggest(name, declared)}'
+            for name in self._parameter_overrides
+            if name not in declared and not name.startswith("qos_overrides.")
+            if get_close_matches(name, declared, 1, likeness)
+        }
+
     def graph_changed(self, _event: object = None) -> None:
         """Asks for a refresh soon. Any thread may call it."""
         with contextlib.suppress(InvalidHandle):
@@ -257,6 +270,10 @@ class AcceleratedNode(Node):
     def _tick(self) -> None:
         self._refresh()
         self._ticks += 1
+        if self._check_spelling and self.active:  # by now the subclass has declared its parameters
+            self._check_spelling = False
+            for warning in self.unused_parameters(TYPO_LIKENESS).values():
+                self.get_logger().warning(warning)
         if self._ticks % REFRESHES_A_REPORT == 0:
             links = {f"in {source.topic}": source.transport for flow in self._flows for source in flow.inputs}
             links |= {f"out {output.topic}": output.transport for output in self._outputs}

@@ -44,6 +44,17 @@ def test_nodes_pass_arrays_in_process_and_one_overloaded_camera_does_not_starve_
     assert container.stop() == 0 and "Traceback" not in container.log
 
 
+def test_a_misspelt_parameter_is_named_with_its_line_and_no_is_false(rig):
+    graph = rig.folder / "graph.yaml"
+    graph.write_text("- type: resize\n  parameters:\n    use_scale: no\n    widht: 8\n    trace: ''")
+    container = rig.start("container", nodes=graph, queue_sise=3, wheel_radius=0.1)
+    rig.logged(container, '"queue_sise" is unknown, and has no effect (did you mean "queue_size"?)')
+    assert 'graph.yaml:4: the parameter "widht" is unknown' in container.log
+    assert container.log.count("is unknown") == 2
+    guest = read_guest(document.parse("{type: resize, parameters: {a: no, b: 'no', c: [on, Off]}}", ""))
+    assert [parameter.value for parameter, _ in guest.parameters] == [False, "no", [True, False]]
+
+
 def test_a_parameter_file_can_list_the_nodes_and_a_device_error_rebuilds_them_all(rig):
     nodes = {
         "one": {"type": "sample_nodes:Relay"},

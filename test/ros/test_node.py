@@ -181,7 +181,11 @@ def test_several_inputs_pair_and_what_is_missing_is_named(rig):
     rig.logged(process, "nothing is arriving on /rig/left/camera_info: it has no publisher", unpaired)
     calibration = rig.publisher(CameraInfo, "/rig/left/camera_info", LATCHED)
     calibration.publish(CameraInfo(width=16))
-    rig.logged(process, "never pair", unpaired)
+    rig.logged(
+        process,
+        "the stamps on /rig/left/image and /rig/left/camera_info and /right never pair",
+        unpaired,
+    )
 
     def ask(stamp):
         result = rig.ask(
