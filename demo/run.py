@@ -68,7 +68,7 @@ def main() -> None:
         after = stream(before, [first, second])
     picture = folder / "before_and_after.png"
     picture.write_bytes(images.encode(images.Frame(np.hstack([before, after]), "rgb8"), ".png"))
-    print(f"\nWrote {picture}")
+    print(f"\nWrote {picture}: the frame sent, and beside it the frame blended with its edges")
 
     heading("Localising a simulated drive with NDT")
     subprocess.run([sys.executable, "-m", "accel_ros.ndt.demo", folder], check=True)
