@@ -105,7 +105,7 @@ def _entry(kernel: cl.Kernel, device: Device) -> Entry:
     info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
     arguments = tuple(
         Argument(
-            kernel.get_arg_info(position, info.NAME),
+            kernel.get_arg_info(position, info.NAME).removeprefix("_cl_"),  # PoCL renames `step` and its like
             kernel.get_arg_info(position, info.TYPE_NAME),
             spaces.to_string(kernel.get_arg_info(position, info.ADDRESS_QUALIFIER)).lower(),
         )

@@ -222,6 +222,11 @@ def _converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Any]:
             raise TypeError("has a type of the kernel's own, so it must be a NumPy value of that layout")
         return value.tobytes()
 
+    def unsupported(value: Any) -> None:
+        raise TypeError("is an OpenCL image or sampler, which is not supported; take a global pointer")
+
+    if re.search(r"\b(image[123]d\w*|sampler)_t\b", argument.type):  # a buffer there crashes the driver
+        return unsupported
     if argument.space != "private":
         return local if argument.space == "local" else array
     return opaque if dtype is None else _numbers(dtype, lanes)
