@@ -16,7 +16,13 @@ _OPTIONS = "-cl-opt-disable -disable-llvm-passes -fgnu89-inline"
 _REPORT = re.compile(r"^(\S.*)\n((?:\t.*\n)+)", re.MULTILINE)
 _LINE = re.compile(r"^\tAt line (\d+) (?:\(column \d+\) )?of (.*):$", re.MULTILINE)
 _FATAL = re.compile(r"^OCLGRIND FATAL ERROR.*\n(.*)", re.MULTILINE)
-_KINDS = {"Invalid": "out-of-bounds", "exceeds": "out-of-bounds", "data race": "race", "divergence": "race"}
+_KINDS = {
+    "Invalid wait": "error",
+    "Invalid": "out-of-bounds",
+    "exceeds": "out-of-bounds",
+    "data race": "race",
+    "divergence": "race",
+}
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from mutation import damaged
 from accel_ros.checks.oclgrind import findings
 
 KINDS = {
+    "Invalid wait event": "error",
     "Invalid read of size 4 at global memory address 0x{:x}": "out-of-bounds",
     "Write-write data race at local memory address 0x{:x}": "race",
 }
