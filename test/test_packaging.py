@@ -57,7 +57,8 @@ def test_accel_ros_as_source_builds_its_dependants_kernels_the_first_time(bare):
     bare.colcon("build")
     assert bare.launch("p/fill") == (14, "artefact")
     assert 'no device matches "none"' in run_node(bare, bare.root / "install/accel_ros")
-    again = bare.run(bare.python, "-m", "colcon", "build", "--accel-firmware", "spirv")
+    build = ("build", "--accel-firmware", "spirv", "--event-handlers", "console_direct+")
+    again = bare.run(bare.python, "-m", "colcon", *build)
     assert "p/fill: built for spirv" in again
     assert "accel_ros/interpret: built for spirv" in again
 

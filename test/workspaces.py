@@ -94,6 +94,9 @@ class Workspace:
         return done.stdout
 
     def colcon(self, *words, **settings):
+        """A failure must show on colcon's default handlers. Of a success, all output is wanted."""
+        if words[0] in ("build", "test") and not settings.get("status"):
+            words += ("--event-handlers", "console_direct+", "console_stderr-")
         return self.run(self.python, "-m", "colcon", *words, sourced=False, **settings)
 
     def launch(self, kernel, **env):
