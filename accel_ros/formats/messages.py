@@ -25,7 +25,7 @@ def pixels(image: Any) -> np.ndarray:
         )
     stored = form.dtype.newbyteorder(">" if image.is_bigendian else "<")
     strides = (step, form.channels * stored.itemsize, stored.itemsize)[: len(form.shape)]
-    view = np.ndarray(form.shape, stored, image.data, strides=strides)
+    view: np.ndarray = np.ndarray(form.shape, stored, image.data, strides=strides)
     return view.view(form.dtype) if stored.isnative else view.astype(form.dtype)
 
 

@@ -105,7 +105,8 @@ def sobel(
 
     def taps(order: int) -> np.ndarray:
         length = max(size, 3) if order else size
-        return reduce(np.convolve, [[1, 1]] * (length - 1 - order) + [[-1, 1]] * order, np.ones(1))
+        start: np.ndarray = np.ones(1)
+        return reduce(np.convolve, [[1, 1]] * (length - 1 - order) + [[-1, 1]] * order, start)
 
     return convolve(image, kernel=np.outer(taps(dy), taps(dx)), border=border, to=to)
 

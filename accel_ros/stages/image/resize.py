@@ -153,6 +153,7 @@ def _axis(
     size: int, count: int, scale: float, interpolation: Interpolation, shrinks: bool, dtype: np.dtype
 ) -> Axis:
     n, step = np.arange(count), 1 / scale  # input pixels to one output pixel
+    weights: np.ndarray
     if interpolation == "nearest":
         first, weights = np.floor(n * step), np.ones((count, 1))
     elif interpolation == "area" and shrinks:
