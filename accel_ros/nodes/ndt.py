@@ -82,7 +82,9 @@ class Ndt(AcceleratedNode):
         settings, points, began = self.settings, scan.positions(), time.perf_counter()
         filtered = self.filtered.at(stamp, settings.guess_timeout, settings.guess_jump)
         if (guess := self.motion.at(stamp) if filtered is None else filtered) is None:
-            raise InputError("there is no guess yet; publish initialpose or ekf_pose_with_covariance")
+            raise InputError(
+                "there is no guess yet; set initial_pose, or publish initialpose or ekf_pose_with_covariance"
+            )
         found = matcher.align(points, guess @ mounting)
         if filtered is None and not self.motion.confirmed:
             if not found.converged and self.motion.otherwise is not None:
