@@ -47,6 +47,8 @@ def cpu_threads(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
 def _start() -> tuple[cl.Device, ...]:
     # Otherwise PoCL compiles and links a finished binary again for each new work-group size.
     os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
+    if not os.environ.get("OCL_ICD_FILENAMES"):  # an empty one makes pyopencl's loader corrupt the heap
+        os.environ.pop("OCL_ICD_FILENAMES", None)
     # These describe this process alone, so its children must not inherit them.
     private = {"POCL_CACHE_DIR": str(_scratch_folder()), "POCL_MAX_PTHREAD_COUNT": str(cpu_threads())}
     private = {name: value for name, value in private.items() if name not in os.environ}

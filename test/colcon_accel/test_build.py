@@ -44,7 +44,7 @@ def test_the_flags_work_in_a_merged_symlinked_parallel_build(workspace):
 
 def test_with_no_driver_only_a_firmware_that_was_asked_for_fails(workspace, tmp_path):
     workspace.add("p", cmake="")
-    hidden = {"OCL_ICD_VENDORS": str(tmp_path / "none.so")}
+    hidden = {"OCL_ICD_VENDORS": str(tmp_path / "none.so"), "OCL_ICD_FILENAMES": ""}
     (warning,) = (line for line in workspace.colcon("build", **hidden).splitlines() if "warning" in line)
     assert "installing the kernels' source only" in warning
     assert "pocl-opencl-icd" in workspace.colcon("build", "--accel-firmware", "cpu", status=1, **hidden)

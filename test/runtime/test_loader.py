@@ -22,6 +22,11 @@ VENDOR = {
 }
 
 
+@pytest.fixture(autouse=True)
+def no_device_named(monkeypatch):
+    monkeypatch.delenv("ACCEL_ROS_DEVICE", raising=False)
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
     root = tmp_path_factory.mktemp("loader")
