@@ -111,14 +111,7 @@ class _Row:
         units, count = self.sizes.of(plane, "units"), len(plane.results)
 
         vectors = Vectors(plane, lanes, self.limits, self.shared, self._row, self._gather_extent)
-        inside = block(
-            f"for (int i = {start} & -{lanes}; i < {stop}; i += {lanes})",
-            [
-                f"const int x = i < {start} ? {start} : i < {stop} - {lanes} ? i : {stop} - {lanes};",
-                *self._prefetches(lanes),
-                *vectors.body(),
-            ],
-        )
+        inside = _in_vectors(start, stop, lanes, [*self._prefetches(lanes), *vectors.body()])
         scalars = self.shared.inner()
         for element, value in enumerate(plane.results):
             scalars.lines.append(f"out[{linear(count, 'x', element)}] = {scalars.value(value)};")
@@ -196,6 +189,17 @@ class _Row:
             for start, step in streams[:MAX_STREAMS]
             for offset in range(0, min(step * lanes, 512), 64)
         ]
+
+
+def _in_vectors(start: str, stop: str, lanes: int, body: list[str]) -> str:
+    """The first and last vectors overlap their neighbours, so that all those between are aligned."""
+    aligned, last = f"({start} + {lanes}) & -{lanes}", f"{stop} - {lanes}"
+    lines = [
+        f"const int from = part == 0 ? {start} : part == 1 ? {aligned} : {last};",
+        f"const int to = part == 1 ? {last} : from + 1;",
+        block(f"SHORT for (int x = from; x < to; x += {lanes})", body),
+    ]
+    return block(f"SHORT for (int part = {stop} ? 0 : 3; part < 3; part++)", lines)
 
 
 def _ring_function(plane: Plane, name: str, ring: int, sizes: Sizes) -> str:
