@@ -73,20 +73,19 @@ def chart(run: dict[str, Any], path: Path) -> None:
     figure = Figure(figsize=(11, 1.4 + 0.28 * len(results)), layout="constrained")
     axes = figure.subplots()
     colours = ["#c4622d" if result["met"] is False else "#2b6ca3" for result in results]
-    bars = axes.barh(
-        range(len(results)), [r["speedup"] - 1 for r in results], left=1, color=colours, height=0.7
-    )
-    times = [
-        f"{r['speedup']:.1f}x  {r['ours']['median_ms']:.3g} ms (p99 {r['ours']['p99_ms']:.3g})"
-        for r in results
-    ]
-    axes.bar_label(bars, times, padding=3, fontsize=8)
+    speedups = [result["speedup"] for result in results]
+    axes.barh(range(len(results)), [speedup - 1 for speedup in speedups], left=1, color=colours, height=0.7)
+    for row, (speedup, result) in enumerate(zip(speedups, results, strict=True)):
+        median, p99 = (float(f"{result['ours'][key]:.3g}") for key in ("median_ms", "p99_ms"))
+        label = f" {speedup:.2f}x  {median:g} ms (p99 {p99:g})"
+        axes.text(max(speedup, 1), row, label, fontsize=8, verticalalignment="center")
     axes.set_yticks(range(len(results)), [f"{r['workload']} / {r['peer_name']}" for r in results], fontsize=8)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.xaxis.set_minor_formatter("")
-    axes.use_sticky_edges = False
-    axes.margins(x=0.4, y=0.02)
+    low, high = min([1, *speedups]) / 1.2, max([1, *speedups])
+    axes.set_xlim(low, high * (high / low) ** 0.5)  # room for the labels
+    axes.margins(y=0.02)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_xlabel("speed-up of the median; orange misses its target")
