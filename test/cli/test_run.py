@@ -252,10 +252,11 @@ def test_an_interrupted_run_leaves_nothing_under_the_final_name(tmp_path, stop):
         (tmp_path / f"in/{index}.png").symlink_to("../one.png")
     command = [sys.executable, "-m", "accel_ros.cli", "run", "p.yaml", "in", "-o", "out"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        assert any("/3000" in line for line in process.stderr)  # the progress bar
         while process.poll() is None and not any(tmp_path.glob(".*/out/*.png")):
             time.sleep(0.01)
         process.send_signal(stop)
-        assert "/3000" in process.communicate()[1]
+        process.communicate()
     assert process.returncode != 0
     assert not (tmp_path / "out").exists()
     assert stop == signal.SIGKILL or not any(tmp_path.glob(".*"))
