@@ -37,8 +37,9 @@ endef
 demo: demo-packages $(VENV)/.standalone
 	$(VENV)/bin/python demo/run.py $(if $(IMAGE),--image "$(IMAGE)")
 
+# One worker more than CI has cores, because the node tests often wait for DDS.
 test: lint
-	$(VENV)/bin/pytest -n 2 --dist worksteal
+	$(VENV)/bin/pytest -n 3 --dist worksteal
 
 lint: test-packages $(VENV)/.dev
 	$(VENV)/bin/ruff check
