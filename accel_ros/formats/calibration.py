@@ -60,11 +60,6 @@ def warn_if_doubtful(camera: Calibration, source: str) -> None:
         )
 
 
-def refuse_transposed(camera: Calibration) -> None:
-    if any(camera.k[6:8]) and not (camera.k[2] or camera.k[5]):
-        raise InputError("the matrix K is transposed, as MATLAB's is; write it as fx 0 cx, 0 fy cy, 0 0 1")
-
-
 def _parts(root: Value, foreign: bool) -> dict[str, Value]:
     """`foreign` files hold whatever keys their author chose, so a near miss there is no misspelling."""
     parts: dict[str, Value] = {}
@@ -100,7 +95,6 @@ def _interpret(root: Value, foreign: bool = False) -> Calibration:
         camera = Calibration(
             width, height, k, d, r, p, model, (across or 1, down or 1), (x, y, columns, rows)
         )
-        refuse_transposed(camera)
     except InputError as error:
         raise root.error(str(error)) from None
     if "model" in parts:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.formats.calibration import refuse_transposed, warn_if_doubtful
+from accel_ros.formats.calibration import warn_if_doubtful
 from accel_ros.model.camera import Calibration
 from accel_ros.model.encoding import Format
 
@@ -40,7 +40,6 @@ def calibration(info: Any) -> Calibration:
 @lru_cache(maxsize=32)
 def _calibration(*fields: Any) -> Calibration:
     camera = Calibration(*fields)
-    refuse_transposed(camera)
     warn_if_doubtful(camera, "CameraInfo")
     return camera
 

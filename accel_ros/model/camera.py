@@ -46,6 +46,10 @@ class Calibration:
             raise InputError("the calibration has a focal length of zero")
         if min(self.width, self.height, *self.binning, *self.roi) < 0:
             raise InputError("the calibration has a negative size, binning or region of interest")
+        if any(k[6:8]) and not (k[2] or k[5]):
+            raise InputError(
+                "the matrix K is transposed, as MATLAB's is; write it as fx 0 cx, 0 fy cy, 0 0 1"
+            )
 
     @property
     def fx(self) -> float:
