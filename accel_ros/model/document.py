@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from accel_ros.errors import InputError, suggest
+from accel_ros.model.files import reading
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -123,11 +124,8 @@ def read(path: Path) -> Value:
 
 def read_text(path: Path) -> str:
     """A small text file, in UTF-8 or (as Windows may save it) UTF-16."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    with reading(path), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
     try:
