@@ -79,10 +79,11 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
         f"for (int top = get_global_id(0) * {step}; top < {height}; top += get_global_size(0) * {step})",
         [block(f"for (int y = top; y < top + {step} && y < {height}; y++)", fills)],
     )
+    parameters = ["global const int *restrict sizes"]
     if used:
+        parameters.append("global uchar *scratch")
         setup.insert(0, f"scratch += get_global_id(0) * {sizes.add('scratch_bytes', used)};")
-    head = kernel_head(group, "global const int *restrict sizes", *["global uchar *scratch"] * bool(used))
-    kernel = block(head, sizes.declared([*setup, strips]))
+    kernel = block(kernel_head(group, *parameters), sizes.declared([*setup, strips]))
     code = "\n\n".join([block("typedef struct", fields) + " State;", *functions, kernel])
     summary = f"strips of {strip} rows on {workers} work-items, each with {used / 1024:.0f} KiB of rings"
     source = f"{BORDERS}\n{prelude(code, limits)}\n\n{code}\n"
