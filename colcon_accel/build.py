@@ -14,8 +14,8 @@ from colcon_accel.task import Wrapper
 from colcon_accel.workspace import named_firmware
 
 if TYPE_CHECKING:
-    from accel_ros.model.firmware import Firmware
-    from accel_ros.model.package import Package
+    from accel_ros.declarations.firmware import Firmware
+    from accel_ros.workspace.package import Package
 
 
 class BuildTask(Wrapper):
@@ -36,8 +36,8 @@ class BuildTask(Wrapper):
         )
 
     async def build(self) -> int:
-        from accel_ros.model.firmware import deploy, read
-        from accel_ros.model.package import Package
+        from accel_ros.declarations.firmware import deploy, read
+        from accel_ros.workspace.package import Package
 
         args = self.context.args
         try:
@@ -57,7 +57,7 @@ class BuildTask(Wrapper):
 
     def _point_at_accel_ros(self, named: list[Firmware]) -> None:
         """If pip installed us, nothing else puts our prefix where CMake and `ros2` look."""
-        from accel_ros.model import index
+        from accel_ros.workspace import index
 
         args, pkg = self.context.args, self.context.pkg
         if self.adopted.is_cmake:
@@ -72,9 +72,9 @@ class BuildTask(Wrapper):
 
     async def _kernels(self, package: Package, named: list[Firmware], with_itself: bool) -> int:
         from accel_ros.builder import stamp
-        from accel_ros.model import index
-        from accel_ros.model.package import GENERATED
-        from accel_ros.model.source import digest
+        from accel_ros.declarations.source import digest
+        from accel_ros.workspace import index
+        from accel_ros.workspace.package import GENERATED
 
         args = self.context.args
         generated = Path(args.build_base, "accel_ros_stage", GENERATED)

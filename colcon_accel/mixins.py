@@ -21,8 +21,8 @@ class FirmwareMixins(ArgumentParserDecoratorExtensionPoint):
 def _register() -> None:
     from colcon_mixin.mixin import get_mixins
 
-    from accel_ros.model import index
-    from accel_ros.model.package import in_source_tree
+    from accel_ros.workspace import index
+    from accel_ros.workspace.package import in_source_tree
 
     mixins = get_mixins()[("build",)]
     for name in index.firmware(in_source_tree(Path.cwd())):

@@ -25,7 +25,7 @@ class TestTask(Wrapper):
 
 
 def _has_checks(prefix: Path, name: str) -> bool:
-    from accel_ros.model import index
+    from accel_ros.workspace import index
 
     try:
         package = index.installed(name, [prefix])

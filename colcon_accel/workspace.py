@@ -19,7 +19,7 @@ from accel_ros.builder.release import HANDLED
 from accel_ros.errors import AccelError, InputError
 
 if TYPE_CHECKING:
-    from accel_ros.model.firmware import Firmware
+    from accel_ros.declarations.firmware import Firmware
 
 TYPE = "accel_ros"
 
@@ -67,7 +67,7 @@ class Adoption(PackageAugmentationExtensionPoint):
 
 def named_firmware(args: Namespace, known: dict[str, Firmware]) -> list[Firmware]:
     """The firmware that the command line or the selection asks for; none means `local`, if possible."""
-    from accel_ros.model import index
+    from accel_ros.workspace import index
 
     names = getattr(args, "accel_firmware", None) or filter(None, [index.selected_firmware()])
     return [index.firmware_named(name, known) for name in dict.fromkeys(names)]
@@ -84,8 +84,8 @@ def _uses_us(desc: PackageDescriptor) -> bool:
 def _prepare(
     args: Namespace, ours: list[PackageDescriptor], descs: Collection[PackageDescriptor]
 ) -> dict[str, Firmware]:
-    from accel_ros.model import index
-    from accel_ros.model.package import Package
+    from accel_ros.workspace import index
+    from accel_ros.workspace.package import Package
 
     os.environ[HANDLED] = "1"
     packages, claimed = [], set()

@@ -6,11 +6,12 @@ from unittest import mock
 
 import cv2
 import numpy as np
+import numpy_reference as reference
 
 from accel_ros import Pipeline, Runtime
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline import planner, reference
-from accel_ros.pipeline.trace import trace
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.fusion import planner
+from accel_ros.pipeline.language.trace import trace
 
 BORDERS = {
     "reflect101": cv2.BORDER_REFLECT_101,

@@ -24,7 +24,7 @@ from pypcd4 import PointCloud
 from ros_rig import Rig, image_message, stamped
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-from accel_ros.model.pose import to_xyz_rpy
+from accel_ros.geometry.pose import to_xyz_rpy
 from accel_ros.ndt.town import Town
 
 RATE, TICKS_A_SCAN, BAD_SHARE = 10, 3, 0.1

@@ -13,11 +13,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
 
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.declarations.record import Target
+from accel_ros.declarations.signature import Entry
 from accel_ros.errors import AccelError, CompileError, suggest
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.manifest import KernelDeclaration
-from accel_ros.model.record import Target
-from accel_ros.model.signature import Entry
 
 __all__ = ["Backend", "Built", "Job", "Target", "UnavailableError", "clang", "run", "tool"]
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, clang, run
+from accel_ros.declarations.firmware import Firmware
 from accel_ros.errors import CompileError
-from accel_ros.model.firmware import Firmware
 
 
 def targets(firmware: Firmware) -> list[Target]:

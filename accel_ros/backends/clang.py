@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from accel_ros.backends import UnavailableError, run, tool
+from accel_ros.declarations.signature import Argument, Entry
 from accel_ros.errors import CompileError
-from accel_ros.model.signature import Argument, Entry
 
 VERSIONS = (15, 16, 17, 18, 19, 20, 21, 14)  # the one that we test first
 _SPACES = {"0": "private", "1": "global", "2": "constant", "3": "local"}

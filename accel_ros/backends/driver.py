@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, UnavailableError
+from accel_ros.declarations.firmware import Firmware
 from accel_ros.errors import CompileError
-from accel_ros.model.firmware import Firmware
 from accel_ros.runtime import compiler
 from accel_ros.runtime.devices import CPU_DRIVER, Device, devices, matching
 from accel_ros.runtime.driver import cl

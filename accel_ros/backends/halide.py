@@ -12,10 +12,10 @@ from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, UnavailableError, run, tool
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.signature import Argument, Entry
+from accel_ros.declarations.source import digest
 from accel_ros.errors import CompileError
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.signature import Argument, Entry
-from accel_ros.model.source import digest
 
 _GLUE = Path(__file__).with_name("halide_glue.c")
 _ARCHITECTURES = {"x86_64": "x86-64", "aarch64": "arm-64"}

@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, clang, run
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.signature import Entry
+from accel_ros.declarations.source import digest
 from accel_ros.errors import CompileError
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.signature import Entry
-from accel_ros.model.source import digest
 
 _BUILTINS = Path(__file__).with_name("ptx_builtins.cl")
 # A function's name, and the ; or { that makes it a declaration or a definition.

@@ -8,10 +8,10 @@ import shutil
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, UnavailableError, clang, run, tool
+from accel_ros.declarations import document
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, InputError, suggest
-from accel_ros.model import document
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.signature import Entry
 
 MODES = {"sw_emu": "sw_emu", "hw_emu": "hw_emu", "hw": ""}  # with the XCL_EMULATION_MODE that runs each
 SETTINGS = ("platform", "config", "clock", "link", "package", "dtsi", "shell_json")

@@ -10,8 +10,8 @@ from accel_ros.bench.images import Stages, beside_npp, beside_opencv, compiled, 
 from accel_ros.bench.measure import Result, Session, Skipped, check
 from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import general_kernel, noise, tolerance
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.tools.prebuild import nominal_camera
 
 CHAIN: Stages = [
     {"op": "rectify"},

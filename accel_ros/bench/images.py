@@ -9,9 +9,9 @@ import numpy as np
 from accel_ros.bench.measure import Result, Session, check
 from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import tolerance
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import CompiledPipeline, Pipeline
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.pipeline.tools.prebuild import nominal_camera
 
 QUEUED = 20
 Stages = Sequence[Mapping[str, Any]]

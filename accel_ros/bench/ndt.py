@@ -13,7 +13,7 @@ from accel_ros.bench import ndt_peers
 from accel_ros.bench.measure import Result, Session, Skipped
 from accel_ros.errors import AccelError, InputError
 from accel_ros.formats.cloud import read_points
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher
 from accel_ros.ndt.town import Town
 from accel_ros.stages.cloud import DeviceCloud, voxel_grid

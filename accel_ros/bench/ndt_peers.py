@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from accel_ros.errors import AccelError
-from accel_ros.model.files import cache_folder
+from accel_ros.files import cache_folder
 from accel_ros.runtime.driver import cpu_threads
 
 Align = Callable[[], np.ndarray]

@@ -8,8 +8,8 @@ import numpy as np
 from accel_ros.bench.measure import Result, Session
 from accel_ros.bench.scenes import noise
 from accel_ros.errors import AccelError
-from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import CompiledPipeline, Pipeline
 
 

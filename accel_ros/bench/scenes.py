@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 
 
 def noise(width: int, height: int, encoding: str, seed: int = 0) -> np.ndarray:

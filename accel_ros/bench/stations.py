@@ -19,7 +19,7 @@ from std_msgs.msg import Header
 
 from accel_ros.bench.stream import CAMERA, opencv_stage, scene
 from accel_ros.formats.messages import info_fields
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.ros import AcceleratedNode, DeviceImage, HostImage, run
 
 

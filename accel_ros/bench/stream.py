@@ -22,7 +22,7 @@ import numpy as np
 
 from accel_ros.bench.measure import TURNS, Session, Timing, check
 from accel_ros.errors import AccelError
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 
 CAMERA = Calibration(1920, 1080, (1400, 0, 960, 0, 1400, 540, 0, 0, 1), (-0.28, 0.09, 0.001, -0.0005, 0))
 _WEIGHTS = np.random.default_rng(1).uniform(0, 1, (5, 5))

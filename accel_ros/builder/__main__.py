@@ -12,10 +12,11 @@ from pathlib import Path
 from accel_ros.backends import UnavailableError
 from accel_ros.builder import install, stamp
 from accel_ros.builder.package import Toolchains, build, report_progress, toolchains
+from accel_ros.declarations import firmware
+from accel_ros.declarations.source import expand
 from accel_ros.errors import AccelError, InputError
-from accel_ros.model import firmware, index
-from accel_ros.model.package import Package, absolute
-from accel_ros.model.source import expand
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package, absolute
 
 log = logging.getLogger("accel_ros.builder")
 

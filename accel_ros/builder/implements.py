@@ -9,12 +9,12 @@ from functools import partial
 
 from accel_ros.backends import Job, UnavailableError, clang
 from accel_ros.builder import worker
+from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.declarations.signature import Entry
+from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import InputError
-from accel_ros.model import index
-from accel_ros.model.manifest import KernelDeclaration
-from accel_ros.model.package import Package
-from accel_ros.model.signature import Entry
-from accel_ros.model.source import Source, expand
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 log = logging.getLogger(__name__)
 

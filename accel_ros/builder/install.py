@@ -10,11 +10,11 @@ from pathlib import Path
 
 from accel_ros.backends import Built, Job
 from accel_ros.builder import plan
+from accel_ros.declarations.record import SUFFIX, Artefact, Record
 from accel_ros.errors import InputError
-from accel_ros.model import index
-from accel_ros.model.files import write_atomically
-from accel_ros.model.package import Package
-from accel_ros.model.record import SUFFIX, Artefact, Record
+from accel_ros.files import write_atomically
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]:

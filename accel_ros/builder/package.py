@@ -10,11 +10,11 @@ from pathlib import Path
 
 from accel_ros.backends import Job, Target, UnavailableError
 from accel_ros.builder import implements, install, plan, toolchain
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.record import SUFFIX, Artefact, DamagedError
 from accel_ros.errors import AccelError
-from accel_ros.model import index
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.package import Package
-from accel_ros.model.record import SUFFIX, Artefact, DamagedError
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 Toolchains = dict[Firmware, list[Target]]
 log = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from accel_ros.backends import Job, Target
 from accel_ros.builder import toolchain
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.manifest import KernelDeclaration, PipelineDeclaration
+from accel_ros.declarations.source import Source, digest, expand
 from accel_ros.errors import AccelError, InputError, suggest
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.manifest import KernelDeclaration, PipelineDeclaration
-from accel_ros.model.package import Package
-from accel_ros.model.source import Source, digest, expand
+from accel_ros.workspace.package import Package
 
 log = logging.getLogger(__name__)
 

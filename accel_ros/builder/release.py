@@ -33,7 +33,7 @@ def attach(distribution: Any) -> None:
 
 def _data_files(root: Path) -> list[tuple[str, list[str]]]:
     from accel_ros.errors import InputError
-    from accel_ros.model.package import Package
+    from accel_ros.workspace.package import Package
 
     try:
         package = Package.at(root)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from accel_ros.model.files import write_atomically
+from accel_ros.files import write_atomically
 
 FORMAT = 1
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from accel_ros import backends
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.builder import worker
+from accel_ros.declarations.firmware import Firmware
 from accel_ros.errors import AccelError, CompileError, suggest
-from accel_ros.model.firmware import Firmware
 
 PROBE_SECONDS = 120
 JOBS_WORTH_A_PROCESS = 3

@@ -11,9 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from accel_ros.builder import stamp
+from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.source import digest
 from accel_ros.errors import AccelError
-from accel_ros.model.firmware import Firmware
-from accel_ros.model.source import digest
 
 _BOOT = Path("/proc/sys/kernel/random/boot_id")
 _VENDORS = ("OCL_ICD_VENDORS", "OPENCL_VENDOR_PATH")

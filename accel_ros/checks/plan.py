@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from accel_ros.model import cases, index
-from accel_ros.model.manifest import KernelDeclaration
-from accel_ros.model.package import Package
+from accel_ros.declarations import cases
+from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 @dataclass(frozen=True)

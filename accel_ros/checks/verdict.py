@@ -12,7 +12,7 @@ from accel_ros.checks.oclgrind import Finding
 from accel_ros.checks.plan import Check, Frame
 from accel_ros.checks.trial import Outcome, Trial
 from accel_ros.checks.worker import Worker
-from accel_ros.model.cases import Launch
+from accel_ros.declarations.cases import Launch
 
 TOLERANCE = 1e-5
 

@@ -11,7 +11,7 @@ import numpy as np
 from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud import read_points
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher, picture
 from accel_ros.ndt.matcher import MIN_SCORE
 from accel_ros.runtime import Runtime

@@ -13,7 +13,7 @@ from accel_ros.bench.measure import Result, Session, Skipped
 from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
 from accel_ros.cli.explain import add_input, inputs
 from accel_ros.errors import InputError, suggest
-from accel_ros.model.files import write_atomically
+from accel_ros.files import write_atomically
 from accel_ros.pipeline import Pipeline
 from accel_ros.runtime import Runtime
 from accel_ros.runtime.devices import matching, select

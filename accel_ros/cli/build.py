@@ -6,8 +6,8 @@ from pathlib import Path
 
 from accel_ros.builder.package import build, report_progress, toolchains
 from accel_ros.errors import InputError, suggest
-from accel_ros.model import index
-from accel_ros.model.package import Package
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

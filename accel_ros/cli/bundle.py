@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
+from accel_ros.declarations.record import SUFFIX
 from accel_ros.deployment import bundle, gather
 from accel_ros.errors import InputError
-from accel_ros.model.record import SUFFIX
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,9 @@ from accel_ros.checks import oclgrind, plan
 from accel_ros.checks.verdict import OCLGRIND, Site, Verdict, judge
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import AccelError, InputError, suggest
-from accel_ros.model import index
-from accel_ros.model.files import write_atomically
+from accel_ros.files import write_atomically
 from accel_ros.runtime.devices import matching, select
+from accel_ros.workspace import index
 
 NO_OCLGRIND = (
     "Oclgrind is not installed, so nothing looked for out-of-bounds access or races. "

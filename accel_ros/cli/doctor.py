@@ -16,9 +16,9 @@ from accel_ros.backends.driver import unregistered
 from accel_ros.cli import firmware
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import DeviceError
-from accel_ros.model import index
 from accel_ros.runtime.compiler import missing_tools
 from accel_ros.runtime.devices import devices, matching, select
+from accel_ros.workspace import index
 
 # By PCI vendor: the word in its OpenCL devices' vendor name, its device files, and its driver.
 GPUS = {

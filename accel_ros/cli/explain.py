@@ -6,9 +6,10 @@ from pathlib import Path
 
 from accel_ros.cli.common import add_device, add_json, print_json
 from accel_ros.formats import calibration
-from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline import Pipeline, explain, prebuild
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.tools import explain, prebuild
 from accel_ros.runtime import Runtime
 
 

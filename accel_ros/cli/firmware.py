@@ -7,8 +7,8 @@ from typing import Any
 from accel_ros.builder.toolchain import probe
 from accel_ros.cli.common import add_json, print_json, table
 from accel_ros.errors import AccelError
-from accel_ros.model import index
-from accel_ros.model.package import in_source_tree
+from accel_ros.workspace import index
+from accel_ros.workspace.package import in_source_tree
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

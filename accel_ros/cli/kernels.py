@@ -5,10 +5,10 @@ import logging
 from typing import Any
 
 from accel_ros.cli.common import add_json, print_json, table
+from accel_ros.declarations.record import Artefact, DamagedError
 from accel_ros.errors import InputError
-from accel_ros.model import index
-from accel_ros.model.package import Package
-from accel_ros.model.record import Artefact, DamagedError
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.cli.firmware import survey
-from accel_ros.model import firmware, index
-from accel_ros.model.package import in_source_tree
+from accel_ros.declarations import firmware
+from accel_ros.workspace import index
+from accel_ros.workspace.package import in_source_tree
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from accel_ros.bench.scenes import noise
 from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
 from accel_ros.cli.explain import add_input, inputs
-from accel_ros.pipeline import Pipeline, explain, tuner
+from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.tools import explain, tuner
 from accel_ros.runtime import Runtime
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from accel_ros.errors import AccelError, InputError
-from accel_ros.model.files import reading, replacing
+from accel_ros.files import reading, replacing
 
 FORMAT = 1
 LISTING = "bundle.json"

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_ros.builder import install
+from accel_ros.declarations.firmware import DEPLOYED, Firmware
+from accel_ros.declarations.record import Artefact
 from accel_ros.errors import AccelError
-from accel_ros.model import index
-from accel_ros.model.firmware import DEPLOYED, Firmware
-from accel_ros.model.package import Package
-from accel_ros.model.record import Artefact
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 log = logging.getLogger(__name__)
 

@@ -20,11 +20,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from accel_ros.declarations import firmware
+from accel_ros.declarations.firmware import Firmware
 from accel_ros.deployment import bundle
 from accel_ros.errors import AccelError, InputError
-from accel_ros.model import firmware, index
-from accel_ros.model.files import write_atomically
-from accel_ros.model.firmware import Firmware
+from accel_ros.files import write_atomically
+from accel_ros.workspace import index
 
 _LINKS, _SCRIPTS = ("share", "acceleration"), ("setup.bash", "setup.sh")
 _MARK = ".accel_ros_bundles"

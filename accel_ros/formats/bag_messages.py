@@ -7,8 +7,8 @@ import numpy as np
 from accel_ros.formats import compressed, messages
 from accel_ros.formats.bags import message
 from accel_ros.formats.images import Frame
-from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
 
 IMAGE, COMPRESSED, INFO = (f"sensor_msgs/msg/{name}" for name in ("Image", "CompressedImage", "CameraInfo"))
 _FLOAT32 = 7  # PointField's number for it

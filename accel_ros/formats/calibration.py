@@ -6,10 +6,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from xml.etree import ElementTree
 
+from accel_ros.declarations import document
+from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
-from accel_ros.model import document
-from accel_ros.model.camera import Calibration
-from accel_ros.model.document import Value
+from accel_ros.geometry.camera import Calibration
 
 log = logging.getLogger(__name__)
 

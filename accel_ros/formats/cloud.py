@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from accel_ros.errors import InputError
+from accel_ros.files import files_below, reading
 from accel_ros.formats import cloud_pcd, cloud_ply
-from accel_ros.model.files import files_below, reading
 
 SUFFIXES = (".pcd", ".ply")
 

@@ -9,7 +9,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.formats import images
 from accel_ros.formats.images import Frame
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 
 TRANSPORTS = ("compressed", "compressedDepth")
 _DEPTH_HEADER = struct.Struct("<iff")  # a format number, then a and b in: metres = a / (level - b)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import AccelError, InputError, suggest
-from accel_ros.model.encoding import SEMIPLANAR, Format, generic_encoding
-from accel_ros.model.files import reading
+from accel_ros.files import reading
+from accel_ros.geometry.encoding import SEMIPLANAR, Format, generic_encoding
 
 # The element types and channel counts that each kind of file keeps. OpenCV would convert the rest silently.
 _BYTES, _WORDS = ("uint8",), ("uint8", "uint16")

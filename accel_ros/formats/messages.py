@@ -8,8 +8,8 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats.calibration import warn_if_doubtful
-from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
 
 
 def pixels(image: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import NdtMatcher
 from accel_ros.runtime import Runtime
 

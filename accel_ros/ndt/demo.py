@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from accel_ros.errors import AccelError
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import NdtMatcher, picture
 from accel_ros.ndt.guess import MotionModel
 from accel_ros.ndt.town import Town

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 
 MAX_POSES = 2000
 PATIENCE = 2.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import rivals
 from accel_ros.ndt.scan import Scan, positions
 from accel_ros.ndt.search import Search, Stage, schedule_for

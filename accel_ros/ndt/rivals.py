@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt.verdict import Alignment
 
 _SURE = 0.75  # a score that wrong matches reach only where the map repeats itself exactly

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 
 RANGE = 50.0  # m
 _ROAD = (36.0, 24.0)  # the half-axes of the oval that the vehicle drives round

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt.scan import Scan
 from accel_ros.ndt.search import RATING
 

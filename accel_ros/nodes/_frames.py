@@ -8,7 +8,7 @@ from rclpy.duration import Duration
 from rclpy.time import Time
 
 from accel_ros.errors import InputError
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 
 try:
     import tf2_ros

@@ -13,9 +13,9 @@ from std_msgs.msg import Header
 from accel_ros.errors import InputError
 from accel_ros.formats import compressed, messages
 from accel_ros.formats.images import Frame
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 from accel_ros.pipeline import Pipeline
-from accel_ros.pipeline.interpreter import generic_kernel
+from accel_ros.pipeline.codegen.interpreter import generic_kernel
 from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
 from accel_ros.ros.conversion import lend_data

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment
 from accel_ros.ndt.matcher import MIN_SCORE
 from accel_ros.ros import AcceleratedNode

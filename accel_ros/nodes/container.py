@@ -14,9 +14,9 @@ from rclpy.exceptions import NameValidationException
 from rclpy.parameter import Parameter
 
 from accel_ros import nodes
+from accel_ros.declarations import document
+from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError, suggest
-from accel_ros.model import document
-from accel_ros.model.document import Value
 from accel_ros.ros import AcceleratedNode, run
 
 

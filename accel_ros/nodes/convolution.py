@@ -9,11 +9,11 @@ from sensor_msgs.msg import Image
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline import Pipeline
-from accel_ros.pipeline.plane import Border
+from accel_ros.pipeline.language.plane import Border
 from accel_ros.ros import AcceleratedNode, DeviceImage, run
 from accel_ros.runtime import DeviceArray
 from accel_ros.stages.image.convolve import PRESETS
-from accel_ros.stages.image.options import MAX_KERNEL
+from accel_ros.stages.options import MAX_KERNEL
 
 BORDERS = get_args(Border)
 _UNSET: tuple[Any, ...] = (None, "", [])

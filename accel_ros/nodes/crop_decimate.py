@@ -6,7 +6,7 @@ from sensor_msgs.msg import CameraInfo
 from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import MAX_SIDE
+from accel_ros.geometry.encoding import MAX_SIDE
 from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results, Stages
 from accel_ros.ros import DeviceImage, run
 

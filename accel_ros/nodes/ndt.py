@@ -11,7 +11,7 @@ from std_srvs.srv import SetBool
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud import measured
-from accel_ros.model import pose
+from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher
 from accel_ros.ndt.guess import MotionModel, Trajectory
 from accel_ros.ndt.search import schedule_for

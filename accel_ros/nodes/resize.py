@@ -2,7 +2,7 @@
 
 from sensor_msgs.msg import CameraInfo
 
-from accel_ros.model.encoding import MAX_SIDE
+from accel_ros.geometry.encoding import MAX_SIDE
 from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results, camera_info
 from accel_ros.ros import DeviceImage, run
 

@@ -13,7 +13,7 @@ from accel_ros.errors import InputError, suggest
 from accel_ros.formats import bag_messages, bags, compressed, messages
 from accel_ros.formats.bag_messages import COMPRESSED, IMAGE, INFO
 from accel_ros.formats.images import Frame
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 from accel_ros.offline.job import Job, progress, staged
 
 log = logging.getLogger(__name__)

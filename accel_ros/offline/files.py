@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from accel_ros.errors import InputError
+from accel_ros.files import files_below, write_atomically
 from accel_ros.formats import images
-from accel_ros.model.files import files_below, write_atomically
 from accel_ros.offline.job import Job, progress, staged
 
 MAX_THREADS = 8

@@ -14,7 +14,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from accel_ros.errors import InputError
 from accel_ros.formats.images import Frame
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 from accel_ros.pipeline import Pipeline
 from accel_ros.runtime import Runtime
 

@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from accel_ros.errors import AccelError, CompileError
-from accel_ros.pipeline import planner, tuning
-from accel_ros.pipeline.group import Group, Tile
-from accel_ros.pipeline.interpreter import Interpreter
-from accel_ros.pipeline.plane import Plane
+from accel_ros.pipeline.codegen.group import Group, Tile
+from accel_ros.pipeline.codegen.interpreter import Interpreter
+from accel_ros.pipeline.fusion import planner, tuning
+from accel_ros.pipeline.language.plane import Plane
 from accel_ros.runtime import DeviceArray, DeviceImage, Kernel, Runtime
 
 log = logging.getLogger(__name__)

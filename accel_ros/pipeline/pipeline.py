@@ -12,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from accel_ros.declarations import document
+from accel_ros.declarations.manifest import NAME
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.formats import calibration
-from accel_ros.model import document, index
-from accel_ros.model.camera import Calibration
-from accel_ros.model.encoding import Format
-from accel_ros.model.manifest import NAME
-from accel_ros.pipeline import graph
-from accel_ros.pipeline.interpreter import generic_kernel
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.codegen.interpreter import generic_kernel
+from accel_ros.pipeline.language import graph
+from accel_ros.pipeline.language.trace import trace
 from accel_ros.pipeline.schedule import Schedule
-from accel_ros.pipeline.trace import trace
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 from accel_ros.runtime.devices import select
+from accel_ros.workspace import index
 
 KEPT_SCHEDULES = 4  # each holds its tables, so those of sizes that have gone by must go too
 _format_of = attrgetter("format")

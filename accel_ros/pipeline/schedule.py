@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from accel_ros.pipeline import planner
+from accel_ros.pipeline.fusion import planner
+from accel_ros.pipeline.language.plane import Plane
+from accel_ros.pipeline.language.trace import Trace
 from accel_ros.pipeline.launch import Launch
-from accel_ros.pipeline.plane import Plane
-from accel_ros.pipeline.trace import Trace
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 
 

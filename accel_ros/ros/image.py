@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image
 
 from accel_ros.errors import InputError
 from accel_ros.formats.messages import pixels
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.ros.conversion import Array, Conversion, lend_data, register
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_ros.model.files import cache_folder, write_atomically
+from accel_ros.files import cache_folder, write_atomically
 
 SEGMENT_BYTES = 64 << 20  # the default of 512 KiB overflows in the middle of a frame
 RECEIVE_BYTES = 32 << 20  # the kernel grants up to net.core.rmem_max

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from accel_ros.declarations.signature import Argument, Entry
+from accel_ros.declarations.source import digest
 from accel_ros.errors import CompileError
-from accel_ros.model.files import cache_folder, write_atomically
-from accel_ros.model.signature import Argument, Entry
-from accel_ros.model.source import digest
+from accel_ros.files import cache_folder, write_atomically
 from accel_ros.runtime.devices import Device
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.kernel import Program

@@ -10,12 +10,12 @@ import uuid
 from dataclasses import dataclass, field
 from functools import cache
 
+from accel_ros.declarations.firmware import Limits
 from accel_ros.errors import DeviceError, InputError, suggest
-from accel_ros.model import index
-from accel_ros.model.firmware import Limits
 from accel_ros.runtime.driver import cl, opencl_devices
 from accel_ros.runtime.native import device_info
 from accel_ros.runtime.pocl import cpu_flags
+from accel_ros.workspace import index
 
 TYPES = ("gpu", "accelerator", "cpu")  # best first
 CPU_DRIVER = "for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`"

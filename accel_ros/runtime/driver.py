@@ -11,7 +11,7 @@ import threading
 from functools import cache
 from pathlib import Path
 
-from accel_ros.model.files import cache_folder
+from accel_ros.files import cache_folder
 from accel_ros.runtime import pocl
 
 os.environ.setdefault("PYOPENCL_NO_CACHE", "1")  # ours is checksummed, and survives a read-only home

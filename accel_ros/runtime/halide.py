@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
-from accel_ros.model.signature import Entry
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.compiler import missing_tools
 from accel_ros.runtime.driver import cl

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from accel_ros.declarations.signature import Argument, Entry
 from accel_ros.errors import InputError, suggest
-from accel_ros.model.signature import Argument, Entry
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.native import suggested_local_size

@@ -8,14 +8,14 @@ import platform
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.declarations.record import Artefact, DamagedError, Target
+from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
-from accel_ros.model import index
-from accel_ros.model.manifest import KernelDeclaration
-from accel_ros.model.record import Artefact, DamagedError, Target
-from accel_ros.model.source import Source, expand
 from accel_ros.runtime import compiler, halide
 from accel_ros.runtime.devices import Device, matching
 from accel_ros.runtime.kernel import Program
+from accel_ros.workspace import index
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime

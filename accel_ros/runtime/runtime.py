@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel_ros.errors import DeviceError, InputError, StrictError
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import compiler, loader
 from accel_ros.runtime.array import DeviceArray, DeviceImage
 from accel_ros.runtime.devices import Device, select

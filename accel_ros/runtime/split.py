@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from accel_ros.declarations.source import expand
 from accel_ros.errors import InputError
-from accel_ros.model import index
-from accel_ros.model.source import expand
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.kernel import Kernel, Size
 from accel_ros.runtime.pool import Block, Lease
 from accel_ros.runtime.runtime import Runtime
+from accel_ros.workspace import index
 
 log = logging.getLogger(__name__)
 

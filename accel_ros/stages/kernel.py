@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from accel_ros.model.document import Value
-from accel_ros.model.encoding import Format
+from accel_ros.declarations.document import Value
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage
-from accel_ros.pipeline.plane import Opaque
+from accel_ros.pipeline.language.plane import Opaque
 from accel_ros.runtime import DeviceArray, Runtime
-from accel_ros.stages.image.options import Encoding, Side
+from accel_ros.stages.options import Encoding, Side
 
 SIZES = ("width", "height", "channels")
 

@@ -11,9 +11,9 @@ from scratch_packages import accel, python
 from workspaces import CHECKOUT, Workspace, write_package
 
 from accel_ros import Pipeline, Runtime
-from accel_ros.model import index
 from accel_ros.runtime import LocalMemory
 from accel_ros.runtime.devices import matching
+from accel_ros.workspace import index
 
 TOOLS = ("clang-15", "llvm-spirv-15", "spirv-val", "ld.lld-15", "ocloc")
 MAGIC = {

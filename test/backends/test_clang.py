@@ -2,7 +2,7 @@ import random
 import shutil
 
 from accel_ros.backends import clang
-from accel_ros.model.signature import Argument, Entry
+from accel_ros.declarations.signature import Argument, Entry
 
 
 def test_any_signature_is_read_back(need):

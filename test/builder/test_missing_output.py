@@ -6,8 +6,8 @@ from workspaces import FILLS_14, write, write_package
 
 from accel_ros.builder.package import build, toolchains
 from accel_ros.errors import CompileError
-from accel_ros.model import index
-from accel_ros.model.package import Package
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 def test_a_compiler_that_leaves_no_file_is_reported_at_the_kernels_line(tmp_path, need):

@@ -13,8 +13,8 @@ from accel_ros.backends import UnavailableError
 from accel_ros.builder import install
 from accel_ros.builder.package import build, toolchains
 from accel_ros.errors import CompileError, InputError
-from accel_ros.model import index
-from accel_ros.model.package import Package
+from accel_ros.workspace import index
+from accel_ros.workspace.package import Package
 
 
 @pytest.fixture(scope="module")

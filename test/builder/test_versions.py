@@ -2,7 +2,7 @@ import shutil
 from pathlib import Path
 
 from accel_ros.builder import toolchain, versions
-from accel_ros.model import index
+from accel_ros.workspace import index
 
 
 def test_the_drivers_are_asked_again_only_when_they_could_answer_differently(tmp_path, monkeypatch):

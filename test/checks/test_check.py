@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 import pytest
 from scratch_packages import accel, build
 
-from accel_ros.model import index
 from accel_ros.runtime.devices import matching
+from accel_ros.workspace import index
 
 SHAPES = "{global_size: 60, local_size: 4, arguments: {a: {shape: 60}, b: {shape: 60}}}"
 FILES = {

@@ -3,7 +3,7 @@ import ast
 import pytest
 
 from accel_ros.cli import main
-from accel_ros.model.package import Package
+from accel_ros.workspace.package import Package
 
 
 def test_the_package_declares_its_kernel_and_launches_its_own_executable(tmp_path):

@@ -5,8 +5,9 @@ import pyopencl
 import pytest
 from workspaces import FILLS_14, Workspace, write
 
-from accel_ros.model import index, manifest
-from accel_ros.model.package import GENERATED
+from accel_ros.declarations import manifest
+from accel_ros.workspace import index
+from accel_ros.workspace.package import GENERATED
 
 SOURCES = {name: text for name, text in FILLS_14.items() if name != "accel.yaml"}
 DECLARATION = "acceleration_kernel(NAME fill FILE kernels/fill.cl INCLUDE include DEFINES SCALE=2)"

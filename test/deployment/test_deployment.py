@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 from scratch_packages import accel, build, python
 
+from accel_ros.declarations.record import Artefact
 from accel_ros.deployment import bundle, prefix
 from accel_ros.errors import AccelError, InputError
-from accel_ros.model import index
-from accel_ros.model.record import Artefact
+from accel_ros.workspace import index
 
 FIRMWARE = """
     format: 1

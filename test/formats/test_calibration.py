@@ -9,7 +9,7 @@ from mutation import damaged
 
 from accel_ros.errors import InputError
 from accel_ros.formats.calibration import read
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 
 K = "K: [5, 0, 3, 0, 5, 2, 0, 0, 1]\n"
 INI = "[image]\ncamera matrix\n5 0 3 0 5 2 0 0 1\ndistortion\n"

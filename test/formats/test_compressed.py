@@ -9,7 +9,7 @@ import pytest
 from accel_ros.errors import InputError
 from accel_ros.formats import compressed
 from accel_ros.formats.images import Frame
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 
 BLUE = np.full((8, 8, 3), (255, 0, 0), np.uint8)  # in OpenCV's order
 

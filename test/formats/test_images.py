@@ -5,7 +5,7 @@ import pytest
 from accel_ros.errors import InputError
 from accel_ros.formats import images
 from accel_ros.formats.images import Frame
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 
 
 def noise(encoding):

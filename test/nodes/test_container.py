@@ -8,8 +8,8 @@ from ros_rig import image_array, image_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import Image
 
+from accel_ros.declarations import document
 from accel_ros.errors import InputError
-from accel_ros.model import document
 from accel_ros.nodes.container import read_guest
 
 PIXELS = np.random.default_rng(3).integers(0, 256, (30, 40, 3), np.uint8)

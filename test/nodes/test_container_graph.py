@@ -14,8 +14,8 @@ from mutation import JUNK, mutated
 from ros_rig import BEST_EFFORT, image_array
 from sensor_msgs.msg import Image
 
+from accel_ros.declarations import document
 from accel_ros.errors import InputError
-from accel_ros.model import document
 from accel_ros.nodes.container import read_guest
 
 ROOT = Path(__file__).parents[2]

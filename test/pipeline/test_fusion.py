@@ -9,8 +9,8 @@ from pipelines import BORDERS, disguised, generic, numpy_reference
 from accel_ros import Pipeline
 from accel_ros.bench.scenes import noise
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.tools.prebuild import nominal_camera
 
 MORE = int(os.environ.get("ACCEL_ROS_TEST_SEEDS", "1"))  # a factor, for a longer search
 

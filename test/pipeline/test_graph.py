@@ -13,8 +13,8 @@ from mutation import JUNK, mutated
 
 from accel_ros import Pipeline
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline.prebuild import formats, nominal_camera
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.tools.prebuild import formats, nominal_camera
 
 STORED = yaml.safe_load((Path(__file__).parents[1] / "fixtures/pipeline-1.yaml").read_text())
 STAGES = [

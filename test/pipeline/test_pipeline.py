@@ -16,9 +16,10 @@ from scratch_packages import build
 from accel_ros import Pipeline, Runtime
 from accel_ros.bench.scenes import general_kernel, noise
 from accel_ros.errors import DeviceError, InputError
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline import Plane, explain, sqrt, stage, where
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline import Plane, sqrt, stage, where
+from accel_ros.pipeline.tools import explain
+from accel_ros.pipeline.tools.prebuild import nominal_camera
 from accel_ros.runtime import Kernel
 from accel_ros.runtime.driver import cl
 

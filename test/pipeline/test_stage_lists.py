@@ -11,10 +11,10 @@ import pytest
 import yaml
 
 from accel_ros import Pipeline
+from accel_ros.declarations.document import wrap
 from accel_ros.errors import InputError
-from accel_ros.model.document import wrap
-from accel_ros.pipeline.graph import STEERING
-from accel_ros.pipeline.stage import stages
+from accel_ros.pipeline.language.graph import STEERING
+from accel_ros.pipeline.language.stage import stages
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs/pipelines.md").read_text()

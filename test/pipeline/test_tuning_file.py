@@ -3,8 +3,8 @@ from pathlib import Path
 
 from mutation import damaged
 
-from accel_ros.pipeline import tuning
-from accel_ros.pipeline.group import Tile
+from accel_ros.pipeline.codegen.group import Tile
+from accel_ros.pipeline.fusion import tuning
 
 
 def test_any_damage_gives_a_usable_tile_or_the_default_with_a_warning(tmp_path, monkeypatch, caplog):

@@ -10,10 +10,11 @@ from workspaces import FILLS_14, LAUNCH, write, write_package
 
 from accel_ros import AccelError, Runtime
 from accel_ros.cli import build, main
+from accel_ros.declarations import firmware
 from accel_ros.errors import DeviceError, InputError
-from accel_ros.model import firmware, index
 from accel_ros.runtime import compiler
 from accel_ros.runtime.devices import select
+from accel_ros.workspace import index
 
 VENDOR = {
     "firmware.yaml": "{format: 1, name: board, backend: driver, devices: [no such device, cpu]}",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from accel_ros.model.pose import rigid
+from accel_ros.geometry.pose import rigid
 from accel_ros.stages.cloud.array import DeviceCloud
 
 _NORMAL = ("normal_x", "normal_y", "normal_z")

@@ -5,7 +5,6 @@ from accel_ros.stages.image import (  # noqa: F401
     colour,
     convolve,
     debayer,
-    depth,
     gaussian,
     geometry,
     rank,

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import UYVY, YUYV, Format
+from accel_ros.geometry.encoding import UYVY, YUYV, Format
 from accel_ros.pipeline import Plane, fma, stage, where
-from accel_ros.pipeline.expr import Expr, Operand, argument, type_bounds
-from accel_ros.pipeline.plane import step, table
-from accel_ros.stages.image.options import Real, Type, finite, require_whole_pixels
+from accel_ros.pipeline.language.expr import Expr, Operand, argument, type_bounds
+from accel_ros.pipeline.language.plane import step, table
+from accel_ros.stages.options import Real, Type, finite, require_whole_pixels
 
 PerChannel = Annotated[tuple[float, ...], lambda value: tuple(map(finite, value.one_or_more()))]
 

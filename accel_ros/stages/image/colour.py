@@ -6,11 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import SEMIPLANAR, UYVY, YUYV, Format
+from accel_ros.geometry.encoding import SEMIPLANAR, UYVY, YUYV, Format
 from accel_ros.pipeline import Plane, as_float, maximum, stage
-from accel_ros.pipeline.expr import Expr, Operand, argument, saturated
-from accel_ros.pipeline.plane import Y, step
-from accel_ros.stages.image.options import Encoding
+from accel_ros.pipeline.language.expr import Expr, Operand, argument, saturated
+from accel_ros.pipeline.language.plane import Y, step
+from accel_ros.stages.options import Encoding
 
 Pixel = Mapping[str, Expr]  # by the letters r, g, b and a, or m for grey
 _UINT8 = np.dtype(np.uint8)

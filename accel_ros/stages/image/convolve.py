@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
-from accel_ros.model.document import Value
 from accel_ros.pipeline import Plane, as_float, stage
-from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import Border, Neighbours
-from accel_ros.stages.image.options import MAX_KERNEL, Type, Window, doubt_mixing, finite
+from accel_ros.pipeline.language.expr import Expr
+from accel_ros.pipeline.language.plane import Border, Neighbours
 from accel_ros.stages.image.sums import (
     MAX_ARGUMENTS,
     coefficients,
@@ -19,6 +18,7 @@ from accel_ros.stages.image.sums import (
     scaled,
     whole_multiples,
 )
+from accel_ros.stages.options import MAX_KERNEL, Type, Window, doubt_mixing, finite
 
 PRESETS = {
     "gaussian": np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256,

@@ -3,13 +3,13 @@
 from typing import Literal
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage, where
-from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import X, Y, step
+from accel_ros.pipeline.language.expr import Expr
+from accel_ros.pipeline.language.plane import X, Y, step
 from accel_ros.stages.image.colour import encode, letters
 from accel_ros.stages.image.geometry import pad
-from accel_ros.stages.image.options import Encoding
+from accel_ros.stages.options import Encoding
 
 
 @stage

@@ -7,11 +7,11 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.pipeline import Plane, stage
-from accel_ros.pipeline.expr import Expr, high_product
-from accel_ros.pipeline.plane import Border, Neighbours
+from accel_ros.pipeline.language.expr import Expr, high_product
+from accel_ros.pipeline.language.plane import Border, Neighbours
 from accel_ros.stages.image.convolve import centred, separable
-from accel_ros.stages.image.options import MAX_KERNEL, Type, Window, doubt_mixing, finite, pair
 from accel_ros.stages.image.sums import integer_sum, scaled
+from accel_ros.stages.options import MAX_KERNEL, Type, Window, doubt_mixing, finite, pair
 
 # What OpenCV uses for small sizes when no sigma is given.
 _FIXED = {

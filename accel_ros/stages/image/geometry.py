@@ -3,11 +3,11 @@
 from typing import Annotated
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import UYVY, YUYV, Format
+from accel_ros.geometry.encoding import UYVY, YUYV, Format
 from accel_ros.pipeline import Plane, stage, where
-from accel_ros.pipeline.expr import argument, saturated
-from accel_ros.pipeline.plane import ZERO, Border, X, Y, step
-from accel_ros.stages.image.options import Offset, Real, Side, doubt_mixing, require_whole_pixels, whole
+from accel_ros.pipeline.language.expr import argument, saturated
+from accel_ros.pipeline.language.plane import ZERO, Border, X, Y, step
+from accel_ros.stages.options import Offset, Real, Side, doubt_mixing, require_whole_pixels, whole
 
 
 @stage

@@ -5,9 +5,9 @@ from functools import reduce
 from typing import Literal
 
 from accel_ros.pipeline import Plane, maximum, minimum, stage
-from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import Border, Neighbours
-from accel_ros.stages.image.options import Window, doubt_mixing
+from accel_ros.pipeline.language.expr import Expr
+from accel_ros.pipeline.language.plane import Border, Neighbours
+from accel_ros.stages.options import Window, doubt_mixing
 
 
 @stage

@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 from accel_ros.pipeline import Plane, stage, where
-from accel_ros.pipeline.expr import Expr, within
-from accel_ros.pipeline.plane import step, table
-from accel_ros.stages.image.options import doubt_mixing, require_whole_pixels
+from accel_ros.pipeline.language.expr import Expr, within
+from accel_ros.pipeline.language.plane import step, table
+from accel_ros.stages.options import doubt_mixing, require_whole_pixels
 
 BITS = 5  # of a place that lie below the pixel
 ONE = 1 << BITS

@@ -9,12 +9,12 @@ from typing import Annotated, Literal
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import Format
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage, where
-from accel_ros.pipeline.expr import Expr
-from accel_ros.pipeline.plane import partial_step, step, table
-from accel_ros.stages.image.options import Side, doubt_mixing, finite, pair, require_whole_pixels
+from accel_ros.pipeline.language.expr import Expr
+from accel_ros.pipeline.language.plane import partial_step, step, table
 from accel_ros.stages.image.sums import float_sum, integer_sum, scaled, whole_multiples
+from accel_ros.stages.options import Side, doubt_mixing, finite, pair, require_whole_pixels
 
 Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
 # Pixels in and out of the patterns that are compiled in, and so need no tables. 3:2 is 1080p to 720p.

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from accel_ros.pipeline.expr import (
+from accel_ros.pipeline.language.expr import (
     Expr,
     Operand,
     argument,

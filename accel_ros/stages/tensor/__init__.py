@@ -4,11 +4,11 @@ from typing import Annotated
 
 import numpy as np
 
+from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
-from accel_ros.model.document import Value
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline.plane import Opaque, Plane
-from accel_ros.pipeline.stage import path, stage
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.language.plane import Opaque, Plane
+from accel_ros.pipeline.language.stage import path, stage
 from accel_ros.runtime import Runtime
 from accel_ros.stages.tensor import importer
 from accel_ros.stages.tensor.launcher import Int8, Network

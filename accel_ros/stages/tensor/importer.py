@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import MAX_ELEMENTS
+from accel_ros.geometry.encoding import MAX_ELEMENTS
 from accel_ros.stages.tensor import quantised, windows
 from accel_ros.stages.tensor.fusion import fused
 from accel_ros.stages.tensor.layers import Convolution, Layer, Pooling, Step, Tensor, Window

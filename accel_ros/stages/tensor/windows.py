@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.model.encoding import MAX_SIDE
+from accel_ros.geometry.encoding import MAX_SIDE
 from accel_ros.stages.tensor.layers import Layer, Pooling, Tensor, Window
 
 

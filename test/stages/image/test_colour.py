@@ -5,7 +5,7 @@ from pipelines import assert_within, interpreted, run
 
 from accel_ros import Pipeline
 from accel_ros.bench.scenes import noise
-from accel_ros.model.camera import Calibration
+from accel_ros.geometry.camera import Calibration
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from accel_ros import Pipeline
 from accel_ros.bench.scenes import noise
 from accel_ros.bench.stages import INTERPOLATIONS
 from accel_ros.formats import calibration
-from accel_ros.model.encoding import Format
-from accel_ros.pipeline.prebuild import nominal_camera
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.tools.prebuild import nominal_camera
 
 
 @pytest.mark.parametrize("interpolation", INTERPOLATIONS)

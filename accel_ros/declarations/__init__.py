@@ -1,0 +1,1 @@
+"""Plain data: what users declare, and what builds record."""

@@ -1,0 +1,208 @@
+"""Reads the YAML that users write, keeping each value's place for error messages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from accel_ros.errors import InputError, suggest
+from accel_ros.files import reading
+
+MAX_BYTES = 1 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 200_000  # counted after aliases are expanded
+
+# YAML 1.2's plain scalars. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and `no` is false.
+_INTEGER = re.compile(r"[-+]?[0-9]{1,64}|0x[0-9a-fA-F]{1,64}")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+# One that indents a line or follows punctuation. To YAML it is a letter.
+_NO_BREAK_SPACE = re.compile(r"""^([^#"'\n]*[-:,])? *\xa0""", re.MULTILINE)
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}
+
+
+@dataclass(frozen=True)
+class Value:
+    """One value of a document. `data` is a scalar, a list of values or a dict of them."""
+
+    data: Any
+    place: str  # "file:line"
+    label: str = ""  # what the value belongs to, such as 'kernel "vadd"'
+    key: str = ""
+    spelling: str | None = None  # a scalar as it was typed
+    bare: bool = False  # typed with no quotes
+
+    def error(self, message: str) -> InputError:
+        return InputError(": ".join(filter(None, (self.place, self.label, message))))
+
+    def about(self, label: str) -> Value:
+        """The same value, with `label` in its errors and in those of the values inside it."""
+        return replace(self, label=label)
+
+    def mapping(self) -> dict[str, Value]:
+        self._expect(isinstance(self.data, dict), "a mapping of keys to values")
+        return {key: value.about(self.label) for key, value in self.data.items()}
+
+    def fields(self, required: Collection[str] = (), optional: Collection[str] = ()) -> dict[str, Value]:
+        """A mapping with known keys. An optional key that has no value counts as absent."""
+        found = self.mapping()
+        for key, value in found.items():
+            if key not in required and key not in optional:
+                if key.partition(":")[0] in (*required, *optional):
+                    raise value.error(f'unknown key "{key}"; put a space after the colon')
+                raise value.error(f'unknown key "{key}"{suggest(key, [*required, *optional])}')
+        for key in required:
+            if key not in found:
+                raise self.error(f'the key "{key}" is missing')
+        return {key: value for key, value in found.items() if key in required or value.data is not None}
+
+    def versioned(
+        self, newest: int, required: Collection[str] = (), optional: Collection[str] = ()
+    ) -> dict[str, Value]:
+        """The fields of a whole file. Its format is checked first: a later one may have other keys."""
+        version = self.mapping().get("format")
+        if version is not None and not 1 <= version.integer() <= newest:
+            advice = "upgrade accel_ros" if version.integer() > newest else f"write `format: {newest}`"
+            raise version.error(f"this release cannot read format {version.data}; {advice}")
+        return self.fields(["format", *required], optional)
+
+    def items(self) -> list[Value]:
+        self._expect(isinstance(self.data, list), "a list")
+        return [replace(item, label=self.label, key=self.key) for item in self.data]
+
+    def one_or_more(self) -> list[Value]:
+        return self.items() if isinstance(self.data, list) else [self]
+
+    def text(self) -> str:
+        self._expect(self.spelling is not None and self.data is not None, "text")
+        return str(self.spelling)
+
+    def choice(self, choices: Collection[str]) -> str:
+        if self.text() not in choices:
+            raise self.error(f'unknown {self.key or "value"} "{self.text()}"{suggest(self.text(), choices)}')
+        return self.text()
+
+    def number(self) -> float:
+        self._expect(type(self.data) in (int, float), "a number")
+        return float(self.data)
+
+    def integer(self) -> int:
+        self._expect(type(self.data) in (int, float) and float(self.data).is_integer(), "a whole number")
+        return int(self.data)
+
+    def boolean(self) -> bool:
+        switch = _SWITCHES.get(str(self.data).lower(), self.data)
+        self._expect(isinstance(switch, bool), "true or false")
+        return bool(switch)
+
+    def plain(self, switches: bool = False) -> Any:
+        """The value as ordinary lists, dicts and scalars. With `switches`, a bare yes or off is a boolean."""
+        if isinstance(self.data, dict):
+            return {key: value.plain(switches) for key, value in self.data.items()}
+        if isinstance(self.data, list):
+            return [item.plain(switches) for item in self.data]
+        return _SWITCHES.get(str(self.data).lower(), self.data) if switches and self.bare else self.data
+
+    def _expect(self, holds: bool, kind: str) -> None:
+        if not holds:
+            kinds = {dict: "a mapping", list: "a list", type(None): "empty"}
+            found = kinds.get(type(self.data), f'"{self.spelling}"')
+            if isinstance(self.data, str) and _FLOAT.fullmatch(self.data):
+                found += ", which its quotes make text"
+            subject = f'"{self.key}"' if self.key else "this"
+            raise self.error(f"{subject} must be {kind}, but is {found}")
+
+
+def read(path: Path) -> Value:
+    return parse(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    """A small text file, in UTF-8 or (as Windows may save it) UTF-16."""
+    with reading(path), path.open("rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse(text: str, name: str) -> Value:
+    if pasted := _NO_BREAK_SPACE.search(text):
+        line = text.count("\n", 0, pasted.end()) + 1
+        raise InputError(f"{name}:{line}: a no-break space, as web pages have; type a plain space instead")
+    try:
+        root = yaml.compose(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        problem = ", ".join(filter(None, (error.context, error.problem)))
+        advice = "; indent with spaces" if "'\\t'" in problem else ""
+        raise InputError(f"{name}:{line}: not valid YAML: {problem}{advice}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise InputError(f"{name}:{line}: not valid YAML: it holds a control character") from None
+    except RecursionError:
+        raise InputError(f"{name}: nested deeper than the limit of {MAX_DEPTH} levels") from None
+    if root is None:
+        raise InputError(f"{name}:1: the file is empty")
+    return _Reader(name).value(root, 0)
+
+
+def wrap(data: Any, place: str = "", key: str = "") -> Value:
+    """Python data as a document, so that arguments get the same checks as files."""
+    if hasattr(data, "tolist"):
+        data = data.tolist()
+    if isinstance(data, dict):
+        return Value({str(k): wrap(v, place, str(k)) for k, v in data.items()}, place, key=key)
+    if isinstance(data, list | tuple):
+        return Value([wrap(item, place, key) for item in data], place, key=key)
+    return Value(data, place, key=key, spelling=str(data))
+
+
+@dataclass
+class _Reader:
+    name: str
+    count: int = 0
+
+    def value(self, node: yaml.Node, depth: int) -> Value:
+        place = f"{self.name}:{node.start_mark.line + 1}"
+        self.count += 1
+        if depth > MAX_DEPTH:
+            raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH} levels")
+        if self.count > MAX_VALUES:
+            raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
+        if isinstance(node, yaml.ScalarNode):
+            bare = not node.style
+            return Value(_scalar(node.value) if bare else node.value, place, spelling=node.value, bare=bare)
+        if isinstance(node, yaml.SequenceNode):
+            return Value([self.value(item, depth + 1) for item in node.value], place)
+        own: dict[str, Value] = {}
+        merged: dict[str, Value] = {}
+        for key_node, value_node in node.value:
+            key, value = self.value(key_node, depth + 1), self.value(value_node, depth + 1)
+            if key.text() == "<<":
+                for base in value.one_or_more():
+                    merged = base.mapping() | merged
+            elif key.text() in own:
+                raise key.error(f'duplicate key "{key.text()}" (first at {own[key.text()].place})')
+            else:
+                own[key.text()] = replace(value, place=key.place, key=key.text())
+        return Value(merged | own, place)
+
+
+def _scalar(text: str) -> Any:
+    if _INTEGER.fullmatch(text):
+        return int(text, 16 if text.startswith("0x") else 10)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    if text.lower() in (".inf", "+.inf", "-.inf", ".nan", "+.nan", "-.nan"):
+        return float(text.replace(".", ""))
+    return _WORDS.get(text.lower(), text)

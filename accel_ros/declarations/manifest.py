@@ -1,0 +1,234 @@
+"""accel.yaml: the kernels and pipelines that a package declares."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from accel_ros.declarations import cases, document
+from accel_ros.declarations.document import Value
+
+FORMAT = 1
+KERNEL_KEYS = ("entry", "include", "defines", "options", "firmware", "implements", "only", "check")
+OVERRIDE_KEYS = ("file", "defines", "options", "skip", "targets", "settings")
+LANGUAGES = {".py": "halide", ".c": "c++", ".cc": "c++", ".cpp": "c++"}  # any other file is OpenCL C
+NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,99}"
+_IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Override:
+    """What a kernel does differently for one firmware, or for every firmware of one backend."""
+
+    firmware: str
+    file: Path | None = None
+    defines: Pairs = ()
+    options: tuple[str, ...] = ()
+    skip: bool = False
+    targets: tuple[str, ...] = ()
+    settings: Pairs = ()
+
+
+@dataclass(frozen=True)
+class KernelDeclaration:
+    name: str  # "package/name"
+    place: str  # "file:line"
+    root: Path  # the package's folder, which no path leaves
+    file: Path
+    entry: str
+    include: tuple[Path, ...] = ()
+    defines: Pairs = ()
+    options: tuple[str, ...] = ()
+    overrides: tuple[Override, ...] = ()
+    implements: str | None = None
+    only: tuple[str, ...] = ()
+    checks: tuple[cases.Case, ...] = field(default=(), compare=False)
+    # The rest is set by `for_firmware`.
+    skip: bool = False
+    targets: tuple[str, ...] = ()
+    settings: Pairs = ()
+
+    @property
+    def language(self) -> str:
+        return LANGUAGES.get(self.file.suffix, "opencl")
+
+    @property
+    def variants(self) -> list[KernelDeclaration]:
+        """Itself, and itself under each override."""
+        return [self, *map(self.overridden, self.overrides)]
+
+    def for_firmware(self, firmware: str, backend: str) -> KernelDeclaration:
+        """The declaration with the backend's overrides applied, and then the firmware's."""
+        kernel = replace(self, skip=bool(self.only) and not {firmware, backend} & set(self.only))
+        overrides = {override.firmware: override for override in self.overrides}
+        for name in dict.fromkeys((backend, firmware)):
+            kernel = kernel.overridden(overrides[name]) if name in overrides else kernel
+        return kernel
+
+    def overridden(self, override: Override) -> KernelDeclaration:
+        return replace(
+            self,
+            file=override.file or self.file,
+            defines=tuple(dict(self.defines + override.defines).items()),
+            options=self.options + override.options,
+            skip=self.skip or override.skip,
+            targets=override.targets or self.targets,
+            settings=self.settings + override.settings,
+        )
+
+
+@dataclass(frozen=True)
+class PipelineDeclaration:
+    name: str  # "package/name"
+    place: str
+    file: Path
+    encodings: tuple[str, ...]
+
+    @property
+    def content(self) -> tuple[str, ...]:
+        """All that the package says of it."""
+        return (document.read_text(self.file), *self.encodings)
+
+    def named_files(self, root: Path) -> list[Path]:
+        """The package's files that the pipeline's stages name, such as a network's weights."""
+        values, found = [document.read(self.file)], []
+        for value in values:
+            if isinstance(value.data, dict | list):
+                values += value.mapping().values() if isinstance(value.data, dict) else value.items()
+            elif isinstance(value.data, str):
+                found.append(Path(os.path.normpath(self.file.parent / value.data)))
+        return [path for path in found if path.is_relative_to(root) and os.path.isfile(path)]  # noqa: PTH113
+
+
+@dataclass(frozen=True)
+class Manifest:
+    path: Path
+    root: Path
+    kernels: tuple[KernelDeclaration, ...]
+    pipelines: tuple[PipelineDeclaration, ...]
+
+
+def read(path: Path, package: str, root: Path) -> Manifest:
+    fields = document.read(path).versioned(FORMAT, optional=("kernels", "pipelines"))
+    paths = Paths(path.parent, root)
+    kernels = tuple(_kernel(item, package, paths) for item in _items(fields, "kernels"))
+    pipelines = tuple(_pipeline(item, package, paths) for item in _items(fields, "pipelines"))
+    return Manifest(path, root, kernels, pipelines)
+
+
+@dataclass(frozen=True)
+class Paths:
+    """Reads paths that are relative to `folder`. Only what lies under `root` can be installed."""
+
+    folder: Path
+    root: Path
+
+    def inside(self, value: Value) -> Path:
+        path = Path(os.path.normpath(self.folder / line(value)))
+        if Path(value.text()).is_absolute() or not path.is_relative_to(self.root):
+            raise value.error(f'"{value.text()}" must be a relative path that stays inside the package')
+        return path
+
+    def file(self, value: Value) -> Path:
+        if not os.path.isfile(path := self.inside(value)):  # noqa: PTH113 (never raises)
+            raise value.error(f"there is no file {path}")
+        return path
+
+    def settings(self, value: Value | None) -> Pairs:
+        """A backend's settings. One that names a file of the package becomes that file's full path."""
+        found = []
+        for key, item in value.mapping().items() if value else ():
+            is_file = os.path.isfile(self.folder / line(item)) and not Path(item.text()).is_absolute()  # noqa: PTH113
+            found.append((key, str(self.file(item)) if is_file else item.text()))
+        return tuple(found)
+
+
+def matching(value: Value, pattern: str, kind: str) -> str:
+    if not re.fullmatch(pattern, value.text()):
+        raise value.error(f'"{value.text()}" is not {kind}')
+    return value.text()
+
+
+def name(value: Value) -> str:
+    return matching(value, NAME, "a name: use at most 100 letters, digits, _ and -, and start with a letter")
+
+
+def line(value: Value) -> str:
+    return matching(value, r"[^\x00-\x1f]*", "one line of text")
+
+
+def words(fields: dict[str, Value], key: str) -> tuple[str, ...]:
+    """Options or names, given as a list or as one string with spaces."""
+    return tuple(word for item in one_or_more(fields, key) for word in line(item).split())
+
+
+def _items(fields: dict[str, Value], key: str) -> list[Value]:
+    return fields[key].items() if key in fields else []
+
+
+def one_or_more(fields: dict[str, Value], key: str) -> list[Value]:
+    return fields[key].one_or_more() if key in fields else []
+
+
+def _named(item: Value, kind: str, optional: Collection[str]) -> dict[str, Value]:
+    if "name" in item.mapping():
+        item = item.about(f'{kind} "{name(item.mapping()["name"])}"')
+    return item.fields(("name", "file"), optional)
+
+
+def _kernel(item: Value, package: str, paths: Paths) -> KernelDeclaration:
+    fields = _named(item, "kernel", KERNEL_KEYS)
+    implements = fields.get("implements")
+    if implements and not words(fields, "only"):
+        raise implements.error('"implements" needs "only": the firmware for which this version is meant')
+    overrides = fields["firmware"].mapping() if "firmware" in fields else {}
+    return KernelDeclaration(
+        name=f"{package}/{fields['name'].text()}",
+        place=item.place,
+        root=paths.root,
+        file=paths.file(fields["file"]),
+        entry=matching(fields.get("entry", fields["name"]), _IDENTIFIER, 'a C function name; set "entry"'),
+        include=tuple(map(paths.inside, one_or_more(fields, "include"))),
+        defines=_defines(fields),
+        options=words(fields, "options"),
+        overrides=tuple(_override(firmware, value, paths) for firmware, value in overrides.items()),
+        implements=matching(implements, f"{NAME}/{NAME}", '"package/name"') if implements else None,
+        only=words(fields, "only"),
+        checks=cases.parse(fields["check"]) if "check" in fields else (),
+    )
+
+
+def _override(firmware: str, value: Value, paths: Paths) -> Override:
+    fields = value.fields(optional=OVERRIDE_KEYS)
+    return Override(
+        firmware=firmware,
+        file=paths.file(fields["file"]) if "file" in fields else None,
+        defines=_defines(fields),
+        options=words(fields, "options"),
+        skip="skip" in fields and fields["skip"].boolean(),
+        targets=words(fields, "targets"),
+        settings=paths.settings(fields.get("settings")),
+    )
+
+
+def _defines(fields: dict[str, Value]) -> Pairs:
+    """Numbers stay as they were typed, so 0x10 and 1e-3f reach the compiler. No value means 1, as for -D."""
+    found = []
+    for key, value in fields["defines"].mapping().items() if "defines" in fields else ():
+        if not re.fullmatch(_IDENTIFIER, key):
+            raise value.error(f'"{key}" is not a macro name')
+        is_switch = value.data is None or isinstance(value.data, bool)
+        found.append((key, str(int(value.data is not False)) if is_switch else line(value)))
+    return tuple(found)
+
+
+def _pipeline(item: Value, package: str, paths: Paths) -> PipelineDeclaration:
+    fields = _named(item, "pipeline", ("encodings",))
+    encodings = tuple(map(line, one_or_more(fields, "encodings"))) or ("rgb8",)
+    file = paths.file(fields["file"])
+    return PipelineDeclaration(f"{package}/{fields['name'].text()}", item.place, file, encodings)

@@ -1,0 +1,1 @@
+"""Cameras, poses and the layout of images."""

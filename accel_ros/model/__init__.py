@@ -1,1 +1,0 @@
-"""Plain data: what users write and what builds record. No pyopencl, rclpy or colcon."""

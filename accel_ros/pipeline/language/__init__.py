@@ -1,0 +1,1 @@
+"""What a stage is written in, and the graph that stages form."""

@@ -1,0 +1,262 @@
+"""The images of a pipeline, each defined by how its values follow from other images'.
+
+A row is a flat run of elements, with the channels interleaved. A step computes a row in units of one
+or more elements: `x` counts units and `y` rows. It reads other planes through taps.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from accel_ros.errors import InputError, suggest
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import MAX_ELEMENTS, MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format, element_type
+from accel_ros.pipeline.language.expr import (
+    Bounds,
+    Expr,
+    Operand,
+    constant,
+    hull,
+    in_order,
+    make,
+    saturated,
+    type_bounds,
+)
+
+if TYPE_CHECKING:
+    from accel_ros.runtime import DeviceArray, Runtime
+    from accel_ros.runtime.devices import Device
+
+Border = Literal["reflect101", "replicate", "constant"]
+Neighbours = Callable[[int, int], Expr]
+C_TYPES = {
+    "uint8": "uchar",
+    "int8": "char",
+    "uint16": "ushort",
+    "int16": "short",
+    "int32": "int",
+    "float32": "float",
+}
+MAX_SOURCES = 8  # of one step: the generic kernel has that many arguments
+X = make("x", (), (0, MAX_SIDE - 1), varying=True)  # for steps whose unit is at least a pixel
+Y = make("y", (), (0, 2 * MAX_SIDE))
+ZERO = constant(0)
+
+
+@dataclass(frozen=True)
+class Tap:
+    """Reads `source[sy * y + dy + row, sx * x + dx + column]`, where row and column are the tap's arguments.
+
+    Outside the source, `border` applies to whole pixels of `pixel` elements. `row` is the same all along
+    a row. If `column` is not, the tap is a gather: it has no border, and must stay inside. A gather with
+    `sy` 0 is a warp, whose column runs on through the following rows.
+    """
+
+    source: Plane
+    sx: int
+    dx: int
+    sy: int
+    dy: int
+    pixel: int
+    border: Border | None
+
+    def inside_row(self, row: np.ndarray) -> np.ndarray:
+        """The rows that stand in for these, with -1 for a border of zeros."""
+        return self._inside(row, self.source.rows)
+
+    def inside_column(self, column: np.ndarray) -> np.ndarray:
+        pixel, channel = np.divmod(column, self.pixel)
+        return np.maximum(self._inside(pixel, self.source.pitch // self.pixel) * self.pixel + channel, -1)
+
+    def _inside(self, index: np.ndarray, size: int) -> np.ndarray:
+        if self.border == "constant":
+            return np.where((index >= 0) & (index < size), index, -1)
+        if self.border == "reflect101" and size > 1:
+            return size - 1 - abs(index % (2 * size - 2) - (size - 1))
+        return np.clip(index, 0, size - 1)
+
+
+@dataclass(frozen=True)
+class Opaque:
+    """Work that the planner cannot look into, and so launches alone."""
+
+    inputs: tuple[Plane, ...]
+    bind: Callable[[Runtime], Callable[..., DeviceArray]]  # called once; the result runs for each frame
+    describe: Callable[[Device], Sequence[str]] = lambda device: ()  # lines for `explain`
+
+
+@dataclass(eq=False)
+class Plane:
+    """An input if it has no results, table or opaque work."""
+
+    format: Format
+    results: tuple[Expr, ...] = field(default=(), repr=False)  # the elements of one unit
+    table: np.ndarray | None = field(default=None, repr=False)
+    opaque: Opaque | None = field(default=None, repr=False)
+    camera: Calibration | None = field(default=None, repr=False)
+    # A partial result inside a stage, which gives the same whether a border is applied before or after it.
+    partial: bool = False
+
+    def stencil(
+        self, function: Callable[[Neighbours], Operand], border: Border | None = "reflect101", to: Any = None
+    ) -> Plane:
+        """`function(at)` gives one channel of a pixel, where `at(dx, dy)` is that channel of a neighbour.
+
+        The result is rounded and saturated to the type `to`, by default this plane's.
+        """
+        dtype = np.dtype(to or self.dtype)
+        return self._with([saturated(value, dtype) for value in self._each(function, border)], dtype)
+
+    def map(self, function: Callable[..., Operand], *others: Plane, to: Any = None) -> Plane:
+        """`function` of each element, and of the same element of `others`."""
+        for other in others:
+            if other.format.shape != self.format.shape:
+                raise InputError(f"the inputs differ in size: {self.format} and {other.format}")
+        dtype = np.dtype(to or self.dtype)
+        return self._with([saturated(function(*(plane.tap() for plane in (self, *others))), dtype)], dtype)
+
+    def partial_stencil(self, function: Callable[[Neighbours], Operand], border: Border | None) -> Plane:
+        """Like `stencil`, but kept exact, for the next pass of the same stage."""
+        return partial_step(self.format, self._each(function, border), self.camera)
+
+    def tap(
+        self,
+        dx: int = 0,
+        dy: int = 0,
+        *,
+        sx: int = 1,
+        sy: int = 1,
+        row: Expr = ZERO,
+        column: Expr = ZERO,
+        pixel: int | None = None,
+        border: Border | None = None,
+    ) -> Expr:
+        if self.table is None and not self.partial:
+            _require_pixels(self.format)
+        geometry = Tap(self, sx, dx, sy, dy, pixel or self.channels, border)
+        return make("tap", (row, column), self.bounds, geometry, varying=sx != 0)
+
+    def pixel(self) -> list[Expr]:
+        """Each channel of the pixel at x."""
+        return [self.tap(channel, sx=self.channels) for channel in range(self.channels)]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.format.dtype
+
+    @property
+    def channels(self) -> int:
+        return self.format.channels
+
+    @property
+    def rows(self) -> int:
+        return self.format.shape[0]
+
+    @property
+    def pitch(self) -> int:
+        """Elements in a row."""
+        return self.format.width * self.channels
+
+    @property
+    def units(self) -> int:
+        return self.pitch // len(self.results)
+
+    @cached_property
+    def bounds(self) -> Bounds | None:
+        if self.partial and self.dtype.kind != "f":
+            return hull([(0, 0), *(value.bounds for value in self.results if value.bounds)])
+        # The only 32-bit integers that steps read are tables of places.
+        return (0, MAX_ELEMENTS) if self.dtype == np.int32 else type_bounds(self.dtype)
+
+    @cached_property
+    def order(self) -> list[Expr]:
+        return in_order(self.results)
+
+    @cached_property
+    def taps(self) -> list[Expr]:
+        return [value for value in self.order if value.op == "tap"]
+
+    @cached_property
+    def sources(self) -> tuple[Plane, ...]:
+        planes = self.opaque.inputs if self.opaque else [tap.detail.source for tap in self.taps]
+        return tuple(dict.fromkeys(planes))
+
+    def _each(self, function: Callable[[Neighbours], Operand], border: Border | None) -> list[Operand]:
+        encoding = self.format.encoding
+        if encoding in SEMIPLANAR:
+            raise InputError(f"cannot filter {encoding}; put `{{op: convert, to: rgb8}}` first")
+        if border is not None and border not in get_args(Border):
+            raise InputError(f'unknown border "{border}"{suggest(border, get_args(Border))}')
+        # Packed YUV has luma in every pixel, but U and V only in every other one.
+        spacings = (
+            (4, 2, 4, 2) if encoding in UYVY else (2, 4, 2, 4) if encoding in YUYV else (self.channels,)
+        )
+
+        def neighbours(element: int, spacing: int) -> Neighbours:
+            return lambda dx, dy: self.tap(
+                element + operator.index(dx) * spacing,
+                operator.index(dy),
+                sx=len(spacings),
+                pixel=spacing,
+                border=border,
+            )
+
+        return [function(neighbours(element, spacing)) for element, spacing in enumerate(spacings)]
+
+    def _with(self, results: Sequence[Expr], dtype: np.dtype) -> Plane:
+        """A plane of the same size. One made from a partial result goes back to the stage's own encoding."""
+        format = replace(self.format, dtype=dtype)
+        if not format.encoding or element_type(format.encoding)[0] != dtype:
+            format = Format.of(format.shape, dtype)
+        return step(format, results, self.camera)
+
+
+def step(format: Format, results: Sequence[Operand], camera: Calibration | None = None) -> Plane:
+    _require_pixels(format)
+    plane = Plane(format, tuple(saturated(value, format.dtype) for value in results), camera=camera)
+    if len(plane.sources) > MAX_SOURCES:
+        raise InputError(f"one stage may read at most {MAX_SOURCES} images and tables")
+    return plane
+
+
+def partial_step(format: Format, results: Sequence[Operand], camera: Calibration | None = None) -> Plane:
+    """A step in the narrowest type that holds its results exactly."""
+    values = tuple(map(constant, results))
+    bounds = [value.bounds for value in values if value.bounds]
+    dtype = narrowest(hull(bounds)) if len(bounds) == len(values) else np.dtype(np.float32)
+    values = tuple(saturated(value, dtype) for value in values)
+    return Plane(replace(format, dtype=dtype), values, camera=camera, partial=True)
+
+
+def _require_pixels(format: Format) -> None:
+    if format.dtype.name not in C_TYPES or format.dtype == np.int32:
+        raise InputError(f"stages work on 8-bit, 16-bit and float32 images, not on {format}")
+
+
+def table(values: np.ndarray) -> Plane:
+    """Constants, in rows and columns, that are uploaded once."""
+    return Plane(Format(values.shape, values.dtype), table=np.ascontiguousarray(values))
+
+
+def narrowest(bounds: Bounds, at_least: int = 1) -> np.dtype:
+    types = (np.iinfo(code) for code in ("u1", "i1", "u2", "i2", "i4") if int(code[1]) >= at_least)
+    return next(info.dtype for info in types if info.min <= bounds[0] and bounds[1] <= info.max)
+
+
+def is_gather(tap: Expr) -> bool:
+    return tap.args[1].varying
+
+
+def is_warp(tap: Expr) -> bool:
+    return is_gather(tap) and tap.detail.sy == 0
+
+
+def is_static(tap: Expr) -> bool:
+    """Whether the tap's place follows from x and y by constants alone."""
+    return tap.args == (ZERO, ZERO)

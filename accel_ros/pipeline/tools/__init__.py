@@ -1,0 +1,1 @@
+"""What the commands do with a pipeline: explain it, tune it, and build it ahead of time."""

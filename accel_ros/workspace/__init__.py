@@ -1,0 +1,1 @@
+"""Packages, as source or installed, and the ament index that finds them."""
