@@ -24,9 +24,9 @@ from accel_ros.declarations.source import expand
 from accel_ros.errors import AccelError, CompileError, InputError, suggest
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
+from accel_ros.runtime.arguments import SCALARS
 from accel_ros.runtime.devices import Device, select
 from accel_ros.runtime.driver import cl
-from accel_ros.runtime.kernel import SCALARS
 from accel_ros.runtime.pool import Block, Lease
 from accel_ros.runtime.runtime import Shape
 

@@ -36,8 +36,7 @@ def from_source(
     if fault := missing_tools(device):
         raise CompileError(f"{name}: {fault}")
     handle = _built(cl._cl._Program(context, source), device, name, [*options, "-cl-kernel-arg-info"])
-    entries = tuple(_entry(kernel, device) for kernel in handle.all_kernels())
-    return Program(name, handle, entries, "source")
+    return Program(name, handle, _entries(handle, device), "source")
 
 
 def from_binary(
@@ -49,7 +48,7 @@ def from_binary(
     except cl.Error as error:
         raise CompileError(f"{name}: {device} refused the binary: {error}") from None
     _built(handle, device, name, [])
-    return Program(name, handle, entries or tuple(_entry(k, device) for k in handle.all_kernels()), origin)
+    return Program(name, handle, entries or _entries(handle, device), origin)
 
 
 def from_spirv(
@@ -99,6 +98,11 @@ def _built(handle: Any, device: Device, name: str, options: Sequence[str]) -> An
         report = handle.get_build_info(device.handle, cl.program_build_info.LOG).strip()
         raise CompileError(f"{name} does not build for {device}:\n{report or error}") from None
     return handle
+
+
+def _entries(handle: Any, device: Device) -> tuple[Entry, ...]:
+    # Before pyopencl 2024.3, the kernels of `all_kernels` cannot answer work-group queries.
+    return tuple(_entry(cl.Kernel(handle, kernel.function_name), device) for kernel in handle.all_kernels())
 
 
 def _entry(kernel: cl.Kernel, device: Device) -> Entry:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 import struct
 import threading
 from collections.abc import Callable, Sequence
@@ -11,10 +10,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from accel_ros.declarations.signature import Argument, Entry
+from accel_ros.declarations.signature import Entry
 from accel_ros.errors import InputError, suggest
+from accel_ros.runtime.arguments import LocalMemory, Value, converter
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import cl
 from accel_ros.runtime.native import suggested_local_size
@@ -23,18 +21,7 @@ if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
 
 Size = int | Sequence[int]
-SCALARS = {
-    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
-    "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
-}  # fmt: skip
 _creating = threading.Lock()  # pyopencl generates Python for each kernel object, and keeps it for ever
-
-
-@dataclass(frozen=True)
-class LocalMemory:
-    """The argument for a `local` pointer."""
-
-    nbytes: int
 
 
 @dataclass(frozen=True)
@@ -65,7 +52,7 @@ class Kernel:
         self.entry = program.entry(entry)
         self.name = program.name
         self.origin = program.origin
-        self._converters = [_converter(argument, runtime) for argument in self.entry.arguments]
+        self._converters = [converter(argument, runtime) for argument in self.entry.arguments]
         self._idle: list[cl.Kernel] = []  # arguments are state of a kernel object, so each call needs its own
 
     def __call__(
@@ -156,7 +143,7 @@ class Kernel:
         values: list[Any] = []
         try:
             for convert, value in zip(self._converters, arguments, strict=True):
-                values.append(convert(value))
+                values.append(_for_driver(convert(value)))
         except (TypeError, ValueError, OverflowError) as error:
             wrong = declared[len(values)]
             place = f"argument {len(values) + 1} ({wrong.type} {wrong.name})"
@@ -193,54 +180,7 @@ class Kernel:
         return sizes
 
 
-def _converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Any]:
-    """A function from what the caller gave to what the driver takes. It raises if the two do not agree."""
-    known = re.fullmatch(r"([a-z]+?)(\d*)\*?", argument.type.replace("unsigned ", "u").replace(" ", ""))
-    dtype = np.dtype(SCALARS[known[1]]) if known and known[1] in SCALARS else None
-    lanes = int(known[2] or 1) if known else 1
-
-    def array(value: Any) -> cl.Buffer:
-        if not isinstance(value, DeviceArray):
-            advice = "; pass runtime.upload(array)" if isinstance(value, np.ndarray) else ""
-            raise TypeError(f"must be a device array, not {type(value).__name__}{advice}")
-        if value.runtime is not runtime:
-            raise ValueError("belongs to another runtime")
-        if dtype is not None and value.dtype != dtype:
-            raise TypeError(f"must be an array of {dtype}, not of {value.dtype}")
+def _for_driver(value: Value) -> Any:
+    if isinstance(value, DeviceArray):
         return value.block.buffer
-
-    def local(value: Any) -> cl.LocalMemory:
-        if not isinstance(value, LocalMemory | cl.LocalMemory):
-            raise TypeError(f"must be LocalMemory(nbytes), not {type(value).__name__}")
-        nbytes = value.nbytes if isinstance(value, LocalMemory) else value.size
-        if not 0 < nbytes <= runtime.device.local_memory:
-            raise ValueError(f"asks for {nbytes} bytes; the device has {runtime.device.local_memory}")
-        return cl.LocalMemory(nbytes)
-
-    def opaque(value: Any) -> bytes:
-        if not isinstance(value, np.generic | np.ndarray):
-            raise TypeError("has a type of the kernel's own, so it must be a NumPy value of that layout")
-        return value.tobytes()
-
-    def unsupported(value: Any) -> None:
-        raise TypeError("is an OpenCL image or sampler, which is not supported; take a global pointer")
-
-    if re.search(r"\b(image[123]d\w*|sampler)_t\b", argument.type):  # a buffer there crashes the driver
-        return unsupported
-    if argument.space != "private":
-        return local if argument.space == "local" else array
-    return opaque if dtype is None else _numbers(dtype, lanes)
-
-
-def _numbers(dtype: np.dtype, lanes: int) -> Callable[[Any], bytes]:
-    # A vector of three has the size of four.
-    layout = struct.Struct(f"{lanes}{dtype.char}{dtype.itemsize * (lanes == 3)}x")
-    wanted = str(dtype) if lanes == 1 else f"{lanes} values of {dtype}"
-
-    def convert(value: Any) -> bytes:
-        try:
-            return layout.pack(value) if lanes == 1 else layout.pack(*value)
-        except (struct.error, TypeError, OverflowError):
-            raise ValueError(f"must be {wanted}, not {value!r}") from None
-
-    return convert
+    return cl.LocalMemory(value.nbytes) if isinstance(value, LocalMemory) else value
