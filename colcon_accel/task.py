@@ -11,10 +11,11 @@ from colcon_accel.workspace import TYPE, Adopted
 
 
 class Wrapper(TaskExtensionPoint):
-    def create_contexts(self, *, pkg: Any, args: Any, dependencies: Any) -> Any:
-        self.adopted: Adopted = pkg.metadata[TYPE]
-        pkg.type = self.adopted.type
-        return super().create_contexts(pkg=pkg, args=args, dependencies=dependencies)
+    def set_context(self, *, context: Any) -> None:
+        """colcon has chosen our task by now, so the package gets its own type back."""
+        self.adopted: Adopted = context.pkg.metadata[TYPE]
+        context.pkg.type = self.adopted.type
+        super().set_context(context=context)
 
     async def run_own_task(self) -> int:
         task = get_task_extension(f"colcon_core.task.{self.TASK_NAME}", self.adopted.type)
