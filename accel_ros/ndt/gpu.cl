@@ -1,6 +1,7 @@
 // The GPU's schedule: a work-item for each point, and several work-groups for each guess.
 
-#define GROUP 128
+#define MAX_GROUP 128
+#define GROUP ((int)get_local_size(0)) // a multiple of SUMS, up to MAX_GROUP
 #define ONE 1.0f
 typedef float real;
 
@@ -10,11 +11,10 @@ typedef float real;
 
 INLINE real decay(real x) { return native_exp(-x); }
 
-#define TEAMS (GROUP / SUMS) // a team is SUMS work-items: one for each sum
-
-// Leaves in `shared[team * SUMS + i]` each team's total of `sums[i]`. The order of the additions is fixed.
+// A team is SUMS work-items: one for each sum.
+// `reduce` leaves in `shared[team * SUMS + i]` each team's total of `sums[i]`, added in a fixed order.
 #if defined(__NV_CL_C_VERSION) || defined(__NVPTX__)
-#define SHARED GROUP
+#define SHARED MAX_GROUP
 // A team is a warp. Each step halves the sums that a lane holds, and trades the other half with a partner.
 INLINE void reduce(float *sums, local float *shared) {
     int item = get_local_id(0);
@@ -31,7 +31,7 @@ INLINE void reduce(float *sums, local float *shared) {
 // A generic clang, as in Oclgrind or a SPIR-V build, claims every vendor's extensions at once.
 #elif (defined(cl_intel_subgroups) && !defined(cl_amd_media_ops)) || \
     (defined(cl_khr_subgroups) && __OPENCL_C_VERSION__ >= 200)
-#define SHARED (GROUP * SUMS) // a subgroup may be as small as one work-item
+#define SHARED (MAX_GROUP * SUMS) // a subgroup may be as small as one work-item
 INLINE void reduce(float *sums, local float *shared) {
     int item = get_local_id(0);
     UNROLL for (int i = 0; i < SUMS; i++) {
@@ -46,14 +46,14 @@ INLINE void reduce(float *sums, local float *shared) {
     shared[item] = total;
 }
 #else
-#define SHARED ((GROUP + 1) * SUMS) // the odd pitch keeps a team's reads in different banks
+#define SHARED ((MAX_GROUP + 1) * SUMS) // the odd pitch keeps a team's reads in different banks
 INLINE void reduce(float *sums, local float *shared) {
     int item = get_local_id(0);
-    UNROLL for (int i = 0; i < SUMS; i++) shared[i * (GROUP + 1) + item] = sums[i];
+    UNROLL for (int i = 0; i < SUMS; i++) shared[i * (MAX_GROUP + 1) + item] = sums[i];
     barrier(CLK_LOCAL_MEM_FENCE);
     float total = 0;
     for (int i = 0; i < SUMS; i++)
-        total += shared[item % SUMS * (GROUP + 1) + item / SUMS * SUMS + i];
+        total += shared[item % SUMS * (MAX_GROUP + 1) + item / SUMS * SUMS + i];
     barrier(CLK_LOCAL_MEM_FENCE);
     shared[item] = total;
 }
@@ -61,7 +61,9 @@ INLINE void reduce(float *sums, local float *shared) {
 
 INLINE float over_teams(local const float *shared, int sum) {
     float total = 0;
-    UNROLL for (int team = 0; team < TEAMS; team++) total += shared[team * SUMS + sum];
+    UNROLL for (int first = 0; first < MAX_GROUP; first += SUMS)
+        if (first < GROUP)
+            total += shared[first + sum];
     return total;
 }
 

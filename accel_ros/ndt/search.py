@@ -1,5 +1,6 @@
 """Runs the optimiser on the device. The host only queues rounds, until every guess is done."""
 
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -33,9 +34,11 @@ AROUND, _DONE = 27, 2
 MAX_POINTS = 1 << 26
 
 _CHUNKS = {"cpu": 16, "gpu": 64}  # parts of a scan that are summed apart, whatever the number of cores
-_GROUP = 128  # gpu.cl's
+_MAX_GROUP = 128  # gpu.cl's work-groups are whole teams, up to this size
+_TEAM = 32
 _PAGES, _PAGE_BYTES = 8192, 320  # in the cache of each of cpu.cl's workers
 _FIRST_ROUNDS, _MORE_ROUNDS = 10, 4  # even; a round after the end costs less than asking whether it has come
+log = logging.getLogger(__name__)
 
 
 class Stage(NamedTuple):
@@ -56,6 +59,18 @@ def schedule_for(runtime: Runtime) -> str:
 class Search:
     def __init__(self, runtime: Runtime, voxels: VoxelMap, stages: list[Stage], schedule: str) -> None:
         self._runtime = runtime
+        self._group = _MAX_GROUP
+        if schedule == "gpu":
+            allowed = min(
+                _MAX_GROUP, runtime.kernel("accel_ros/ndt_gpu").group_size(_MAX_GROUP, _CHUNKS["gpu"])
+            )
+            if allowed >= _TEAM:
+                self._group = allowed - allowed % _TEAM
+            else:
+                log.warning(
+                    f"NDT's GPU schedule needs work-groups of {_TEAM}, not {allowed}; using the CPU's"
+                )
+                schedule = "cpu"
         self._kernel = runtime.kernel(f"accel_ros/ndt_{schedule}")
         self._chunks = _CHUNKS[schedule]
         self._anchor_step = stages[-1].cell * (1 << COARSE)
@@ -81,10 +96,10 @@ class Search:
 
         states = runtime.empty(start.nbytes, np.uint8)
         runtime.memory.write(states, start.reshape(-1).view(np.uint8), wait=False)
-        chunks = min(self._chunks, -(-scan.shape[0] // _GROUP)) or 1
+        chunks = min(self._chunks, -(-scan.shape[0] // self._group)) or 1
         partials = runtime.empty((2, guesses, chunks, SUMS.itemsize // 4), np.float32)
         arguments = (*self._map, scan, scan.shape[0], pivot.tolist(), states, partials, guesses, chunks)
-        size, group = (self._workers, 1) if self._workers else (guesses * chunks * _GROUP, _GROUP)
+        size, group = (self._workers, 1) if self._workers else (guesses * chunks * self._group, self._group)
         rounds = _FIRST_ROUNDS
         while True:
             self._kernel.repeat(*arguments, *self._cache, times=rounds, global_size=size, local_size=group)

@@ -5,9 +5,11 @@ import pytest
 from lidar import gauss_constants, gaussians, moved, rigid
 from scipy.spatial.transform import Rotation
 
+from accel_ros.ndt import checks
 from accel_ros.ndt.search import Search, Stage
 from accel_ros.ndt.town import Town
 from accel_ros.ndt.voxels import VoxelMap
+from accel_ros.runtime import Kernel
 
 FACES = np.array([(0, 0, 0), *np.eye(3, dtype=int), *-np.eye(3, dtype=int)])
 
@@ -53,3 +55,18 @@ def test_the_derivatives_match_finite_differences(runtime, schedule, neighbours)
     assert fit["score"][0] == pytest.approx(-cost(np.zeros(6)), rel=1e-4)
     assert fit["gradient"][0] / scale == pytest.approx(gradient / scale, abs=1e-3)
     assert np.abs((fit["hessian"][0] - hessian[upper]) / np.outer(scale, scale)[upper]).max() < 2e-4
+
+
+@pytest.mark.parametrize("limit", [96, 32, 16])
+def test_a_kernel_that_allows_only_small_work_groups_finds_the_same_pose(runtime, monkeypatch, limit):
+    expected = checks.gpu_schedule(runtime)
+    launch, groups = Kernel.repeat, set()
+
+    def repeat(kernel, *arguments, local_size, **options):
+        groups.add(local_size)
+        launch(kernel, *arguments, local_size=local_size, **options)
+
+    monkeypatch.setattr(Kernel, "group_size", lambda *_: limit)
+    monkeypatch.setattr(Kernel, "repeat", repeat)
+    assert checks.gpu_schedule(runtime) == pytest.approx(expected, abs=1e-3)
+    assert groups == {limit if limit >= 32 else 1}
