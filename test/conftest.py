@@ -34,6 +34,16 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def samples(request, tmp_path_factory):
+    """For tests that any realistic picture or scan will serve: `data`, else a generated folder like it."""
+    if DATA.is_dir() or "ACCEL_ROS_TEST_DATA" in os.environ:
+        return request.getfixturevalue("data")
+    import generated_samples
+
+    return generated_samples.write_all(tmp_path_factory.mktemp("samples"))
+
+
+@pytest.fixture(scope="session")
 def cpu():
     return Runtime("cpu")
 
@@ -46,6 +56,8 @@ def runtime(request):
 
 def pytest_terminal_summary(terminalreporter):
     if not DATA.is_dir():
-        terminalreporter.write_line("No recorded data (ACCEL_ROS_TEST_DATA): the tests on it did not run.")
+        terminalreporter.write_line(
+            "No recorded data (ACCEL_ROS_TEST_DATA): tests ran on generated samples, or were skipped."
+        )
     if not matching("gpu"):
         terminalreporter.write_line("No GPU is present: the tests that take any device ran on the CPU alone.")

@@ -60,9 +60,9 @@ def test_a_file_cut_short_is_refused(tmp_path, suffix, share):
         images.read(path)
 
 
-def test_an_encoding_that_the_file_contradicts_is_refused(data):
+def test_an_encoding_that_the_file_contradicts_is_refused(samples):
     with pytest.raises(InputError, match="bayer_rggb8 has 1 channel"):
-        images.read(data / "photo/rocket.jpg", "bayer_rggb8")
+        images.read(samples / "photo/rocket.jpg", "bayer_rggb8")
 
 
 def test_recorded_depth_keeps_its_millimetres(data):

@@ -17,8 +17,8 @@ UTM = rigid(388096, 3948996, 40)
 
 
 @pytest.fixture(scope="module", params=["velodyne", "room"])
-def pair(request, data):
-    return lidar.pair(data, request.param)
+def pair(request, samples):
+    return lidar.pair(samples, request.param)
 
 
 @pytest.fixture(scope="module")
@@ -151,9 +151,9 @@ def test_a_map_that_float32_has_rounded_gets_a_warning(cpu, town, caplog):
     assert "steps of 0.25 m" in caplog.text
 
 
-def test_a_scan_of_another_place_never_converges(cpu, data):
-    street = lidar.thinned(lidar.xyz(data / "lidar/velodyne_vlp16.pcd"), 0.1)
-    found = NdtMatcher(cpu, lidar.pair(data, "room").map).align_many(street, wild_guesses(np.eye(4), 12))
+def test_a_scan_of_another_place_never_converges(cpu, samples):
+    street = lidar.thinned(lidar.xyz(samples / "lidar/velodyne_vlp16.pcd"), 0.1)
+    found = NdtMatcher(cpu, lidar.pair(samples, "room").map).align_many(street, wild_guesses(np.eye(4), 12))
     assert not any(one.converged for one in found)
 
 

@@ -28,9 +28,9 @@ def test_voxel_grid_warns_of_its_defaults_and_follows_its_parameters(rig):
     assert result.header.frame_id == "lidar"
 
 
-def test_crop_box_warns_of_its_default_and_keeps_every_field(rig, data):
+def test_crop_box_warns_of_its_default_and_keeps_every_field(rig, samples):
     node, (source, results) = rig.start("crop_box"), ends(rig)
-    scan = PointCloud.from_path(data / "lidar/velodyne_vlp16.pcd").pc_data
+    scan = PointCloud.from_path(samples / "lidar/velodyne_vlp16.pcd").pc_data
     rig.ask(source, cloud_message(scan), results)
     rig.logged(node, "the default box, 1 m each way, discards")
 

@@ -176,9 +176,9 @@ def test_any_text_is_a_rectangle_of_numbers_or_an_input_error(text, width):
     assert rows.ndim == 2 and np.isfinite(rows).all()
 
 
-def test_real_photos_match_opencv_on_the_tuned_kernel(node, data):
+def test_real_photos_match_opencv_on_the_tuned_kernel(node, samples):
     for name in ("photo/rocket.jpg", "stereo/motorcycle_left.png"):
-        pixels = cv2.imread(str(data / name))
+        pixels = cv2.imread(str(samples / name))
         node(pixels, "bgr8")
         node.rig.status("convolution")  # this one may be older than the frame
         node.rig.status(

@@ -13,9 +13,11 @@ def bench(module_rig):
     return node, Camera(module_rig, "/image_raw"), *collected
 
 
-def test_a_recorded_mosaic_matches_opencv_and_the_other_default_is_logged(bench, data):
+def test_a_recorded_mosaic_matches_opencv_and_the_other_default_is_logged(bench, samples):
     node, camera, colours, greys = bench
-    mosaic = np.fromfile(data / "bayer/rggb_1920x1080_u16.raw", "<u2").reshape(1080, 1920)[300:700, 600:1200]
+    mosaic = np.fromfile(samples / "bayer/rggb_1920x1080_u16.raw", "<u2").reshape(1080, 1920)[
+        300:700, 600:1200
+    ]
     colour, grey = (camera.ask(results, mosaic, "bayer_rggb16") for results in (colours, greys))
     assert (colour.encoding, grey.encoding) == ("bgr16", "mono16")
     np.testing.assert_array_equal(image_array(colour), cv2.cvtColor(mosaic, cv2.COLOR_BayerBG2BGR))

@@ -10,10 +10,10 @@ KINECT = info_of(640, 480, focal=525.0, d=[0.0] * 5)
 
 
 @pytest.fixture(scope="module")
-def kinect(data):
+def kinect(samples):
     """Depth, colour in BGR order, and the cloud that PCL made of them."""
-    depth, colour = (cv2.imread(str(data / f"depth/kinect_{name}.tiff"), -1) for name in ("depth", "rgb"))
-    return depth, colour, PointCloud.from_path(data / "depth/kinect_cloud.pcd").pc_data.reshape(480, 640)
+    depth, colour = (cv2.imread(str(samples / f"depth/kinect_{name}.tiff"), -1) for name in ("depth", "rgb"))
+    return depth, colour, PointCloud.from_path(samples / "depth/kinect_cloud.pcd").pc_data.reshape(480, 640)
 
 
 @pytest.fixture(scope="module")

@@ -4,9 +4,9 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def photo(data):
+def photo(samples):
     """`photo(encoding)`: a real scene, 741x500, so that rows are not a whole number of vectors."""
-    bgr = cv2.imread(str(data / "stereo/motorcycle_left.png"))
+    bgr = cv2.imread(str(samples / "stereo/motorcycle_left.png"))
 
     def in_encoding(encoding):
         channels = {"mono": 1, "rgb": 3, "bgr": 3, "bgra": 4, "rgba": 4}.get(encoding.rstrip("816")) or int(

@@ -50,8 +50,8 @@ def test_colours_scale_between_depths_and_plain_values_do_not(cpu):
 
 
 @pytest.mark.parametrize(("pattern", "bits"), [("rggb", 16), ("grbg", 8), ("gbrg", 8), ("bggr", 16)])
-def test_debayer_is_opencvs_bilinear(runtime, data, pattern, bits):
-    raw = np.fromfile(data / "bayer/rggb_1920x1080_u16.raw", np.uint16).reshape(1080, 1920)
+def test_debayer_is_opencvs_bilinear(runtime, samples, pattern, bits):
+    raw = np.fromfile(samples / "bayer/rggb_1920x1080_u16.raw", np.uint16).reshape(1080, 1920)
     y, x = divmod(pattern.index("r"), 2)
     mosaic = np.ascontiguousarray((raw * 64 if bits == 16 else (raw // 4).astype(np.uint8))[y:, x:])
     expected = cv2.cvtColor(mosaic, getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB"))
@@ -99,20 +99,20 @@ def test_normalise_takes_a_mean_and_deviation_for_each_channel(runtime, photo):
 
 
 @pytest.mark.parametrize("encoding", ["16UC1", "32FC1"])
-def test_depth_to_cloud_gives_the_kinects_own_cloud(runtime, data, encoding):
+def test_depth_to_cloud_gives_the_kinects_own_cloud(runtime, samples, encoding):
     from pypcd4 import PointCloud
 
-    depth = cv2.imread(str(data / "depth/kinect_depth.tiff"), cv2.IMREAD_UNCHANGED)
+    depth = cv2.imread(str(samples / "depth/kinect_depth.tiff"), cv2.IMREAD_UNCHANGED)
     if encoding == "32FC1":
         depth = np.where(depth > 0, depth / np.float32(1000), np.float32("inf"))
-    colour = cv2.imread(str(data / "depth/kinect_rgb.tiff"))
+    colour = cv2.imread(str(samples / "depth/kinect_rgb.tiff"))
     pipeline = Pipeline.of(
         [{"op": "depth_to_cloud", "from": ["depth", "colour"]}], inputs=["depth", "colour"]
     )
     camera = Calibration(640, 480, (525, 0, 320, 0, 525, 240, 0, 0, 1))
     cloud = pipeline.compile(runtime, camera)(depth, colour, encoding=[encoding, "bgr8"])
     expected = (
-        PointCloud.from_path(data / "depth/kinect_cloud.pcd").numpy(("x", "y", "z")).reshape(480, 640, 3)
+        PointCloud.from_path(samples / "depth/kinect_cloud.pcd").numpy(("x", "y", "z")).reshape(480, 640, 3)
     )
     assert_within(cloud[..., :3], expected.astype(np.float32), 1e-6)
     assert np.array_equal(cloud.view(np.uint8)[..., 12:15], colour)

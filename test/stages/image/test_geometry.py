@@ -88,12 +88,14 @@ def opencv_maps(camera):
         ("calibrations/oak_left.yaml", "photo/gray.png", "mono16"),
     ],
 )
-def test_rectify_is_remap_with_fixed_point_maps(runtime, data, file, picture, encoding):
-    camera = calibration.read(data / "camera" / file)
-    image = cv2.imread(str(data / picture), cv2.IMREAD_GRAYSCALE if "mono" in encoding else cv2.IMREAD_COLOR)
+def test_rectify_is_remap_with_fixed_point_maps(runtime, samples, file, picture, encoding):
+    camera = calibration.read(samples / "camera" / file)
+    image = cv2.imread(
+        str(samples / picture), cv2.IMREAD_GRAYSCALE if "mono" in encoding else cv2.IMREAD_COLOR
+    )
     image = cv2.resize(image, (camera.width, camera.height))
     image = {"32FC3": image / np.float32(255), "mono16": image.astype(np.uint16) * 257}.get(encoding, image)
-    ours = run(runtime, {"op": "rectify"}, image, encoding, data / "camera" / file)
+    ours = run(runtime, {"op": "rectify"}, image, encoding, samples / "camera" / file)
     assert_within(ours, cv2.remap(image, *opencv_maps(camera), cv2.INTER_LINEAR))
 
 
