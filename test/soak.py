@@ -25,7 +25,7 @@ from ros_rig import Rig, image_message, stamped
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from accel_ros.geometry.pose import to_xyz_rpy
-from accel_ros.ndt.town import Town
+from accel_ros.simulation.scenes import Town
 
 RATE, TICKS_A_SCAN, BAD_SHARE = 10, 3, 0.1
 TICKS_A_FORMAT, TICKS_A_SETTING, TICKS_A_LOOP = 50, 200, 330

@@ -15,7 +15,7 @@ from accel_ros.errors import AccelError, InputError
 from accel_ros.formats.cloud import read_points
 from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher
-from accel_ros.ndt.town import Town
+from accel_ros.simulation.scenes import Town
 from accel_ros.stages.cloud import DeviceCloud, voxel_grid
 from accel_ros.stages.cloud.voxel import downsample
 

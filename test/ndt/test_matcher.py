@@ -11,7 +11,7 @@ from accel_ros import NdtMatcher
 from accel_ros.bench.ndt import scattered
 from accel_ros.errors import InputError
 from accel_ros.ndt.guess import MotionModel
-from accel_ros.ndt.town import Town
+from accel_ros.simulation.scenes import Town
 
 UTM = rigid(388096, 3948996, 40)
 

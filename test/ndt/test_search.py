@@ -7,9 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from accel_ros.ndt import checks
 from accel_ros.ndt.search import Search, Stage
-from accel_ros.ndt.town import Town
 from accel_ros.ndt.voxels import VoxelMap
 from accel_ros.runtime import Kernel
+from accel_ros.simulation.scenes import Town
 
 FACES = np.array([(0, 0, 0), *np.eye(3, dtype=int), *-np.eye(3, dtype=int)])
 

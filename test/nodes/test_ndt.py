@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import SetBool
 
-from accel_ros.ndt.town import Town
+from accel_ros.simulation.scenes import Town
 
 TOWN = Town()
 MAP = TOWN.map()

@@ -1,6 +1,6 @@
 import re
 
-from accel_ros.ndt import demo
+from accel_ros.simulation import demo
 
 
 def test_the_drive_stays_on_track_and_leaves_a_picture(cpu, tmp_path):
