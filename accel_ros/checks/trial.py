@@ -180,7 +180,8 @@ def _call(runtime: Runtime, case: cases.Call) -> Any:
 
 
 def _frame(runtime: _Runtime, name: str, case: Frame) -> Any:
-    from accel_ros.pipeline import Pipeline, prebuild  # slow to import, and most packages declare none
+    from accel_ros.pipeline import Pipeline  # slow to import, and most packages declare none
+    from accel_ros.pipeline.tools import prebuild
 
     pipeline = Pipeline.load(name)
 
