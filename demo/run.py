@@ -16,8 +16,9 @@ from sensor_msgs.msg import Image
 from accel_ros.errors import AccelError
 from accel_ros.formats import images
 from accel_ros.formats.messages import pixels
-from accel_ros.ros import HostImage, tuning
-from accel_ros.ros.image import ImageConversion
+from accel_ros.ros import HostImage
+from accel_ros.ros.messages.image import ImageConversion
+from accel_ros.ros.process import tuning
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 EDGES = "-4 -4 -4; -4 32 -4; -4 -4 -4"

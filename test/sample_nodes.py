@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import DeviceError
 from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage, run
-from accel_ros.ros.profile import Profile
+from accel_ros.ros.process.profile import Profile
 from accel_ros.runtime import Kernel
 
 SOURCE = """

@@ -19,7 +19,7 @@ from accel_ros.pipeline.codegen.interpreter import generic_kernel
 from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
 from accel_ros.ros.conversion import lend_data
-from accel_ros.ros.output import Output
+from accel_ros.ros.flow.output import Output
 
 log = logging.getLogger(__name__)
 INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos")  # in the order of OpenCV's numbers

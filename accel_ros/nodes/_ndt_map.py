@@ -15,8 +15,8 @@ from accel_ros.formats.cloud_message import points_of
 from accel_ros.ndt import NdtMatcher
 from accel_ros.nodes._ndt_settings import MapSettings, follow
 from accel_ros.ros import AcceleratedNode
-from accel_ros.ros.cloud import CloudConversion
-from accel_ros.ros.listener import Listener
+from accel_ros.ros.messages.cloud import CloudConversion
+from accel_ros.ros.transport.listener import Listener
 from accel_ros.stages.cloud.array import XYZ
 
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -19,7 +19,7 @@ from accel_ros.nodes import _frames
 from accel_ros.nodes._ndt_map import LiveMap
 from accel_ros.nodes._ndt_settings import Settings, follow
 from accel_ros.ros import AcceleratedNode, run
-from accel_ros.ros.listener import Listener
+from accel_ros.ros.transport.listener import Listener
 from accel_ros.stages.cloud import DeviceCloud, transform, voxel_grid
 
 

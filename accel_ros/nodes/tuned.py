@@ -3,7 +3,7 @@
 import os
 import sys
 
-from accel_ros.ros import tuning
+from accel_ros.ros.process import tuning
 
 
 def main() -> None:

@@ -22,11 +22,11 @@ from rclpy.time_source import TimeSource
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.errors import AccelError, InputError, suggest
-from accel_ros.ros import tuning
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.flow import Flow
-from accel_ros.ros.output import Output
+from accel_ros.ros.flow.loop import Flow
+from accel_ros.ros.flow.output import Output
 from accel_ros.ros.parameters import Apply, Parameters
+from accel_ros.ros.process import tuning
 from accel_ros.ros.status import Status, forward_library_log
 from accel_ros.runtime import Runtime
 

@@ -10,7 +10,7 @@ from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import PointCloud2
 
 from accel_ros.errors import InputError
-from accel_ros.ros.cloud import CloudConversion
+from accel_ros.ros.messages.cloud import CloudConversion
 from accel_ros.stages.cloud import DeviceCloud, crop_box
 
 VALUES = np.random.default_rng(0).integers(1, 200, (4, 3, 5))

@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from accel_ros.ros import inbox
-from accel_ros.ros.inbox import Frame, Inbox
+from accel_ros.ros.flow import backlog as inbox
+from accel_ros.ros.flow.backlog import Frame, Inbox
 
 MS = 1_000_000
 

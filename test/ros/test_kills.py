@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sample_nodes import BAD, NEWEST, serve
 
-from accel_ros.ros import tuning
+from accel_ros.ros.process import tuning
 
 KILLS = 100
 

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from mutation import mutated
 
-from accel_ros.ros import links
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.waiter import Waiter
+from accel_ros.ros.transport import links
+from accel_ros.ros.transport.poller import Waiter
 from accel_ros.runtime.devices import matching
 
 KINDS = ["cpu", "gpu"] if matching("gpu") else ["cpu"]

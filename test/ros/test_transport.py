@@ -12,7 +12,7 @@ import pytest
 from ros_rig import image_array, image_message, seconds
 from sensor_msgs.msg import Image
 
-from accel_ros.ros.input import Input
+from accel_ros.ros.flow.input import Input
 from accel_ros.runtime.devices import matching
 
 DEVICE = "gpu" if matching("gpu") else "cpu"
@@ -73,7 +73,7 @@ def test_the_old_transport_outlasts_the_refresh_that_starts_the_new_one(monkeypa
     for name in ("_publishers", "_link", "_unlink", "_subscribe", "_unsubscribe"):
         monkeypatch.setattr(source, name, getattr(steps, name))
     end_old, clock = steps._unsubscribe if to_links else steps._unlink, Mock()
-    monkeypatch.setattr("accel_ros.ros.input.time", clock)
+    monkeypatch.setattr("accel_ros.ros.flow.input.time", clock)
     for seconds_in, ended in [(10.0, False), (10.5, False), (10.6, False), (11.0, True)]:
         clock.monotonic.return_value = seconds_in
         source.refresh()

@@ -8,7 +8,7 @@ import pytest
 from ros_rig import image_array, image_message
 from sensor_msgs.msg import Image
 
-from accel_ros.ros import tuning
+from accel_ros.ros.process import tuning
 
 PIXELS = np.random.default_rng(4).integers(0, 256, (480, 640), np.uint8)
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.links.protocol import (
+from accel_ros.ros.transport.protocol import (
     DESCRIPTOR,
     MAX_PACKET,
     NO_WAIT,
@@ -29,7 +29,7 @@ from accel_ros.ros.links.protocol import (
     Receiver,
     same_user,
 )
-from accel_ros.ros.links.writer import Neighbour, writers
+from accel_ros.ros.transport.writer import Neighbour, writers
 
 STANDBY_SECONDS = 0.008
 _ONE_DESCRIPTOR = socket.CMSG_LEN(DESCRIPTOR.size)

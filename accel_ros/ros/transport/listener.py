@@ -5,7 +5,7 @@ from typing import Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 
-from accel_ros.ros import qos
+from accel_ros.ros.transport import qos
 
 
 class Listener:

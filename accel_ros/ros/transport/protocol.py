@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from std_msgs.msg import Header
 
 from accel_ros.ros.conversion import Array
-from accel_ros.ros.waiter import Waiter
+from accel_ros.ros.transport.poller import Waiter
 
 FORMAT = 1  # part of the address, so that releases which disagree never meet
 MAX_PACKET = 1 << 14

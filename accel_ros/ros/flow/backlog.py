@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from accel_ros.ros.waiter import Waiter
+from accel_ros.ros.transport.poller import Waiter
 
 BURST_SECONDS = 0.5  # a backlog that clears sooner is a burst, and is worked off in order
 NEARER_SECONDS = 0.05  # the longest wait for a partner with a nearer stamp

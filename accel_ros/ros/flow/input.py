@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from rclpy.event_handler import SubscriptionEventCallbacks
 
-from accel_ros.ros import links, qos
 from accel_ros.ros.conversion import conversion_for
-from accel_ros.ros.inbox import Frame
-from accel_ros.ros.waiter import Waiter
+from accel_ros.ros.flow.backlog import Frame
+from accel_ros.ros.transport import links, qos
+from accel_ros.ros.transport.poller import Waiter
 
 if TYPE_CHECKING:
     from accel_ros.ros.node import AcceleratedNode

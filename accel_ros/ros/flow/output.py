@@ -12,8 +12,8 @@ from rclpy.event_handler import PublisherEventCallbacks
 from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
-from accel_ros.ros import links, qos
 from accel_ros.ros.conversion import conversion_for
+from accel_ros.ros.transport import links, qos
 from accel_ros.runtime import DeviceArray
 from accel_ros.runtime.driver import cl
 

@@ -6,8 +6,8 @@ then sends a handle for each frame, with the memory's file descriptor the first 
 frame until the reader sends its number back or the socket closes. Nodes on one runtime skip the socket.
 """
 
-from accel_ros.ros.links.protocol import Parcel, address
-from accel_ros.ros.links.reader import Reader, connect
-from accel_ros.ros.links.writer import Neighbour, Writer
+from accel_ros.ros.transport.protocol import Parcel, address
+from accel_ros.ros.transport.reader import Reader, connect
+from accel_ros.ros.transport.writer import Neighbour, Writer
 
 __all__ = ["Neighbour", "Parcel", "Reader", "Writer", "address", "connect"]

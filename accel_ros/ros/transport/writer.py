@@ -15,7 +15,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.links.protocol import (
+from accel_ros.ros.transport.protocol import (
     DESCRIPTOR,
     MAX_PACKET,
     NO_WAIT,

@@ -16,8 +16,8 @@ from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
 from accel_ros.errors import AccelError, DeviceError, InputError
-from accel_ros.ros import tuning
 from accel_ros.ros.node import AcceleratedNode, Placement, placement
+from accel_ros.ros.process import tuning
 
 HEALTHY_SECONDS = 60.0  # a device that fails again sooner than this is given up
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)

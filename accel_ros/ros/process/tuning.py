@@ -14,7 +14,7 @@ from pathlib import Path
 import rclpy
 
 from accel_ros.errors import AccelError
-from accel_ros.ros.profile import RECEIVE_BYTES, SEGMENT_BYTES, Profile
+from accel_ros.ros.process.profile import RECEIVE_BYTES, SEGMENT_BYTES, Profile
 
 SHARED_MEMORY = Path("/dev/shm")
 _SEGMENTS = [f"{library}_{'[0-9a-f]' * 16}" for library in ("fastrtps", "fastdds")]

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.errors import AccelError, DeviceError, InputError, StrictError
-from accel_ros.ros.inbox import Frame, Inbox, Job
-from accel_ros.ros.input import Input
-from accel_ros.ros.output import Output
+from accel_ros.ros.flow.backlog import Frame, Inbox, Job
+from accel_ros.ros.flow.input import Input
+from accel_ros.ros.flow.output import Output
 from accel_ros.ros.status import speaker
 from accel_ros.runtime import DeviceArray
 

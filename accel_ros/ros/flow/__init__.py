@@ -1,0 +1,1 @@
+"""The path of a frame through a node. Start at `loop`."""
