@@ -12,6 +12,10 @@ class InputError(AccelError, ValueError):
     """A file, message or argument is wrong. The command line exits with 2."""
 
 
+class SignatureError(InputError):
+    """A call's arguments do not fit the kernel's signature."""
+
+
 class CompileError(AccelError):
     """A compiler refused a kernel. The message holds its log."""
 
