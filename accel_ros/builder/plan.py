@@ -73,7 +73,7 @@ def _kernel(kernel: KernelDeclaration, firmware: Firmware, targets: Sequence[Tar
 
 
 def _pipeline(pipeline: PipelineDeclaration, firmware: Firmware, targets: Sequence[Target]) -> Iterator[Job]:
-    from accel_ros.pipeline import prebuild  # NumPy and the stages, which a package of kernels can do without
+    from accel_ros.pipeline.tools import prebuild  # slow to import, and most packages declare no pipeline
 
     for target in targets:
         sources: list[str] = []
