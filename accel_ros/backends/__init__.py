@@ -5,25 +5,20 @@ A backend runs in a process of its own, in its firmware's environment, so it may
 
 from __future__ import annotations
 
-import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
 
+from accel_ros.compilers.tools import UnavailableError, run, tool
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.declarations.manifest import KernelDeclaration
 from accel_ros.declarations.record import Target
 from accel_ros.declarations.signature import Entry
-from accel_ros.errors import AccelError, CompileError, suggest
+from accel_ros.errors import suggest
 
 __all__ = ["Backend", "Built", "Job", "Target", "UnavailableError", "clang", "run", "tool"]
-
-
-class UnavailableError(AccelError):
-    """A toolchain or device is not on this machine. The message says what to install."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +34,10 @@ class Job:
     @property
     def settings(self) -> dict[str, str]:
         return dict(self.firmware.settings + (self.kernel.settings if self.kernel else ()))
+
+    @property
+    def language(self) -> str:
+        return self.kernel.language if self.kernel else "opencl"
 
     def write_source(self, folder: Path) -> Path:
         path = folder / "kernel.cl"
@@ -72,27 +71,3 @@ def find(name: str) -> Backend:
         return points[name].load()
     except ImportError as error:
         raise UnavailableError(f'the backend "{name}" cannot be loaded: {error}') from None
-
-
-def tool(names: Sequence[str], install: str) -> str:
-    """The first of the programs that is on PATH."""
-    if found := next(filter(None, map(shutil.which, names)), None):
-        return found
-    raise UnavailableError(f"{names[0]} is not on PATH. Install {install}.")
-
-
-def run(*command: object, cwd: Path | None = None) -> str:
-    """Runs a tool, without a shell, and returns what it printed."""
-    done = subprocess.run(
-        list(map(str, command)),
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode:
-        end = f"was killed by signal {-done.returncode}" if done.returncode < 0 else "failed"
-        raise CompileError(f"{Path(str(command[0])).name} {end}:\n{done.stdout.strip()}")
-    return done.stdout

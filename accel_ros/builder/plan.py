@@ -60,8 +60,9 @@ def _kernel(kernel: KernelDeclaration, firmware: Firmware, targets: Sequence[Tar
         if isinstance(answer, AccelError):
             raise AccelError(f"{kernel.place}: {kernel.name} cannot be built here: {answer}")
         targets = answer
-    if kernel.language == "c++" and not any(target.takes_cpp for target in targets):
-        log.warning("%s: skipped for %s, which cannot compile C++", kernel.name, firmware.name)
+    if not any(target.takes(kernel.language) for target in targets):
+        language = "CUDA C++" if kernel.language == "cuda" else "C++"
+        log.warning("%s: skipped for %s, which cannot compile %s", kernel.name, firmware.name, language)
         return
     known = {target.name: target for target in targets}
     for name in kernel.targets or [target.name for target in targets if not target.optional]:

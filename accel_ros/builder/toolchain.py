@@ -13,6 +13,7 @@ from accel_ros import backends
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.builder import worker
 from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.manifest import SELF_CONTAINED
 from accel_ros.errors import AccelError, CompileError, suggest
 
 PROBE_SECONDS = 120
@@ -87,13 +88,12 @@ def _libraries() -> list[Path]:
 
 def _build(job: Job, folder: Path) -> Built:
     folder.mkdir()
-    language = job.kernel.language if job.kernel else "opencl"
-    built = backends.find(backend_of(job.firmware, language)).build(job, folder)
+    built = backends.find(backend_of(job.firmware, job.language)).build(job, folder)
     for path in (built.file, *built.extras):
         if not path.is_file() or (path == built.file and not path.stat().st_size):
             raise CompileError(f"the compiler reported success, but left no {path.name}")
     names = [entry.name for entry in built.entries]
-    if job.kernel and (names or language == "opencl") and job.kernel.entry not in names:
+    if job.kernel and (names or job.language in SELF_CONTAINED) and job.kernel.entry not in names:
         raise CompileError(
             f'{job.kernel.file} has no kernel "{job.kernel.entry}"{suggest(job.kernel.entry, names)}'
         )

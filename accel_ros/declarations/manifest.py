@@ -14,9 +14,13 @@ from accel_ros.declarations.document import Value
 FORMAT = 1
 KERNEL_KEYS = ("entry", "include", "defines", "options", "firmware", "implements", "only", "check")
 OVERRIDE_KEYS = ("file", "defines", "options", "skip", "targets", "settings")
-LANGUAGES = {".py": "halide", ".c": "c++", ".cc": "c++", ".cpp": "c++"}  # any other file is OpenCL C
+# Any other file is OpenCL C.
+LANGUAGES = {".cu": "cuda", ".py": "halide", ".c": "c++", ".cc": "c++", ".cpp": "c++"}
+SELF_CONTAINED = ("opencl", "cuda")  # their compilers get one text, with the headers and defines written in
 NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,99}"
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
+_MACRO = rf"{_IDENTIFIER}(\([A-Za-z0-9_, .]*\))?"
+_CUDA_FUNCTION = rf"{_IDENTIFIER}(::{_IDENTIFIER})*(<[\w:<>,*. -]*>)?"  # such as filters::blur<float, 3>
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -187,12 +191,14 @@ def _kernel(item: Value, package: str, paths: Paths) -> KernelDeclaration:
     if implements and not words(fields, "only"):
         raise implements.error('"implements" needs "only": the firmware for which this version is meant')
     overrides = fields["firmware"].mapping() if "firmware" in fields else {}
+    file = paths.file(fields["file"])
+    function = _CUDA_FUNCTION if LANGUAGES.get(file.suffix) == "cuda" else _IDENTIFIER
     return KernelDeclaration(
         name=f"{package}/{fields['name'].text()}",
         place=item.place,
         root=paths.root,
-        file=paths.file(fields["file"]),
-        entry=matching(fields.get("entry", fields["name"]), _IDENTIFIER, 'a C function name; set "entry"'),
+        file=file,
+        entry=matching(fields.get("entry", fields["name"]), function, 'a C function name; set "entry"'),
         include=tuple(map(paths.inside, one_or_more(fields, "include"))),
         defines=_defines(fields),
         options=words(fields, "options"),
@@ -220,7 +226,7 @@ def _defines(fields: dict[str, Value]) -> Pairs:
     """Numbers stay as they were typed, so 0x10 and 1e-3f reach the compiler. No value means 1, as for -D."""
     found = []
     for key, value in fields["defines"].mapping().items() if "defines" in fields else ():
-        if not re.fullmatch(_IDENTIFIER, key):
+        if not re.fullmatch(_MACRO, key):
             raise value.error(f'"{key}" is not a macro name')
         is_switch = value.data is None or isinstance(value.data, bool)
         found.append((key, str(int(value.data is not False)) if is_switch else line(value)))

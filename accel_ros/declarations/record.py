@@ -13,7 +13,7 @@ from accel_ros.declarations.signature import Entry
 from accel_ros.declarations.source import digest, expand
 from accel_ros.errors import AccelError
 
-FORMAT = 1
+FORMAT = 2  # which added layouts, symbols and aliases. Each has a default, so format 1 needs no conversion.
 SUFFIX = ".record.json"
 
 
@@ -27,7 +27,7 @@ class Target:
 
     name: str  # becomes part of a file name
     compiler: str  # with its version: a change rebuilds
-    kind: str = "native"  # or "spirv", or a language with a loader of its own
+    kind: str = "native"  # or "spirv", "cuda" (PTX for that driver), or a language with a loader of its own
     devices: tuple[str, ...] = ()  # selectors of the devices that load it
     fingerprint: str | None = None  # of the one device and driver that load it
     machine: str | None = None  # the host processor that it needs, as `uname -m` says
@@ -35,6 +35,10 @@ class Target:
     optional: bool = False  # built only for kernels that list it under `targets`
     takes_cpp: bool = False  # besides OpenCL C
     limits: Limits | None = None  # a device's own; otherwise pipelines are generated for the firmware's
+    holds_one_binary: bool = False  # at a time, as an FPGA does, so a package's kernels are linked together
+
+    def takes(self, language: str) -> bool:
+        return {"c++": self.takes_cpp, "cuda": self.kind == "cuda"}.get(language, True)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ class Record:
     entries: tuple[Entry, ...]
     extras: dict[str, str] = field(default_factory=dict)  # further files, with their checksums
     pipeline: str | None = None  # for generated code, the digest of the pipeline's declaration
+    aliases: dict[str, str] = field(default_factory=dict)  # links in lib/PACKAGE, and the file of each
 
     def matches(self, declared: KernelDeclaration) -> bool:
         """Whether it was built from the source as that is now."""

@@ -13,11 +13,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.declarations.manifest import SELF_CONTAINED, KernelDeclaration
 from accel_ros.errors import InputError
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
+INSTANTIATE = "// instantiate "  # starts a line that names a template's instance for the CUDA compiler
 
 _COMMENT_OR_STRING = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'\\?"'""", re.DOTALL
@@ -45,7 +46,7 @@ def digest(*parts: object) -> str:
 
 
 def expand(kernel: KernelDeclaration) -> Source:
-    for option in kernel.options if kernel.language == "opencl" else ():
+    for option in kernel.options if kernel.language in SELF_CONTAINED else ():
         if option.startswith(_HEADER_OPTIONS):
             raise InputError(
                 f'{kernel.place}: headers found through the option "{option}" would be neither installed '
@@ -54,6 +55,8 @@ def expand(kernel: KernelDeclaration) -> Source:
     reader = _Reader(kernel)
     reader.lines += [f"#define {name} {value}" for name, value in kernel.defines]
     reader.add(kernel.file, ())
+    if not kernel.entry.isidentifier():
+        reader.lines.append(INSTANTIATE + kernel.entry)
     return Source("\n".join([*reader.lines, ""]), kernel.options, tuple(reader.files), tuple(reader.absent))
 
 
@@ -68,7 +71,7 @@ class _Reader:
     def add(self, path: Path, parents: tuple[Path, ...]) -> None:
         # A guard would empty a header that includes itself. Other languages' compilers read the real
         # files, so there one copy of each header is enough for the hash.
-        if path in (parents if self.kernel.language == "opencl" else self.files):
+        if path in (parents if self.kernel.language in SELF_CONTAINED else self.files):
             return
         text = self._read(path, len(parents))
         name = json.dumps(str(path.relative_to(self.kernel.root)), ensure_ascii=False)
