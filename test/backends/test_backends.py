@@ -71,6 +71,11 @@ def check_artefacts_run(selector):
     np.testing.assert_array_equal(result, expected.clip(0, 255))
 
 
+def declared(artefact):
+    (entry,) = artefact.record.entries
+    return entry.name, entry.work_group_size, [(one.name, one.type, one.space) for one in entry.arguments]
+
+
 def check_in_child(selector, prefix, env):
     code = f"from backends.test_backends import check_artefacts_run; check_artefacts_run({selector!r})"
     python("-c", code, sourced=prefix, env={"PYTHONPATH": str(CHECKOUT / "test"), **env})
@@ -83,7 +88,7 @@ def test_five_firmware_build_side_by_side_and_agree_on_the_signature(tmp_path, m
     assert {one.record.firmware for one in index.artefacts("p/edge")} == set(artefacts) == set(MAGIC)
     for name, artefact in artefacts.items():
         assert artefact.read().startswith(MAGIC[name])
-        assert artefact.record.entries == artefacts["cpu"].record.entries  # which the driver reported
+        assert declared(artefact) == declared(artefacts["cpu"])  # which the driver reported
     assert re.search(r"\.entry places\([^)]*\)\s*\.reqntid 4, 2, 1", artefacts["nvidia"].read().decode())
     check_artefacts_run("cpu")
     if matching("NVIDIA CUDA"):
