@@ -15,12 +15,26 @@ $(error ROS must be jazzy or kilted)
 endif
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 unexport PYTHONDONTWRITEBYTECODE  # the tests start hundreds of interpreters
+export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # PoCL links each kernel that it compiles.
 DEMO_PACKAGES := python3-venv gcc binutils libc6-dev
-TEST_PACKAGES := $(DEMO_PACKAGES) g++ cmake git iproute2 libssl-dev ocl-icd-opencl-dev opencl-clhpp-headers \
-	oclgrind clang-15 lld-15 llvm-15 libclc-15 llvm-spirv-15 spirv-tools rocm-device-libs intel-opencl-icd
+CPP_PACKAGES := g++ cmake clang-format libasan8 libtsan2 libubsan1 libssl-dev nlohmann-json3-dev \
+	ocl-icd-opencl-dev opencl-clhpp-headers
+BACKEND_PACKAGES := oclgrind clang-15 lld-15 llvm-15 libclc-15 llvm-spirv-15 spirv-tools rocm-device-libs \
+	intel-opencl-icd
+# A driver's *-opencl-icd package would add its device to every program on the machine, and so to every test.
+# libpocl2 is PoCL without that registration. Mesa has no such package, so we install only what it links.
+DEBIAN_PYTHON := python3-pyopencl libpocl2 python3-opencv python3-yaml python3-hypothesis python3-pytest \
+	python3-pytest-timeout
+DEBIAN_COLCON := python3-colcon-ros python3-colcon-bash python3-colcon-output python3-colcon-recursive-crawl \
+	python3-wheel
+MESA_LIBRARIES := libdrm-amdgpu1 libdrm-nouveau2 libdrm-radeon1 libelf1 libsensors5
+TEST_PACKAGES := git iproute2 $(CPP_PACKAGES) $(BACKEND_PACKAGES) $(DEBIAN_PYTHON) $(DEBIAN_COLCON) \
+	$(MESA_LIBRARIES)
+SAMPLE := test/platforms/test_sample.py test/runtime/test_runtime.py
+ARM64_TOOLS := qemu-user mmdebstrap
 
 # $(call apt,PACKAGES) installs those that are missing.
 define apt
@@ -31,14 +45,17 @@ define apt
 		$(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; }
 endef
 
-.PHONY: demo test lint soak test-vendors demo-packages test-packages
-.NOTPARALLEL:
+.PHONY: demo test lint soak test-debian test-rusticl test-vendors test-arm64
+.PHONY: demo-packages test-packages arm64-packages
+.DELETE_ON_ERROR:
 
-demo: demo-packages $(VENV)/.standalone
+demo: $(VENV)/.standalone
 	$(VENV)/bin/python demo/run.py $(if $(IMAGE),--image "$(IMAGE)")
 
-# One worker more than CI has cores, because the node tests often wait for DDS.
-test: lint
+# Set-up, the linters and the short runs each use about one core, so two run at a time.
+# The main run has one worker more than CI has cores, because the node tests often wait for DDS.
+test:
+	$(MAKE) --no-print-directory --jobs 2 --output-sync test-debian test-rusticl lint
 	$(VENV)/bin/pytest -n 3 --dist worksteal
 
 lint: test-packages $(VENV)/.dev
@@ -47,11 +64,23 @@ lint: test-packages $(VENV)/.dev
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-soak: demo-packages $(VENV)/.dev
+soak: $(VENV)/.dev
 	$(VENV)/bin/python test/soak.py --minutes $(MINUTES)
 
+test-debian: .venv-debian/.done
+	PATH="$(CURDIR)/.venv-debian/bin:$$PATH" OCL_ICD_VENDORS=libpocl.so.2 \
+	python -m pytest -q test/platforms/test_debian.py test/runtime
+
+test-rusticl: test-packages $(VENV)/.dev .venv-mesa/.done
+	OCL_ICD_VENDORS="$$(find "$(CURDIR)/.venv-mesa" -name libRusticlOpenCL.so.1)" \
+	RUSTICL_ENABLE=llvmpipe LP_CL=1 ACCEL_ROS_TEST_PLATFORM=rusticl \
+	$(VENV)/bin/pytest -q -m "not pocl and not vendors" $(SAMPLE)
+
+test-arm64: .venv-arm64/.done
+	ACCEL_ROS_TEST_PLATFORM=aarch64 "$(CURDIR)/.venv-arm64/bin/python" -m pytest -q --timeout 1800 $(SAMPLE)
+
 # Intel's CPU runtime and FPGA emulator take about 1 GB each, and need different versions of one library.
-test-vendors: test-packages $(VENV)/.dev .venv-intel/.done .venv-fpga/.done
+test-vendors: test-packages $(VENV)/.dev .venv-intel/.done .venv-fpga/.done test-arm64
 	$(VENV)/bin/pip install -q huggingface_hub safetensors
 	OCL_ICD_VENDORS="$(CURDIR)/.venv-intel/lib/libintelocl.so" \
 	ACCEL_ROS_TEST_FPGA_EMULATOR="$(CURDIR)/.venv-fpga/lib/libintelocl_emu.so" \
@@ -60,19 +89,46 @@ test-vendors: test-packages $(VENV)/.dev .venv-intel/.done .venv-fpga/.done
 demo-packages:
 	$(call apt,$(DEMO_PACKAGES))
 
-test-packages:
+test-packages: demo-packages
 	$(call apt,$(TEST_PACKAGES))
 
-$(VENV)/.standalone: EXTRAS := $(WHEELS)
-$(VENV)/.dev: EXTRAS := $(WHEELS),checks
-$(VENV)/.standalone $(VENV)/.dev: setup.cfg setup.py $(wildcard launch/* libexec/*)
-	[ -x $(VENV)/bin/pip ] || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q --disable-pip-version-check -e ".[$(EXTRAS)]"
+arm64-packages: test-packages
+	$(call apt,$(ARM64_TOOLS))
+
+INSTALLED := setup.cfg setup.py $(wildcard launch/* libexec/*)
+
+$(VENV)/bin/pip: | demo-packages
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.standalone: $(INSTALLED) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install -q -e ".[$(WHEELS)]"
+	touch $@
+
+# uv installs these 170 wheels in a fraction of pip's time.
+$(VENV)/.dev: $(INSTALLED) | $(VENV)/bin/pip
+	$(VENV)/bin/pip install -q 'uv>=0.13'
+	$(VENV)/bin/uv pip install -q --system-certs --python $(VENV) --reinstall-package accel_ros \
+		-e ".[$(WHEELS),checks]"
+	touch $@
+
+# This follows docs/install.md. It waits for the other environment, since both write accel_ros.egg-info.
+.venv-debian/.done: $(INSTALLED) | test-packages $(VENV)/.dev
+	/usr/bin/python3 -m venv --system-site-packages $(@D)
+	$(@D)/bin/pip install -q --no-build-isolation --no-compile -e ".[rclpy]"
+	touch $@
+
+.venv-mesa/.done: | test-packages
+	mkdir -p $(@D)
+	cd $(@D) && apt-get download -qq mesa-opencl-icd && dpkg --extract *.deb . && rm *.deb
+	touch $@
+
+.venv-arm64/.done: test/platforms/arm64.sh | arm64-packages
+	test/platforms/arm64.sh $(@D) $(DEBIAN_PYTHON)
 	touch $@
 
 .venv-intel/.done: RUNTIME := intel-opencl-rt intel-cmplr-lib-rt
 .venv-fpga/.done: RUNTIME := intel-opencl-fpga-emu-rt==2025.0.5 intel-opencl-rt==2025.0.5 intel-cmplr-lib-rt==2025.0.5
 .venv-%/.done:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install -q --disable-pip-version-check $(RUNTIME)
+	$(@D)/bin/pip install -q $(RUNTIME)
 	touch $@

@@ -48,7 +48,7 @@ def cpu():
     return Runtime("cpu")
 
 
-@pytest.fixture(scope="session", params=["cpu", "gpu"] if matching("gpu") else ["cpu"])
+@pytest.fixture(scope="session", params=["cpu", *filter(matching, ["gpu", "cuda"])])
 def runtime(request):
     """Each kind of device that is present."""
     return Runtime(request.param)
