@@ -6,6 +6,11 @@
   <maintainer email="maintainers@accel-ros.example">The accel_ros maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <buildtool_depend>python3-setuptools</buildtool_depend>
+  <buildtool_export_depend>python3-colcon-common-extensions</buildtool_export_depend>
+
+  <!-- rosdep has no key for pyopencl or for an OpenCL driver, so docs/install.md installs those. -->
+  <exec_depend>binutils</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
@@ -15,7 +20,6 @@
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
-  <exec_depend>python3-pyopencl</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
@@ -23,7 +27,9 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
+  <exec_depend>stereo_msgs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
+  <exec_depend>tf2_ros_py</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>
