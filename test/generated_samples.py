@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from accel_ros.geometry import pose
-from accel_ros.ndt.town import Town
+from accel_ros.simulation.scenes import Town
 
 PICTURES = {
     "stereo/motorcycle_left.png": (741, 500),
