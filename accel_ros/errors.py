@@ -27,6 +27,8 @@ class StrictError(AccelError):
 class DeviceError(AccelError):
     """A device is missing, or failed while it worked."""
 
+    fatal = False  # whether this process can never use the device again
+
 
 def suggest(wrong: object, choices: Iterable[object]) -> str:
     """The end of a message about an unknown word: the nearest choice, or all of them."""

@@ -5,12 +5,12 @@ import platform
 import sys
 from pathlib import Path
 
+import pyopencl as cl
+
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.declarations.firmware import Firmware
-from accel_ros.errors import CompileError
-from accel_ros.runtime import compiler
 from accel_ros.runtime.devices import CPU_DRIVER, Device, devices, matching
-from accel_ros.runtime.driver import cl
+from accel_ros.runtime.opencl.driver import OpenCL
 
 _ADVICE = {
     "oclgrind": "oclgrind (or `pip install 'pyopencl[oclgrind]'`)",
@@ -25,7 +25,7 @@ def targets(firmware: Firmware) -> list[Target]:
     if not found:
         advice = _ADVICE.get(selectors[0], f"an OpenCL driver ({CPU_DRIVER})")
         raise UnavailableError(f'no device matches "{selectors[0]}". Install {advice}.')
-    if faults := [fault for device in found.values() if (fault := compiler.missing_tools(device))]:
+    if faults := [fault for device in found.values() if (fault := device.missing_tools())]:
         raise UnavailableError(faults[0])
     return [_target(device) for device in found.values()]
 
@@ -33,13 +33,10 @@ def targets(firmware: Firmware) -> list[Target]:
 def build(job: Job, folder: Path) -> Built:
     _reveal_drivers(job.firmware)
     device = next(device for device in devices() if device.fingerprint == job.target.fingerprint)
-    context = cl.Context([device.handle])
-    program = compiler.from_source(context, device, "the source", job.source, job.options)
-    if not (binary := compiler.binary_of(program)):
-        raise CompileError(f"{device} gave no binary")
-    compiler.from_binary(context, device, "the binary", binary, program.entries, "artefact")  # validates it
-    (folder / "kernel.bin").write_bytes(binary)
-    return Built(folder / "kernel.bin", program.entries)
+    binary = OpenCL.compile(device, "the source", job.source, job.options)
+    OpenCL(device).load("the binary", binary)  # validates it
+    (folder / "kernel.bin").write_bytes(binary.code)
+    return Built(folder / "kernel.bin", binary.entries)
 
 
 def _reveal_drivers(firmware: Firmware) -> None:

@@ -11,7 +11,6 @@ from accel_ros.bench.images import beside_npp, beside_opencv, compiled
 from accel_ros.bench.measure import Result, Session, Skipped, check
 from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import general_kernel, noise
-from accel_ros.runtime.driver import cl
 
 SIGMA = 1.1
 
@@ -54,14 +53,13 @@ def _host_to_host(session: Session) -> Iterator[Result]:
     pageable = noise(1920, 1080, "rgb8")
     locked, back = (runtime.host_empty(pageable.shape, np.uint8) for _ in range(2))
     locked[:] = pageable
-    ours, buffer = (
-        compiled(session, [{"op": "convolve", "kernel": kernel}], locked),
-        runtime.upload(locked).block.buffer,
-    )
+    ours = compiled(session, [{"op": "convolve", "kernel": kernel}], locked)
+    buffer = runtime.upload(locked).block.buffer
+    queue = runtime.queues.compute
 
     def transfers(image: np.ndarray) -> None:
-        cl.enqueue_copy(runtime.queues.compute, buffer, image, is_blocking=False).wait()
-        cl.enqueue_copy(runtime.queues.compute, back, buffer, is_blocking=False).wait()
+        runtime.driver.wait(queue.submit("upload", (), queue.write, (buffer, image)))
+        runtime.driver.wait(queue.submit("download", (), queue.read, (back, buffer)))
 
     for memory, image in (("page-locked", locked), ("ordinary", pageable)):
         workload = f"general 5x5, 1080p rgb8, host to host from {memory} memory"

@@ -11,7 +11,7 @@ import numpy as np
 
 from accel_ros.errors import AccelError
 from accel_ros.files import cache_folder
-from accel_ros.runtime.driver import cpu_threads
+from accel_ros.runtime.environment import cpu_threads
 
 Align = Callable[[], np.ndarray]
 

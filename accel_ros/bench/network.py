@@ -116,9 +116,10 @@ def _beside_portable(session: Session, model: Path, image: np.ndarray) -> Result
             events.clear()
             network(frame).wait()
             launches = zip(network.layers, events, strict=True)
-            spans = [event.profile for layer, event in launches if isinstance(layer.operation, Convolution)]
-            seconds.append(sum(span.end - span.start for span in spans) * 1e-9)
-    shortest = min(span.end - span.start for span in spans) / 1e3
+            timed = [event for layer, event in launches if isinstance(layer.operation, Convolution)]
+            spans = [times[2] - times[1] for times in map(runtime.driver.times, timed) if times]
+            seconds.append(sum(spans) * 1e-9)
+    shortest = min(spans) / 1e3
     note = f"{native.instructions}, device time of {len(spans)} launches, the shortest {shortest:.0f} us"
     if not _network(runtime, model).instructions:
         note += "; this driver does not vectorise it, so networks take the portable path by default"

@@ -10,7 +10,7 @@ from typing import Any
 
 from accel_ros.bench.measure import Result, Skipped
 from accel_ros.runtime.devices import Device
-from accel_ros.runtime.driver import cpu_threads
+from accel_ros.runtime.environment import cpu_threads
 
 FORMAT = 1
 PACKAGES = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from collections.abc import Callable
@@ -42,8 +43,8 @@ def wrapper() -> list[str]:
 
 
 def environment(header_fd: int) -> dict[str, str]:
-    """`HEADER` goes by descriptor, because Oclgrind splits its options at spaces."""
-    options = f"{_OPTIONS} -include /proc/self/fd/{header_fd}"
+    """`HEADER` goes by descriptor, because Oclgrind splits its options at spaces. Keep it open."""
+    options = f"{_OPTIONS} -include /proc/{os.getpid()}/fd/{header_fd}"
     return {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_BUILD_OPTIONS": options}
 
 

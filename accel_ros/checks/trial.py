@@ -25,10 +25,9 @@ from accel_ros.errors import AccelError, CompileError, InputError, suggest
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
 from accel_ros.runtime.arguments import SCALARS
+from accel_ros.runtime.array import Shape
 from accel_ros.runtime.devices import Device, select
-from accel_ros.runtime.driver import cl
 from accel_ros.runtime.pool import Block, Lease
-from accel_ros.runtime.runtime import Shape
 
 WIDTH, HEIGHT = 70, 46  # no multiple of a tile or vector, yet even, as Bayer and YUV need
 _SET_PARENT_DEATH_SIGNAL = 1
@@ -90,11 +89,11 @@ class _Runtime(Runtime):
     def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
         return self.empty(shape, dtype)
 
-    def _lease(self, nbytes: int) -> Lease:
+    def lease(self, nbytes: int) -> Lease:
         if self.simulates:  # the pool rounds sizes up, which would hide an access just past the end
-            lease = Lease(Block(cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes or 1), nbytes))
+            lease = Lease(Block(self.driver.allocate(nbytes or 1), nbytes))
         else:
-            lease = super()._lease(nbytes)
+            lease = super().lease(nbytes)
         self.memory.write(DeviceArray(self, lease, (nbytes,), np.dtype("u1")), np.zeros(nbytes, np.uint8))
         return lease
 

@@ -54,12 +54,13 @@ class Worker:
         folder = Path(keep(tempfile.TemporaryDirectory(prefix="accel_ros-check-")))
         self._link, far = Pipe()
         keep(self._link)
-        with far, (folder / "log").open("ab") as log, oclgrind.HEADER.open("rb") as header:
+        header = keep(oclgrind.HEADER.open("rb"))
+        with far, (folder / "log").open("ab") as log:
             command, environment = [sys.executable, "-c", _SERVE, str(far.fileno())], dict(os.environ)
             if self._simulated:  # with a cache of its own, for no binary built in another way may stand in
                 command = [*oclgrind.wrapper(), *command]
                 environment |= {**oclgrind.environment(header.fileno()), "ACCEL_ROS_CACHE": str(folder)}
-            shared = [far.fileno(), header.fileno()]
+            shared = [far.fileno()]
             process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, pass_fds=shared)
         self._process = keep(process)
         self._resources.callback(process.kill)

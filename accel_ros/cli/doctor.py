@@ -16,7 +16,6 @@ from accel_ros.backends.driver import unregistered
 from accel_ros.cli import firmware
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import DeviceError
-from accel_ros.runtime.compiler import missing_tools
 from accel_ros.runtime.devices import devices, matching, select
 from accel_ros.workspace import index
 
@@ -61,7 +60,7 @@ def _devices() -> Iterator[Finding]:
         )
         yield Finding("default device", "problem", detail)
     for device in devices():
-        fault = missing_tools(device)
+        fault = device.missing_tools()
         yield Finding(
             str(device), "note" if fault else "ok", fault or f"{device.type}, driver {device.driver}"
         )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from accel_ros.errors import DeviceError
 from accel_ros.runtime import Runtime
-from accel_ros.runtime.sharing import Sharing
+from accel_ros.runtime.interop.sharing import Sharing
 from accel_ros.runtime.trace import Trace
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
+
+Shape = int | Sequence[int]
 
 
 class DeviceArray:
@@ -31,33 +35,74 @@ class DeviceArray:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def empty_like(self) -> DeviceArray:
         return self.runtime.empty(self.shape, self.dtype)
 
-    def view(self, shape: tuple[int, ...], dtype: Any = None) -> DeviceArray:
-        """The start of the same memory, with another shape or type."""
-        other = DeviceArray(self.runtime, self.lease, shape, np.dtype(dtype or self.dtype))
-        if other.nbytes > self.nbytes:
-            raise InputError(f"{other} does not fit in {self}")
-        return other
+    def view(self, form: Any, dtype: Any = None, *, offset: int = 0) -> DeviceArray:
+        """The same memory from `offset` bytes on, as `view(dtype)`, `view(shape)` or `view(shape, dtype)`.
+
+        Without a shape, the last axis changes its length as in NumPy, or after an offset there is one axis.
+        """
+        shape = form
+        if dtype is None and not isinstance(form, tuple | int):
+            shape = None
+            dtype = form
+        _, dtype, _ = layout(0, self.dtype if dtype is None else dtype)
+        if not (isinstance(offset, int | np.integer) and 0 <= offset <= self.nbytes):
+            raise InputError(f"the offset must be a number of bytes within {self}, not {offset!r}")
+        if shape is None:
+            rows = self.shape[:-1] if offset == 0 else ()
+            row_bytes = self.shape[-1] * self.dtype.itemsize if rows else self.nbytes - offset
+            if not dtype.itemsize or row_bytes % dtype.itemsize:
+                raise InputError(f"{row_bytes} bytes of {self} are no whole number of {dtype}")
+            shape = (*rows, row_bytes // dtype.itemsize)
+        shape, dtype, nbytes = layout(shape, dtype)
+        if offset + nbytes > self.nbytes:
+            raise InputError(f"{shape} of {dtype} at offset {offset} does not fit in {self}")
+        return DeviceArray(
+            self.runtime, self.runtime.memory.window(self.lease, int(offset), nbytes), shape, dtype
+        )
+
+    def __getitem__(self, index: int | slice) -> DeviceArray:
+        """Some rows, or one, in the same memory."""
+        if not self.shape or not isinstance(index, int | np.integer | slice):
+            raise InputError(f"{self} takes an index or a slice of its first axis, not {index!r}")
+        rows = range(self.shape[0])[index]
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        if isinstance(rows, int):
+            return self.view(self.shape[1:], offset=rows * row_bytes)
+        if rows.step != 1:
+            raise InputError(f"a device array is contiguous, so its slices have no step: {index!r}")
+        return self.view((len(rows), *self.shape[1:]), offset=rows.start * row_bytes)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """A copy on the host, unless NumPy is told to make none."""
+        if copy is False and self.block.host is None:
+            raise InputError(f"{self} is in the memory of {self.runtime.device}, so NumPy needs a copy")
+        values = self.runtime.memory.read(self) if copy is False else self.download()
+        return values.astype(dtype or self.dtype, copy=False)
 
     def as_image(self, encoding: str | None = None, header: Any = None) -> DeviceImage:
         return DeviceImage(self.runtime, self.lease, Format.of(self.shape, self.dtype, encoding), header)
 
     def download(self, out: np.ndarray | None = None) -> np.ndarray:
         """A copy on the host, made once the work queued on this array is done."""
-        return self.runtime.memory.download(self, None if out is None else self._fitting(out))
+        if out is not None:
+            fits = isinstance(out, np.ndarray) and out.size == self.size and out.dtype == self.dtype
+            if not (fits and out.flags.carray):
+                raise InputError(f"`out` must be a writable, contiguous array of {self.size} {self.dtype}")
+        return self.runtime.memory.download(self, out)
+
+    def copy(self) -> DeviceArray:
+        """A copy on the device, which is queued but not waited for."""
+        twin = self.empty_like()
+        self.runtime.memory.copy(twin, self)
+        return twin
 
     def wait(self) -> None:
         self.runtime.queues.wait(self.block.event)
-
-    def _fitting(self, out: np.ndarray) -> np.ndarray:
-        fits = isinstance(out, np.ndarray) and (out.size, out.dtype) == (self.size, self.dtype)
-        if not (fits and out.flags.carray):
-            raise InputError(f"`out` must be a writable, contiguous array of {self.size} {self.dtype}")
-        return out
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.shape}, {self.dtype})"
@@ -89,3 +134,15 @@ class DeviceImage(DeviceArray):
 
     def empty_like(self) -> DeviceImage:
         return self.runtime.empty_image(self.format, self.header)
+
+
+def layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
+    """The shape and type as a device holds them, and the number of bytes."""
+    try:
+        sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
+        dtype = np.dtype(dtype)
+    except TypeError as error:
+        raise InputError(f"shape {shape!r} and type {dtype!r} describe no array: {error}") from None
+    if min(sizes, default=0) < 0 or dtype.kind not in "biufcV" or dtype.hasobject:
+        raise InputError(f"a device cannot hold an array of shape {sizes} and type {dtype}")
+    return sizes, dtype if dtype.isnative else dtype.newbyteorder("="), math.prod(sizes) * dtype.itemsize

@@ -2,57 +2,77 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from accel_ros.runtime.driver import cl
+from accel_ros.runtime.driver import Buffer, Queue
 from accel_ros.runtime.kernel import Kernel
 from accel_ros.runtime.plan import Command, Fill, Local
-from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
 
-_ZEROS = np.zeros(16, np.uint8)
+# Queues work, given the buffers that the batch uses, in the order of their numbers.
+Bound = Callable[[Sequence[Buffer]], None]
 
 
 class Batch:
     """Each command comes with its kernel, or with None if it is a fill. Threads may share a batch."""
 
     def __init__(self, runtime: Runtime, commands: Sequence[tuple[Command, Kernel | None]]) -> None:
-        self._queues, self._commands = runtime.queues, commands
+        self._queues = runtime.queues
+        self._queue = runtime.queues.compute
         self._used = sorted({buffer for command, _ in commands for buffer in command.buffers})
+        self._each = [
+            (command.name, _bind(self._queue, command, kernel, self._used))
+            for command, kernel in commands
+            if not _is_empty(command)
+        ]
+        self._name = "+".join(dict.fromkeys(name for name, _ in self._each))
+        if len(self._each) == 1:
+            self._all = self._each[0][1]
+        else:
+            self._all = self._queue.replayable(partial(_in_turn, [bound for _, bound in self._each]))
 
     def submit(self, leases: Sequence[Any]) -> None:
         """`leases` has a lease for each buffer that the commands name, at that buffer's number."""
-        queues = self._queues
-        held: list[Lease] = [leases[number] for number in self._used]
-        lent = [lease for lease in held if not lease.block.pooled]
+        held = []
+        buffers = []
+        for number in self._used:
+            lease = leases[number]
+            held.append(lease)
+            buffers.append(lease.block.buffer)
+        if self._each and self._queues.observer is None:
+            self._queues.submit(self._name, self._queue, held, self._all, buffers)
+            return
+        for name, bound in self._each:  # an observer wants an event for each command
+            self._queues.submit(name, self._queue, held, bound, buffers)
 
-        def enqueue(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
-            for command, kernel in self._commands:
-                if isinstance(command, Fill):
-                    buffer = leases[command.buffer].block.buffer
-                    event = cl.enqueue_fill_buffer(
-                        queue, buffer, _ZEROS, 0, -(-command.nbytes // 16) * 16, after
-                    )
-                else:
-                    assert kernel is not None
-                    handle = kernel._handle()
-                    for position, value in enumerate(command.arguments):
-                        if type(value) is int:
-                            handle.set_arg(position, leases[value].block.buffer)
-                        elif isinstance(value, Local):
-                            handle.set_arg(position, cl.LocalMemory(value.nbytes))
-                        else:
-                            handle._set_arg_buf(position, value)
-                    size, local = command.global_size, command.local_size
-                    event = cl.enqueue_nd_range_kernel(queue, handle, size, local, None, after)
-                    kernel._idle.append(handle)
-                after = []
-            return event
 
-        name = self._commands[-1][0].name
-        queues.submit(name, queues.compute, [lease.block for lease in held], enqueue, keep=(self, lent))
+def _is_empty(command: Command) -> bool:
+    return command.nbytes == 0 if isinstance(command, Fill) else 0 in command.global_size
+
+
+def _bind(queue: Queue, command: Command, kernel: Kernel | None, used: list[int]) -> Bound:
+    if isinstance(command, Fill):
+        target = used.index(command.buffer)
+        return lambda buffers: queue.fill(buffers[target], command.nbytes)
+
+    assert kernel is not None
+    function = kernel.function
+    constants = [value.nbytes if isinstance(value, Local) else value for value in command.arguments]
+    slots = [(at, used.index(value)) for at, value in enumerate(command.arguments) if isinstance(value, int)]
+
+    def launch(buffers: Sequence[Buffer]) -> None:
+        values = constants.copy()
+        for position, slot in slots:
+            values[position] = buffers[slot]
+        queue.launch(function, values, command.global_size, command.local_size, None)
+
+    return launch
+
+
+def _in_turn(commands: Sequence[Bound], buffers: Sequence[Buffer]) -> None:
+    for command in commands:
+        command(buffers)

@@ -1,130 +1,140 @@
-"""Builds programs with the device's own driver, and keeps the binaries in a checksummed cache."""
+"""Compiles in a child process.
 
-import hashlib
-import json
-import logging
-import shutil
-import warnings
-from collections.abc import Sequence
-from dataclasses import asdict
-from pathlib import Path
-from typing import Any
+A driver's compiler holds the GIL for seconds, keeps a hundred megabytes when it is done, and ends the
+process on some errors. In a child it does none of that to a node. A child takes half a second to start, so
+it stays for a moment after each answer, in case more is wanted.
+"""
 
-from accel_ros.declarations.signature import Argument, Entry
-from accel_ros.declarations.source import digest
-from accel_ros.errors import CompileError
-from accel_ros.files import cache_folder, write_atomically
-from accel_ros.runtime.devices import Device
-from accel_ros.runtime.driver import cl
-from accel_ros.runtime.kernel import Program
+from __future__ import annotations
 
-CACHE_FORMAT = 1  # part of each key, so that releases which disagree never read each other's files
-CACHE_BYTES = 256 << 20
-log = logging.getLogger(__name__)
-warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # raised for any non-empty build log
+import atexit
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from multiprocessing.connection import Connection, Pipe
+from typing import NamedTuple
 
+from accel_ros.errors import AccelError, CompileError
+from accel_ros.runtime.devices import DRIVERS, Device
+from accel_ros.runtime.driver import Binary
 
-def missing_tools(device: Device) -> str | None:
-    if device.platform == "PoCL" and not shutil.which("ld"):  # PoCL would abort the process
-        return "PoCL needs a linker to compile. Install binutils and libc6-dev, or bring artefacts."
-    return None
+TIMEOUT_SECONDS = 300
+IDLE_SECONDS = 3
+_idle: list[_Child] = []
 
 
-def from_source(
-    context: cl.Context, device: Device, name: str, source: str, options: Sequence[str]
-) -> Program:
-    if fault := missing_tools(device):
-        raise CompileError(f"{name}: {fault}")
-    handle = _built(cl._cl._Program(context, source), device, name, [*options, "-cl-kernel-arg-info"])
-    return Program(name, handle, _entries(handle, device), "source")
+class Request(NamedTuple):
+    name: str  # for messages
+    source: str
+    options: tuple[str, ...] = ()
+    language: str = "opencl"
 
 
-def from_binary(
-    context: cl.Context, device: Device, name: str, binary: bytes, entries: tuple[Entry, ...], origin: str
-) -> Program:
-    """The caller has verified `binary`: drivers crash on a damaged one."""
-    try:
-        handle = cl._cl._Program(context, [device.handle], [binary])
-    except cl.Error as error:
-        raise CompileError(f"{name}: {device} refused the binary: {error}") from None
-    _built(handle, device, name, [])
-    return Program(name, handle, entries or _entries(handle, device), origin)
+def compile(device: Device, request: Request) -> Binary:
+    """Any number of threads may call this at once. A compiler's crash or hang is a CompileError too."""
+    if fault := device.missing_tools():
+        raise CompileError(f"{request.name}: {fault}")
+    while True:
+        try:
+            child = _idle.pop()
+        except IndexError:
+            return _Child(request.name).compile(device, request)
+        try:
+            return child.compile(device, request)
+        except _LeftError:
+            continue
 
 
-def from_spirv(
-    context: cl.Context, device: Device, name: str, module: bytes, entries: tuple[Entry, ...], origin: str
-) -> Program:
-    try:
-        handle = cl._cl._create_program_with_il(context, module)
-    except cl.Error as error:
-        raise CompileError(f"{name}: {device} refused the SPIR-V: {error}") from None
-    return Program(name, _built(handle, device, name, []), entries, origin)
+class _LeftError(CompileError):
+    """The child ended before it had taken the request."""
 
 
-def binary_of(program: Program) -> bytes:
-    return bytes(program.handle.get_info(cl.program_info.BINARIES)[0])
+class _Child:
+    def __init__(self, name: str) -> None:
+        # With our own search path, the child finds the same modules, and none in the working directory.
+        code = f"import sys; sys.path[:] = {list(map(str, sys.path))!r}; import {__name__} as m; m.serve()"
+        try:
+            self._output = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
+            self._connection, theirs = Pipe()
+            with theirs:
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", code],
+                    stdin=theirs.fileno(),
+                    stdout=self._output,
+                    stderr=self._output,
+                    start_new_session=True,  # Ctrl-C is the parent's to handle
+                )
+        except OSError as error:
+            raise CompileError(f"{name}: cannot start the compiler: {error}") from None
+        threading.Thread(target=self._reap, daemon=True).start()
+        atexit.register(self._stop)
+
+    def compile(self, device: Device, request: Request) -> Binary:
+        failure: type[CompileError] = _LeftError
+        try:
+            self._connection.send((device.api, device.fingerprint, request, TIMEOUT_SECONDS))
+            self._connection.recv()
+            failure = CompileError
+            answer: Binary | AccelError = self._connection.recv()
+        except (EOFError, OSError):
+            raise failure(f"{request.name}: the compiler for {device} {self._ending()}") from None
+        except BaseException:
+            self._process.kill()
+            raise
+        _idle.append(self)
+        if isinstance(answer, AccelError):
+            raise answer
+        return answer
+
+    def _ending(self) -> str:
+        status = self._process.wait()
+        if status == -signal.SIGALRM:
+            return f"did not finish within {TIMEOUT_SECONDS:g} s"
+        self._output.seek(0)
+        last_words = self._output.read()[-2000:].decode(errors="replace").strip()
+        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
+        return f"crashed ({cause})\n{last_words}".strip()
+
+    def _reap(self) -> None:
+        self._process.wait()
+        atexit.unregister(self._stop)
+        with contextlib.suppress(ValueError):
+            _idle.remove(self)
+
+    def _stop(self) -> None:
+        if self in _idle:  # it ends by itself when it reads that, and removes the driver's files
+            self._connection.close()
+        else:
+            self._process.kill()
+        self._process.wait()
 
 
-def through_cache(
-    context: cl.Context, device: Device, name: str, source: str, options: Sequence[str]
-) -> Program:
-    path = cache_folder() / "programs" / digest(CACHE_FORMAT, device.fingerprint, source, list(options))
-    try:
-        stored = path.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            header, _, binary = stored[32:].partition(b"\n")
-            path.touch()
-            entries = tuple(map(Entry.from_json, json.loads(header)))
-            return from_binary(context, device, name, binary, entries, "source")
-        log.warning("%s: the cached binary %s is damaged; compiling again", name, path)
-    except FileNotFoundError:
-        pass
-    except (OSError, CompileError) as error:
-        log.warning("%s: cannot use the cached binary (%s); compiling again", name, error)
-    program = from_source(context, device, name, source, options)
-    body = json.dumps([asdict(entry) for entry in program.entries]).encode() + b"\n" + binary_of(program)
-    try:
-        write_atomically(path, hashlib.sha256(body).digest() + body)
-        _trim(path.parent)
-    except OSError as error:
-        log.warning("%s: cannot cache the binary: %s", name, error)
-    return program
+def serve() -> None:
+    """The child's whole life. It says when it has taken a request, and then answers."""
+    parent = Connection(os.dup(0))
+    patience = None
+    while parent.poll(patience):
+        try:
+            api, fingerprint, request, timeout = parent.recv()
+        except EOFError:
+            return
+        parent.send(None)
+        signal.setitimer(signal.ITIMER_REAL, timeout)  # it ends the process, even if the parent is gone
+        parent.send(_answer(api, fingerprint, request))
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        patience = IDLE_SECONDS
 
 
-def _built(handle: Any, device: Device, name: str, options: Sequence[str]) -> Any:
-    try:
-        handle._build(" ".join(options).encode(), [device.handle])
-    except cl.Error as error:
-        report = handle.get_build_info(device.handle, cl.program_build_info.LOG).strip()
-        raise CompileError(f"{name} does not build for {device}:\n{report or error}") from None
-    return handle
-
-
-def _entries(handle: Any, device: Device) -> tuple[Entry, ...]:
-    # Before pyopencl 2024.3, the kernels of `all_kernels` cannot answer work-group queries.
-    return tuple(_entry(cl.Kernel(handle, kernel.function_name), device) for kernel in handle.all_kernels())
-
-
-def _entry(kernel: cl.Kernel, device: Device) -> Entry:
-    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    arguments = tuple(
-        Argument(
-            kernel.get_arg_info(position, info.NAME).removeprefix("_cl_"),  # PoCL renames `step` and its like
-            kernel.get_arg_info(position, info.TYPE_NAME),
-            spaces.to_string(kernel.get_arg_info(position, info.ADDRESS_QUALIFIER)).lower(),
-        )
-        for position in range(kernel.num_args)
-    )
-    size = tuple(kernel.get_work_group_info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE, device.handle))
-    return Entry(kernel.function_name, arguments, size if any(size) else None)
-
-
-def _trim(folder: Path) -> None:
-    """Every new set of coefficients is a new program, so the least recently used must go."""
-    total = 0
-    for status, path in sorted(
-        ((path.stat(), path) for path in folder.iterdir()), key=lambda f: -f[0].st_mtime
-    ):
-        total += status.st_size
-        if total > CACHE_BYTES:
-            path.unlink(missing_ok=True)
+def _answer(api: str, fingerprint: str, request: Request) -> Binary | AccelError:
+    driver = DRIVERS[api]
+    for device in driver.devices():
+        if device.fingerprint == fingerprint:
+            try:
+                return driver.compile(device, *request)
+            except AccelError as error:
+                return CompileError(str(error))
+    return CompileError(f"{request.name}: the compiler's process does not find the device")

@@ -1,85 +1,130 @@
-"""Starts the OpenCL drivers, with the settings that they read only once."""
+"""The device interface: all that an API such as OpenCL or CUDA must do for the runtime.
 
-import atexit
-import contextlib
-import fcntl
-import math
-import os
-import shutil
-import tempfile
-import threading
-from functools import cache
-from pathlib import Path
+A driver only carries calls out. Pooling, the order of commands, waiting, argument checks and the cache
+of programs lie above it, and serve every device. Buffers, events and loaded code are the API's own
+objects, which the runtime stores and hands back. Each frees what it stands for when it is collected.
+A driver raises the errors of `accel_ros.errors`, and none of its API's.
+"""
 
-from accel_ros.files import cache_folder
-from accel_ros.runtime import pocl
+from __future__ import annotations
 
-os.environ.setdefault("PYOPENCL_NO_CACHE", "1")  # ours is checksummed, and survives a read-only home
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
-import pyopencl as cl
+import numpy as np
 
-__all__ = ["cl", "cpu_threads", "opencl_devices"]
+from accel_ros.declarations.signature import Entry
+from accel_ros.errors import DeviceError, InputError
+from accel_ros.runtime.device import Device
 
-_starting = threading.Lock()
-
-
-def opencl_devices() -> tuple[cl.Device, ...]:
-    with _starting:
-        return _start()
+Buffer = Any
+Event = Any
+Sizes = tuple[int, ...]
 
 
-def cpu_threads(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
-    """How many threads this process can keep busy, given its affinity and every CPU quota above it."""
-    threads = len(os.sched_getaffinity(0))
-    quotas = [[cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"], [cgroup / "cpu.max"]]
-    with contextlib.suppress(OSError):
-        own = Path(membership.read_text().rpartition("::/")[2].strip())
-        quotas += [[cgroup / folder / "cpu.max"] for folder in (own, *own.parents)]
-    for files in quotas:
-        with contextlib.suppress(OSError, ValueError):  # no such controller, or "max"
-            quota, period = map(int, " ".join(file.read_text() for file in files).split())
-            if quota > 0:
-                threads = min(threads, max(1, math.floor(quota / period)))
-    return threads
+class GroupSizeError(DeviceError, InputError):
+    """A work-group is too large for this kernel on this device. Another size or device may serve."""
 
 
-@cache
-def _start() -> tuple[cl.Device, ...]:
-    # Otherwise PoCL compiles and links a finished binary again for each new work-group size.
-    os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
-    if not os.environ.get("OCL_ICD_FILENAMES"):  # an empty one makes pyopencl's loader corrupt the heap
-        os.environ.pop("OCL_ICD_FILENAMES", None)
-    # These describe this process alone, so its children must not inherit them.
-    private = {"POCL_CACHE_DIR": str(_scratch_folder()), "POCL_MAX_PTHREAD_COUNT": str(cpu_threads())}
-    private = {name: value for name, value in private.items() if name not in os.environ}
-    os.environ.update(private)
-    found = []
-    try:
-        with contextlib.suppress(cl.Error):  # the loader reports "no platform" as an error
-            for platform in cl.get_platforms():
-                with contextlib.suppress(cl.Error):  # and so does a driver with no hardware
-                    found += platform.get_devices()
-    finally:
-        for name in private:
-            del os.environ[name]
-    for device in found:
-        pocl.name_processor(device)
-    return tuple(found)
+class Binary(NamedTuple):
+    """Device code that is not loaded yet."""
+
+    code: bytes
+    entries: tuple[Entry, ...]  # empty if the driver must be asked
+    kind: str = "native"  # as in an artefact's target
 
 
-def _scratch_folder() -> Path:
-    """A fresh folder for PoCL's own cache, which it trusts blindly: a file cut short there crashes it."""
-    root = cache_folder()
-    guard = os.open(root, os.O_RDONLY)
-    try:
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        for old in root.glob("scratch-*"):
-            with contextlib.suppress(OSError), (old / "lock").open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # succeeds only if its process was killed
-                shutil.rmtree(old)
-        folder = Path(tempfile.mkdtemp(prefix="scratch-", dir=root))
-        fcntl.flock(os.open(folder / "lock", os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX)
-    finally:
-        os.close(guard)
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+class Function(Protocol):
+    """One entry point of loaded code."""
+
+    max_group_size: int
+
+    def suggested_group_size(self, items: int) -> int | None: ...
+
+
+class Queue(Protocol):
+    """Commands that run in order. The methods below `submit` are called only from within a `command`."""
+
+    def submit(
+        self, name: str, after: Sequence[Event], command: Callable[..., None], arguments: Sequence[Any]
+    ) -> Event:
+        """Starts what `command(*arguments)` queues, once the events of other queues are done."""
+
+    def write(self, target: Buffer, source: np.ndarray) -> None: ...
+
+    def read(self, target: np.ndarray, source: Buffer) -> None: ...
+
+    def copy(self, target: Buffer, to: int, source: Buffer, start: int, nbytes: int) -> None: ...
+
+    def fill(self, target: Buffer, nbytes: int) -> None:
+        """With zeros."""
+
+    def publish(self, source: Buffer, nbytes: int) -> None:
+        """Makes what kernels wrote to a wrapped buffer visible in its host memory."""
+
+    def launch(
+        self, function: Any, values: Sequence[Any], size: Sizes, local: Sizes | None, offset: Sizes | None
+    ) -> None:
+        """A value is a buffer, None for a null pointer, packed bytes, or an int for so much local memory."""
+
+    def replayable(self, command: Callable[[Sequence[Buffer]], None]) -> Callable[[Sequence[Buffer]], None]:
+        """The same command, or a recording that is quicker when it is given the same buffers again."""
+
+
+class External(Protocol):
+    """Memory and semaphores that are passed as file descriptors. An import takes `fd` over if it succeeds."""
+
+    def import_memory(self, fd: int, nbytes: int, kind: str) -> Buffer: ...
+
+    def import_semaphore(self, fd: int) -> Any: ...
+
+    def import_shared(self, fd: int, nbytes: int) -> Buffer:
+        """An NVIDIA GPU's memory, which `cuda.exportable` allocated in this process or another."""
+
+    def enqueue(self, queue: Any, action: str, target: Any) -> None:
+        """Queues "acquire" or "release" of imported memory, or "wait" or "signal" of a semaphore."""
+
+
+class Driver(Protocol):
+    """One open device."""
+
+    context: Any
+    external: External
+    zero_copy: bool  # whether kernels work in the memory of `allocate_host` as fast as in any
+    alignment: int  # bytes: a region of a buffer starts at a multiple of this
+
+    def __init__(self, device: Device) -> None: ...
+
+    @staticmethod
+    def devices() -> list[Device]:
+        """Empty, at little cost, on a machine without the API."""
+
+    @staticmethod
+    def compile(device: Device, name: str, source: str, options: Sequence[str], language: str) -> Binary:
+        """The runtime calls this in a child process."""
+
+    def load(self, name: str, binary: Binary) -> tuple[Any, tuple[Entry, ...]]:
+        """The loaded code and its entry points. The caller has verified it: drivers crash on damage."""
+
+    def function(self, code: Any, entry: Entry) -> Function: ...
+
+    def queue(self, profile: bool) -> Queue: ...
+
+    def allocate(self, nbytes: int) -> Buffer: ...
+
+    def allocate_host(self, nbytes: int) -> tuple[Buffer, np.ndarray]:
+        """Host memory that the device reaches at full speed, and its bytes."""
+
+    def wrap(self, host: np.ndarray, lock: bool = False) -> tuple[Buffer, np.ndarray]:
+        """The caller's memory as a buffer, and its bytes. `lock` asks a GPU to lock the pages."""
+
+    def region(self, buffer: Buffer, start: int, nbytes: int) -> Buffer: ...
+
+    def done(self, event: Event) -> bool:
+        """Whether the command has ended, well or not."""
+
+    def wait(self, event: Event) -> None:
+        """Blocks until it has, and raises if it failed."""
+
+    def times(self, event: Event) -> tuple[int, int, int] | None:
+        """When a command of a profiling queue was queued, began and ended, in nanoseconds."""

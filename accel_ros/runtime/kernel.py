@@ -4,24 +4,22 @@ from __future__ import annotations
 
 import operator
 import struct
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from accel_ros.declarations.signature import Entry
-from accel_ros.errors import InputError, suggest
+from accel_ros.errors import InputError, SignatureError, suggest
 from accel_ros.runtime.arguments import LocalMemory, Value, converter
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.driver import cl
-from accel_ros.runtime.native import suggested_local_size
+from accel_ros.runtime.driver import Function, Sizes
+from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
 
 Size = int | Sequence[int]
-_creating = threading.Lock()  # pyopencl generates Python for each kernel object, and keeps it for ever
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Program:
     handle: Any
     entries: tuple[Entry, ...]
     origin: str  # "artefact" or "source"
-    caller: type[Kernel] | None = None  # for code that is not launched as an OpenCL kernel
+    caller: type[Kernel] | None = None  # for code that is not launched as a driver's kernel
 
     def entry(self, name: str | None) -> Entry:
         """The entry point called `name`, or the only one."""
@@ -53,7 +51,15 @@ class Kernel:
         self.name = program.name
         self.origin = program.origin
         self._converters = [converter(argument, runtime) for argument in self.entry.arguments]
-        self._idle: list[cl.Kernel] = []  # arguments are state of a kernel object, so each call needs its own
+
+    @cached_property
+    def function(self) -> Function:
+        return self.runtime.driver.function(self.program.handle, self.entry)
+
+    @property
+    def max_group_size(self) -> int:
+        """The most work-items that a group of this kernel may have, which can be fewer than the device's."""
+        return self.function.max_group_size
 
     def __call__(
         self,
@@ -71,83 +77,60 @@ class Kernel:
         global_size: Size,
         local_size: Size | None = None,
         global_offset: Size | None = None,
-    ) -> Callable[[], None]:
+    ) -> Callable[[], object]:
         """A call that is checked once and can be made many times."""
-        values = self.checked(arguments)
+        values, leases = unpacked(self.checked(arguments))
         size, local, offset = self.geometry(global_size, local_size, global_offset)
-        return (lambda: None) if 0 in size else partial(self._submit, values, arguments, size, local, offset)
+        if 0 in size:
+            return lambda: None
+        queue = self.runtime.queues.compute
+        launch = (queue.launch, self.function, values, size, local, offset)
+        return partial(self.runtime.queues.submit, self.entry.name, queue, leases, *launch)
 
     def repeat(self, *arguments: Any, times: int, global_size: Size, local_size: Size | None = None) -> None:
         """Queues `times` launches as one command. The kernel's last argument, an int, counts them from 0."""
-        values = self.checked((*arguments, 0))
+        values, leases = unpacked(self.checked((*arguments, 0)))
         size, local, _ = self.geometry(global_size, local_size, None)
-        if times > 0 and 0 not in size:
-            self._submit(values, arguments, size, local, None, times)
+        queue = self.runtime.queues.compute
+        function = self.function
 
-    def enqueue(self, arguments: Sequence[DeviceArray | bytes], size: Size, local: Size) -> None:
+        def launches() -> None:
+            for number in range(times):
+                values[-1] = struct.pack("i", number)
+                queue.launch(function, values, size, local, None)
+
+        if times > 0 and 0 not in size:
+            self.runtime.queues.submit(self.entry.name, queue, leases, launches)
+
+    def enqueue(self, arguments: Sequence[Value], size: Sizes, local: Sizes) -> None:
         """A call with no checks, for generated kernels, whose arguments are right by construction."""
-        values = [value.block.buffer if isinstance(value, DeviceArray) else value for value in arguments]
-        self._submit(values, arguments, size, local, None)
+        values, leases = unpacked(arguments)
+        queue = self.runtime.queues.compute
+        launch = (queue.launch, self.function, values, size, local, None)
+        self.runtime.queues.submit(self.entry.name, queue, leases, *launch)
 
     def group_size(self, wanted: int, groups: int) -> int:
         """For a kernel that works with any: the driver's suggestion if it has one, within the limit."""
-        device, handle = self.runtime.device, self._handle()
-        limit = handle.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
-        if wanted > 1 and "suggested_work_size" in device.features:
-            wanted = suggested_local_size(self.runtime.queues.compute, handle, wanted * groups) or wanted
-        self._idle.append(handle)
-        return min(wanted, limit)
+        if wanted > 1:
+            wanted = self.function.suggested_group_size(wanted * groups) or wanted
+        return min(wanted, self.max_group_size)
 
-    def _handle(self) -> cl.Kernel:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            with _creating:
-                return cl.Kernel(self.program.handle, self.entry.name)
-
-    def _submit(
-        self, values: Sequence[Any], given: Sequence[Any], size: Any, local: Any, offset: Any, times: int = 1
-    ) -> None:
-        handle = self._handle()
-
-        def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
-            for position, value in enumerate(values):
-                # set_arg finds out what bytes are by raising inside, which takes 10 us.
-                (handle._set_arg_buf if type(value) is bytes else handle.set_arg)(position, value)
-            event = cl.enqueue_nd_range_kernel(queue, handle, size, local, offset, after)
-            for number in range(1, times):
-                handle._set_arg_buf(len(values) - 1, struct.pack("i", number))
-                event = cl.enqueue_nd_range_kernel(queue, handle, size, local, offset)
-            return event
-
-        blocks, lent = [], []
-        for value in given:
-            if isinstance(value, DeviceArray):
-                blocks.append(value.block)
-                # Pooled memory may be leased again at once, for its next use waits. Lent memory may not.
-                if not value.block.pooled:
-                    lent.append(value.lease)
-        queues = self.runtime.queues
-        try:
-            queues.submit(self.entry.name, queues.compute, blocks, launch, keep=(handle, self.program, lent))
-        finally:
-            self._idle.append(handle)
-
-    def checked(self, arguments: Sequence[Any]) -> list[Any]:
+    def checked(self, arguments: Sequence[Any]) -> list[Value]:
         declared = self.entry.arguments
         if len(arguments) != len(declared):
             signature = ", ".join(f"{argument.type} {argument.name}" for argument in declared)
-            raise InputError(
+            raise SignatureError(
                 f"{self.name} takes {len(declared)} arguments ({signature}), not {len(arguments)}"
             )
-        values: list[Any] = []
+        values: list[Value] = []
         try:
             for convert, value in zip(self._converters, arguments, strict=True):
-                values.append(_for_driver(convert(value)))
+                values.append(convert(value))
         except (TypeError, ValueError, OverflowError) as error:
             wrong = declared[len(values)]
             place = f"argument {len(values) + 1} ({wrong.type} {wrong.name})"
-            raise InputError(f"{self.name}: {place} {error}") from None
+            kind = SignatureError if isinstance(error, TypeError) else InputError
+            raise kind(f"{self.name}: {place} {error}") from None
         return values
 
     def geometry(self, size: Size, local: Size | None, offset: Size | None) -> tuple[Any, Any, Any]:
@@ -180,7 +163,16 @@ class Kernel:
         return sizes
 
 
-def _for_driver(value: Value) -> Any:
-    if isinstance(value, DeviceArray):
-        return value.block.buffer
-    return cl.LocalMemory(value.nbytes) if isinstance(value, LocalMemory) else value
+def unpacked(arguments: Sequence[Value]) -> tuple[list[Any], list[Lease]]:
+    """The values as a queue's `launch` takes them, and the leases of the arrays among them."""
+    values: list[Any] = []
+    leases = []
+    for argument in arguments:
+        if isinstance(argument, DeviceArray):
+            values.append(argument.block.buffer)
+            leases.append(argument.lease)
+        elif isinstance(argument, LocalMemory):
+            values.append(int(argument.nbytes))
+        else:
+            values.append(argument)
+    return values, leases

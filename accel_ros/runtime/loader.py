@@ -12,9 +12,10 @@ from accel_ros.declarations.manifest import KernelDeclaration
 from accel_ros.declarations.record import Artefact, DamagedError, Target
 from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
-from accel_ros.runtime import compiler, halide
 from accel_ros.runtime.devices import Device, matching
+from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.kernel import Program
+from accel_ros.runtime.opencl import halide
 from accel_ros.workspace import index
 
 if TYPE_CHECKING:
@@ -88,13 +89,12 @@ def _best_first(artefacts: Iterable[Artefact], device: Device) -> list[Artefact]
 
 def _program(runtime: Runtime, name: str, artefact: Artefact) -> Program | None:
     record = artefact.record
-    create = compiler.from_spirv if record.target.kind == "spirv" else compiler.from_binary
     try:
         verified = artefact.read()
         if record.target.kind == "halide":
             program = halide.load(runtime, name, artefact.path, record.entries)
         else:
-            program = create(runtime.context, runtime.device, name, verified, record.entries, "artefact")
+            program = runtime.load(name, Binary(verified, record.entries, record.target.kind), "artefact")
     except (DamagedError, CompileError) as error:
         log.warning("%s: not using an artefact: %s", name, error)
         return None

@@ -2,38 +2,50 @@
 
 from __future__ import annotations
 
-import contextlib
-import mmap
 import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from accel_ros.runtime.devices import Device
-from accel_ros.runtime.driver import cl
-from accel_ros.runtime.pool import Block, Lease, Pool
+from accel_ros.errors import InputError
+from accel_ros.runtime.device import Device
+from accel_ros.runtime.driver import Driver
+from accel_ros.runtime.pool import Block, Lease, Pool, Window
 from accel_ros.runtime.queues import Queues
 
 if TYPE_CHECKING:
     from accel_ros.runtime.array import DeviceArray
 
-_FLAGS = cl.mem_flags
+
+class _Diversion(threading.local):
+    pool: Pool | None = None  # where set, it serves this thread's arrays of `least` bytes or more
+    least = 0
 
 
 class Memory:
     """A CPU works in the host's memory. Other devices get copies, page-locked where the memory is ours."""
 
-    def __init__(self, context: cl.Context, device: Device, queues: Queues, cap: int) -> None:
-        self._context, self._queues = context, queues
-        self.diverted = threading.local()  # its `take`, where set, serves this thread in place of the pool's
+    def __init__(self, driver: Driver, device: Device, queues: Queues, cap: int) -> None:
+        self._driver = driver
+        self._device = device
+        self._queues = queues
         self._coherent = device.works_in_host_memory
-        self._mapped = device.shares_host_memory and not self._coherent
-        if device.shares_host_memory:
-            self.pool = self.host_pool = Pool(partial(_in_host_memory, context), cap)
-        else:
-            self.pool = Pool(lambda size: Block(cl.Buffer(context, _FLAGS.READ_WRITE, size), size), cap)
-            self.host_pool = Pool(partial(_page_locked, context, queues.download), cap)
+        self.diversion = _Diversion()
+        self.host_pool = Pool(partial(_in_host_memory, driver), cap)
+        self.pool = self.host_pool if driver.zero_copy else Pool(partial(_on_device, driver), cap)
+        self._for_arrays = self.host_pool if self._coherent else self.pool
+
+    def take(self, nbytes: int) -> Lease:
+        """Memory for an array that the host or another process may come to read. Scratch uses `pool`."""
+        if nbytes > self._device.max_allocation:
+            raise InputError(
+                f"{nbytes} bytes is past the limit of {self._device.max_allocation} on {self._device}"
+            )
+        diversion = self.diversion
+        if diversion.pool is not None and nbytes >= diversion.least:
+            return diversion.pool.take(nbytes)
+        return self._for_arrays.take(nbytes)
 
     def host_empty(self, shape: tuple[int, ...], dtype: np.dtype, nbytes: int) -> np.ndarray:
         """An ndarray in pooled memory that the device reaches at full speed."""
@@ -41,33 +53,52 @@ class Memory:
         self._queues.wait(lease.block.event)
         return exposed(lease, shape, dtype)
 
+    def lend(self, source: np.ndarray) -> Lease | None:
+        """The array's own memory as a block, if the device can work there."""
+        if not self._coherent:
+            return None
+        if self._device.type != "cpu":  # a GPU takes longer to lock strange pages than the host to copy them
+            lease = whole_lease(source)
+            return lease if lease and self.host_pool.gave(lease) else None
+        flags = source.flags
+        if not (flags.c_contiguous and flags.aligned and source.size):
+            return None
+        return Lease(Block(self._driver.wrap(source)[0], source.nbytes, source))
+
+    def window(self, lease: Lease, start: int, nbytes: int) -> Lease:
+        """Part of a block, as a block."""
+        if isinstance(lease.block, Window):
+            return self.window(lease.block.whole, lease.block.start + start, nbytes)
+        if start == 0 or nbytes == 0:
+            return lease
+        if start % self._driver.alignment == 0:
+            region = self._driver.region(lease.block.buffer, start, nbytes)
+            return Lease(Window(lease, start, nbytes, region, None))
+        shadow = self.pool.take(nbytes)
+        return Lease(Window(lease, start, nbytes, shadow.block.buffer, shadow))
+
     def write(self, target: DeviceArray, source: np.ndarray, wait: bool = True) -> None:
         """Without `wait`, `source` must stay unchanged until the work on `target` is done."""
         if not target.nbytes:
             return
-        if target.block.host is not None:
-            self._synchronise(target)
-            np.copyto(exposed(target.lease, source.shape, target.dtype), source)
-            self._synchronise(target, cl.map_flags.WRITE)
+        block = target.block
+        if self._coherent and block.host is not None:
+            self._queues.wait(block.event)
+            np.copyto(np.ndarray(source.shape, target.dtype, block.host), source)
             return
+        # A GPU with unified memory comes here too, for its driver may keep a copy of the host's bytes.
         data = np.ascontiguousarray(source, target.dtype)
-        event = self._queues.submit(
-            "upload",
-            self._queues.next_upload,
-            [target.block],
-            lambda queue, after: cl._cl._enqueue_write_buffer(
-                queue, target.block.buffer, data, 0, after, False
-            ),
-        )
+        queue = self._queues.next_upload
+        event = self._queues.submit("upload", queue, [target.lease], queue.write, block.buffer, data)
         if wait:
             self._queues.wait(event)
 
-    def lend(self, source: np.ndarray) -> Lease | None:
-        """The array's own memory as a block, if the device can work there."""
-        if not (self._coherent and source.size and source.flags.c_contiguous and source.flags.aligned):
-            return None
-        buffer = cl.Buffer(self._context, _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR, hostbuf=source)
-        return Lease(Block(buffer, source.nbytes, source.reshape(-1).view(np.uint8)))
+    def copy(self, target: DeviceArray, source: DeviceArray) -> None:
+        """Queues a copy of all of `source` to the start of `target`."""
+        if source.nbytes:
+            queue = self._queues.compute
+            arguments = (target.block.buffer, 0, source.block.buffer, 0, source.nbytes)
+            self._queues.submit("copy", queue, [source.lease, target.lease], queue.copy, *arguments)
 
     def download(self, source: DeviceArray, out: np.ndarray | None) -> np.ndarray:
         if out is None:
@@ -77,63 +108,70 @@ class Memory:
         elif source.nbytes:
             if lease_of(out) is None:  # a driver blocks, and spins, in a copy to ordinary memory
                 source.wait()
-            block = source.block
+            queue = self._queues.download
             event = self._queues.submit(
-                "download",
-                self._queues.download,
-                [block],
-                lambda queue, after: cl._cl._enqueue_read_buffer(queue, block.buffer, out, 0, after, False),
+                "download", queue, [source.lease], queue.read, out, source.block.buffer
             )
             self._queues.wait(event)
         return out
 
     def read(self, source: DeviceArray) -> np.ndarray:
         """The contents on the host, with no copy if that is possible: later writes to `source` may show."""
-        if source.block.host is None:
+        block = source.block
+        if block.host is None:
             return self.download(source, None)
-        self._synchronise(source, cl.map_flags.READ)
+        if not self._coherent and source.nbytes:
+            self._publish(source)
+        self._queues.wait(block.event)
         return exposed(source.lease, source.shape, source.dtype)
 
-    def _synchronise(self, array: DeviceArray, flags: int = 0) -> None:
-        """Waits for the device. A GPU with unified memory also needs a mapping, to flush its caches."""
-        array.wait()
-        if self._mapped and flags and array.nbytes:
-            queue = self._queues.compute
-            mapping, _ = cl.enqueue_map_buffer(queue, array.block.buffer, flags, 0, array.nbytes, np.uint8)
-            self._queues.wait(mapping.base.release(queue))
+    def _publish(self, source: DeviceArray) -> None:
+        source.wait()  # or the driver would block, beyond the reach of the deadline
+        lease = source.lease
+        nbytes = source.nbytes
+        if isinstance(lease.block, Window):
+            nbytes += lease.block.start
+            lease = lease.block.whole
+        queue = self._queues.compute
+        self._queues.submit("map", queue, [lease], queue.publish, lease.block.buffer, nbytes)
 
 
 class _Exposure:
     """The base of an ndarray in a leased block. It keeps the lease for as long as any view lives."""
 
-    def __init__(self, lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> None:
-        self.lease = lease
-        self.__array_interface__ = np.ndarray(shape, dtype, lease.block.host).__array_interface__
+    __slots__ = ("__array_struct__", "lease")
+    lease: Lease
+    __array_struct__: object
 
 
 def exposed(lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    return np.asarray(_Exposure(lease, shape, dtype)).view(dtype)
+    exposure = _Exposure()
+    exposure.lease = lease
+    exposure.__array_struct__ = np.ndarray(shape, dtype, lease.block.host).__array_struct__
+    array = np.asarray(exposure)
+    return array if dtype.names is None else array.view(dtype)  # the description leaves a record's fields out
 
 
 def lease_of(array: object) -> Lease | None:
     while isinstance(array, np.ndarray):
         array = array.base
+    if isinstance(array, tuple):  # NumPy keeps the description beside the object that gave it
+        array = array[0]
     return array.lease if isinstance(array, _Exposure) else None
 
 
-def _in_host_memory(context: cl.Context, size: int) -> Block:
-    if size < 1 << 16:  # a process may have only so many mappings
-        padded = np.empty(size + 4096, np.uint8)
-        host = padded[-padded.ctypes.data % 4096 :][:size]
-    else:  # unlike the heap, a mapping goes back to the system when it is freed
-        pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-        with contextlib.suppress(OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE)
-        host = np.frombuffer(pages, np.uint8)
-    return Block(cl.Buffer(context, _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR, hostbuf=host), size, host)
+def whole_lease(array: np.ndarray) -> Lease | None:
+    """The lease of an ndarray that lies at the start of its block, with no gaps."""
+    lease = lease_of(array)
+    if lease is None or lease.block.host is None or not (array.flags.c_contiguous and array.dtype.isnative):
+        return None
+    return lease if array.ctypes.data == lease.block.host.ctypes.data else None
 
 
-def _page_locked(context: cl.Context, queue: cl.CommandQueue, size: int) -> Block:
-    buffer = cl.Buffer(context, _FLAGS.READ_WRITE | _FLAGS.ALLOC_HOST_PTR, size)
-    host, _ = cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ | cl.map_flags.WRITE, 0, size, np.uint8)
-    return Block(buffer, size, host)
+def _in_host_memory(driver: Driver, nbytes: int) -> Block:
+    buffer, host = driver.allocate_host(nbytes)
+    return Block(buffer, nbytes, host)
+
+
+def _on_device(driver: Driver, nbytes: int) -> Block:
+    return Block(driver.allocate(nbytes), nbytes)

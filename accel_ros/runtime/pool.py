@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from accel_ros.errors import DeviceError
-from accel_ros.runtime.driver import cl
+from accel_ros.runtime.driver import Buffer, Event, Queue
 
 PATIENCE = 256  # a block that this many requests passed over is of a size that the stream has left behind
 
 
-@dataclass(eq=False)
 class Block:
     """A piece of memory and the last command that touched it. Each later use waits for that command."""
 
-    buffer: cl.Buffer
-    nbytes: int
-    host: np.ndarray | None = None  # the same bytes, where the host can address them
-    event: cl.Event | None = None
-    queue: cl.CommandQueue | None = None  # the event's
-    pooled: bool = False
+    event: Event = None
+    queue: Queue | None = None  # the event's
+    pooled = False
+    idle_since = 0  # the pool's count of requests when the block came back
+
+    def __init__(self, buffer: Buffer, nbytes: int, host: np.ndarray | None = None) -> None:
+        self.buffer = buffer
+        self.nbytes = nbytes
+        self.host = host  # a contiguous array of the same bytes, where the host can address them
 
 
 class Lease:
@@ -41,74 +44,116 @@ class Lease:
             self.release(self.block)
 
 
+class Window(Block):
+    """Part of a leased block. The two share one last command, and the window keeps the lease.
+
+    A driver starts a buffer only at some multiple of bytes. Any other window has a `shadow`: memory of its
+    own, which is filled from the whole before each command, and copied back after it.
+    """
+
+    def __init__(self, whole: Lease, start: int, nbytes: int, buffer: Buffer, shadow: Lease | None) -> None:
+        host = whole.block.host
+        super().__init__(buffer, nbytes, None if host is None else as_bytes(host)[start : start + nbytes])
+        self.whole = whole
+        self.start = start
+        self.shadow = shadow
+
+    @property
+    def event(self) -> Event:
+        return self.whole.block.event
+
+    @event.setter
+    def event(self, event: Event) -> None:
+        self.whole.block.event = event
+
+    @property
+    def queue(self) -> Queue | None:
+        return self.whole.block.queue
+
+    @queue.setter
+    def queue(self, queue: Queue | None) -> None:
+        self.whole.block.queue = queue
+
+
 class Pool:
     """Hands out the most recently returned block of a size: it is the likeliest to be in a cache.
 
-    Idle blocks are freed to keep the total under `cap`. Blocks in use may exceed it.
+    Idle blocks are freed to keep the total under `cap`. Blocks in use may exceed it. Taking and returning
+    a block need no lock, since each is one operation on a list.
     """
 
     def __init__(self, allocate: Callable[[int], Block], cap: int) -> None:
         self.cap = cap
         self.allocations = 0
-        self.used_bytes = self.idle_bytes = 0
         self._allocate = allocate
-        self._idle: list[tuple[int, Block]] = []  # with the request count at its return, oldest first
-        self._returned: list[Block] = []
+        self._idle: defaultdict[int, list[Block]] = defaultdict(list)  # by size, the latest last
         self._requests = 0
-        self._lock = threading.Lock()
+        self._total_bytes = 0
+        self._resizing = threading.Lock()
+
+    @property
+    def idle_bytes(self) -> int:
+        return sum(block.nbytes for block in self._idle_blocks())
+
+    @property
+    def used_bytes(self) -> int:
+        return self._total_bytes - self.idle_bytes
 
     def take(self, nbytes: int) -> Lease:
         size = _rounded(nbytes)
-        with self._lock:
-            self._requests += 1
-            if self._returned:
-                self._shelve()
-            block = self._reuse(size) or self._grow(size)
-            self.used_bytes += size
+        try:
+            block = self._idle[size].pop()
+        except IndexError:
+            block = self._grow(size)
+        self._requests += 1
+        if self._requests % 32 == 0:
+            self._shrink(self.cap)
         return Lease(block, self._give_back)
 
+    def gave(self, lease: Lease) -> bool:
+        return lease.release == self._give_back
+
     def _give_back(self, block: Block) -> None:
-        # The garbage collector may call this while the same thread holds the lock, so it never waits.
-        self._returned.append(block)
-        if self._lock.acquire(False):
-            try:
-                self._shelve()
-            finally:
-                self._lock.release()
-
-    def _shelve(self) -> None:
-        while self._returned:
-            block = self._returned.pop(0)
-            self.used_bytes -= block.nbytes
-            self.idle_bytes += block.nbytes
-            self._idle.append((self._requests, block))
-        self._shrink(self.cap)
-
-    def _reuse(self, size: int) -> Block | None:
-        for position in reversed(range(len(self._idle))):
-            if self._idle[position][1].nbytes == size:
-                self.idle_bytes -= size
-                return self._idle.pop(position)[1]
-        return None
+        block.idle_since = self._requests
+        self._idle[block.nbytes].append(block)
+        if self._total_bytes > self.cap:
+            self._shrink(self.cap)
 
     def _grow(self, size: int) -> Block:
         self._shrink(self.cap - size)
         try:
             block = self._allocate(size)
-        except (cl.Error, OSError, MemoryError) as error:
+        except (DeviceError, OSError, MemoryError) as error:
             self._shrink(0)
             raise DeviceError(
                 f"cannot allocate {size} bytes with {self.used_bytes} in use: {error}"
             ) from None
-        self.allocations += 1
         block.pooled = True
+        with self._resizing:
+            self.allocations += 1
+            self._total_bytes += size
         return block
 
     def _shrink(self, limit: int) -> None:
-        while self._idle and (
-            self.used_bytes + self.idle_bytes > limit or self._idle[0][0] < self._requests - PATIENCE
-        ):
-            self.idle_bytes -= self._idle.pop(0)[1].nbytes
+        # The garbage collector may call this while the same thread holds the lock, so it never waits.
+        if not self._resizing.acquire(False):
+            return
+        try:
+            for block in sorted(self._idle_blocks(), key=lambda block: block.idle_since):
+                if self._total_bytes <= limit and block.idle_since >= self._requests - PATIENCE:
+                    break
+                with contextlib.suppress(ValueError):  # another thread has just taken it
+                    self._idle[block.nbytes].remove(block)
+                    self._total_bytes -= block.nbytes
+        finally:
+            self._resizing.release()
+
+    def _idle_blocks(self) -> list[Block]:
+        return [block for blocks in list(self._idle.values()) for block in blocks]
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)
 
 
 @lru_cache(maxsize=256)

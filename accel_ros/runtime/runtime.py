@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import copy
-import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
-from accel_ros.errors import DeviceError, InputError, StrictError
+from accel_ros.errors import InputError, StrictError
 from accel_ros.geometry.encoding import Format
-from accel_ros.runtime import compiler, loader
-from accel_ros.runtime.array import DeviceArray, DeviceImage
-from accel_ros.runtime.devices import Device, select
-from accel_ros.runtime.driver import cl
+from accel_ros.runtime import loader, program_cache
+from accel_ros.runtime.array import DeviceArray, DeviceImage, Shape, layout
+from accel_ros.runtime.compiler import Request
+from accel_ros.runtime.devices import DRIVERS, Device, select
+from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.kernel import Kernel, Program
 from accel_ros.runtime.memory import Memory
 from accel_ros.runtime.pool import Lease
 from accel_ros.runtime.queues import Queues
 
 Array = TypeVar("Array", bound=DeviceArray)
-Shape = int | Sequence[int]
 KEPT_KERNELS = 64  # generated ones, for pipelines that are compiled again with other arguments
 ALIGNMENT = 128  # bytes: OpenCL's widest type
 
@@ -31,7 +29,7 @@ class Runtime:
     """One device, with its queues, buffer pool and kernels. Threads may share it.
 
     `strict` forbids compiling: every kernel must come from an artefact. `pool_cap` is in bytes. With a
-    `deadline`, a wait of more seconds than that ends the process with status 1, since OpenCL cannot
+    `deadline`, a wait of more seconds than that ends the process with status 1, since no driver can
     cancel a kernel.
     """
 
@@ -47,14 +45,15 @@ class Runtime:
         if deadline is not None and deadline < 0:
             raise InputError(f"the deadline is a number of seconds, not {deadline}")
         self.device = device if isinstance(device, Device) else select(device)
-        self.strict, self.deadline = strict, deadline
-        try:
-            self.context = cl.Context([self.device.handle])
-            self.queues = Queues(self.context, self.device, deadline, profile)
-        except cl.Error as error:
-            raise DeviceError(f"cannot open {self.device}: {error}. Run `accel-ros doctor`.") from None
-        cap = min(self.device.memory // 4, 2 << 30) if pool_cap is None else pool_cap
-        self.memory = Memory(self.context, self.device, self.queues, cap)
+        self.strict = strict
+        self.deadline = deadline
+        self.driver = DRIVERS[self.device.api](self.device)
+        self.context = self.driver.context
+        self.queues = Queues(self.driver, self.device, deadline, profile)
+        if pool_cap is None:
+            pool_cap = min(self.device.memory // 4, 2 << 30)
+        self.memory = Memory(self.driver, self.device, self.queues, pool_cap)
+        self.cache: dict[object, Any] = {}  # what other layers keep for as long as the runtime lives
         self._kernels: dict[tuple[str, str | None], Kernel] = {}
         self._generated: dict[str, Kernel] = {}
         self._programs: dict[str, tuple[Program, str]] = {}
@@ -68,14 +67,20 @@ class Runtime:
             self._kernels[name, entry] = (program.caller or Kernel)(self, program, entry or declared_entry)
         return self._kernels[name, entry]
 
-    def compile(self, name: str, source: str, options: Sequence[str] = ()) -> Program:
+    def compile(
+        self, name: str, source: str, options: Sequence[str] = (), language: str = "opencl"
+    ) -> Program:
         """Source that is not declared anywhere, built through the cache."""
         if self.strict:
             raise StrictError(
                 f"{name} has no artefact for {self.device}, and `strict` forbids compiling. "
                 "Run `accel-ros build`."
             )
-        return compiler.through_cache(self.context, self.device, name, source, options)
+        return program_cache.program(self, Request(name, source, tuple(options), language))
+
+    def load(self, name: str, binary: Binary, origin: str) -> Program:
+        """The caller has verified `binary`: drivers crash on a damaged one."""
+        return Program(name, *self.driver.load(name, binary), origin)
 
     def generated(self, source: str) -> Kernel | None:
         """The kernel of this generated source, if it can be had without a compiler."""
@@ -94,20 +99,15 @@ class Runtime:
 
     def empty(self, shape: Shape, dtype: Any) -> DeviceArray:
         shape, dtype, nbytes = layout(shape, dtype)
-        return DeviceArray(self, self._lease(nbytes), shape, dtype)
+        return DeviceArray(self, self.lease(nbytes), shape, dtype)
 
     def empty_image(self, format: Format, header: Any = None) -> DeviceImage:
-        return DeviceImage(self, self._lease(format.nbytes), format, header)
+        return DeviceImage(self, self.lease(format.nbytes), format, header)
 
     def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
         array = self.empty(shape, dtype)
-        block, words = array.block, -(-array.nbytes // 16) or 1
-        self.queues.submit(
-            "zeros",
-            self.queues.compute,
-            [block],
-            lambda queue, after: cl.enqueue_fill_buffer(queue, block.buffer, _ZEROS, 0, 16 * words, after),
-        )
+        queue = self.queues.compute
+        self.queues.submit("zeros", queue, [array.lease], queue.fill, array.block.buffer, array.nbytes or 1)
         return array
 
     def upload(self, array: Any) -> DeviceArray:
@@ -122,7 +122,7 @@ class Runtime:
 
         It may be aligned only to its elements, so kernels must read vectors from it with `vloadn`.
         """
-        if array.dtype.isnative and (lease := self.memory.lend(array)):
+        if array.dtype.isnative and (lease := self.memory.lend(array)) is not None:
             return DeviceArray(self, lease, array.shape, array.dtype)
         target = self.empty(array.shape, array.dtype)
         self.memory.write(target, array, wait=False)
@@ -130,12 +130,17 @@ class Runtime:
 
     def aligned(self, array: Array) -> Array:
         """`array`, or a copy if it is borrowed and too loosely aligned for a kernel's vector pointers."""
-        if array.block.host is None or array.block.host.ctypes.data % ALIGNMENT == 0:
+        block = array.block
+        if block.pooled or block.host is None or block.host.ctypes.data % ALIGNMENT == 0:
             return array
         moved = copy.copy(array)
         moved.lease = self.upload(self.memory.read(array)).lease
         moved.block = moved.lease.block
         return moved
+
+    def lease(self, nbytes: int) -> Lease:
+        """The memory for a new array. Subclasses may give other memory."""
+        return self.memory.take(nbytes)
 
     def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
         """An ndarray in page-locked memory, which a GPU reads several times faster than ordinary memory."""
@@ -144,24 +149,3 @@ class Runtime:
     def finish(self) -> None:
         """Waits for all queued work."""
         self.queues.finish()
-
-    def _lease(self, nbytes: int) -> Lease:
-        if nbytes > self.device.max_allocation:
-            raise InputError(
-                f"{nbytes} bytes is past the limit of {self.device.max_allocation} on {self.device}"
-            )
-        return getattr(self.memory.diverted, "take", self.memory.pool.take)(nbytes)
-
-
-_ZEROS = np.zeros(16, np.uint8)
-
-
-def layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
-    try:
-        sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
-        dtype = np.dtype(dtype)
-    except TypeError as error:
-        raise InputError(f"shape {shape!r} and type {dtype!r} describe no array: {error}") from None
-    if min(sizes, default=0) < 0 or dtype.kind not in "biufcV" or dtype.hasobject:
-        raise InputError(f"a device cannot hold an array of shape {sizes} and type {dtype}")
-    return sizes, dtype if dtype.isnative else dtype.newbyteorder("="), math.prod(sizes) * dtype.itemsize

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from accel_ros.errors import InputError
-from accel_ros.runtime.driver import cl
+from accel_ros.runtime.driver import Driver, Event, Queue
 from accel_ros.runtime.runtime import Runtime
 
 MAX_BYTES = 256 << 20
@@ -25,7 +25,8 @@ class _Command(NamedTuple):
     name: str
     track: str
     seen: int  # nanoseconds on the host's clock
-    event: cl.Event
+    event: Event
+    driver: Driver
 
 
 class Trace:
@@ -47,17 +48,18 @@ class Trace:
     def watch(self, runtime: Runtime) -> None:
         """Gives each queue of `runtime` a track. It must have been made with `profile=True`."""
         queues = runtime.queues
-        if not queues.compute.properties & cl.command_queue_properties.PROFILING_ENABLE:
+        driver = runtime.driver
+        if not queues.profile:
             raise InputError("a trace needs a runtime that was made with profile=True")
         device = f"device {len(self._commands)} ({runtime.device.name})"
         names = {"upload": queues.upload, "download": queues.download, "compute": queues.compute}
-        tracks = {queue.int_ptr: f"{device}: {name}" for name, queue in names.items()}
+        tracks = {id(queue): f"{device}: {name}" for name, queue in names.items()}
         commands: deque[_Command] = deque()
         self._commands.append(commands)
         earlier = queues.observer
 
-        def observe(name: str, queue: cl.CommandQueue, event: cl.Event) -> None:
-            command = _Command(name, tracks[queue.int_ptr], time.perf_counter_ns(), event)
+        def observe(name: str, queue: Queue, event: Event) -> None:
+            command = _Command(name, tracks[id(queue)], time.perf_counter_ns(), event, driver)
             with self._lock:
                 commands.append(command)
                 if len(commands) >= BATCH:
@@ -87,11 +89,11 @@ class Trace:
 
     def _write_finished(self, commands: deque[_Command]) -> None:
         timed = []
-        while commands and commands[0].event.command_execution_status <= 0:
+        while commands and commands[0].driver.done(commands[0].event):
             command = commands.popleft()
-            with contextlib.suppress(cl.Error):  # a command that failed has no times
-                times = command.event.profile
-                timed.append((command, command.seen - times.queued, times.start, times.end))
+            if times := command.driver.times(command.event):
+                queued, start, end = times
+                timed.append((command, command.seen - queued, start, end))
         # We see a command only after it was queued, so the least difference is the nearest to the truth.
         offset = min((difference for _, difference, _, _ in timed), default=0)
         for command, _, start, end in timed:

@@ -113,7 +113,7 @@ def test_the_cpu_schedule_needs_no_extension(cpu, seed):
 @pytest.mark.parametrize("seed", range(2500, 2500 + 2 * MORE))
 def test_vectors_chosen_for_other_registers_give_the_same(cpu, seed, monkeypatch):
     flags = set() if cpu.device.limits.avx512 else {"avx512bw"}
-    monkeypatch.setattr("accel_ros.runtime.devices.cpu_flags", lambda: flags)
+    monkeypatch.setattr("accel_ros.runtime.device.cpu_flags", lambda: flags)
     pipeline, formats = random_case(seed, cpu)
     assert_fused_equals_generic(pipeline, cpu, formats[:1])
 

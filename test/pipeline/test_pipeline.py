@@ -9,6 +9,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pyopencl as cl
 import pytest
 from pipelines import assert_within, disguised, generic, numpy_reference, run
 from scratch_packages import build
@@ -21,7 +22,6 @@ from accel_ros.pipeline import Plane, sqrt, stage, where
 from accel_ros.pipeline.tools import explain
 from accel_ros.pipeline.tools.prebuild import nominal_camera
 from accel_ros.runtime import Kernel
-from accel_ros.runtime.driver import cl
 
 SHARPEN = {"op": "convolve", "preset": "sharpen"}
 HD = Format.image(1920, 1080, "rgb8")

@@ -12,7 +12,6 @@ from accel_ros import AccelError, Runtime
 from accel_ros.cli import build, main
 from accel_ros.declarations import firmware
 from accel_ros.errors import DeviceError, InputError
-from accel_ros.runtime import compiler
 from accel_ros.runtime.devices import select
 from accel_ros.workspace import index
 
@@ -74,7 +73,7 @@ def test_a_damaged_artefact_never_reaches_the_driver(prefix, caplog, monkeypatch
     path.write_bytes(damage(path.read_bytes()))
     assert launch() == (14, "source")
     assert f"{path} is damaged" in caplog.text
-    monkeypatch.setattr(compiler, "from_binary", None)
+    monkeypatch.setattr(Runtime, "load", None)
     with pytest.raises(AccelError, match="`strict` forbids compiling"):
         launch(strict=True)
 

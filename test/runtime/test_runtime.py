@@ -12,7 +12,7 @@ from accel_ros import Runtime
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.runtime import Kernel, LocalMemory
 from accel_ros.runtime.devices import devices, select
-from accel_ros.runtime.driver import cpu_threads
+from accel_ros.runtime.environment import cpu_threads
 
 SOURCE = """
 kernel void axpy(global const float *x, global float *y, float a, int3 b) {

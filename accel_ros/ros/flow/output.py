@@ -15,7 +15,6 @@ from accel_ros.errors import InputError
 from accel_ros.ros.conversion import conversion_for
 from accel_ros.ros.transport import links, qos
 from accel_ros.runtime import DeviceArray
-from accel_ros.runtime.driver import cl
 
 if TYPE_CHECKING:
     from accel_ros.ros.node import AcceleratedNode
@@ -143,7 +142,7 @@ class Output:
             return _parcel(*parts, own.header)
         # Two references are the parcel's and the argument's. With more, the node has kept the memory.
         if isinstance(packed.array, DeviceArray) and sys.getrefcount(packed.array.lease) > 2:
-            return packed._replace(array=_duplicate(packed.array))
+            return packed._replace(array=packed.array.copy())
         return packed
 
     def _message(self, parcel: links.Parcel) -> Any:
@@ -158,15 +157,3 @@ def _parcel(array: Any, details: Any, header: Any) -> links.Parcel:
     if isinstance(array, DeviceArray):
         array = DeviceArray(array.runtime, array.lease, array.shape, array.dtype)
     return links.Parcel(array, details, header.stamp.sec, header.stamp.nanosec, header.frame_id)
-
-
-def _duplicate(array: DeviceArray) -> DeviceArray:
-    twin, queues = array.empty_like(), array.runtime.queues
-    source, target = array.block, twin.block
-
-    def command(queue: Any, after: list[Any]) -> Any:
-        return cl.enqueue_copy(queue, target.buffer, source.buffer, byte_count=array.nbytes, wait_for=after)
-
-    if array.nbytes:
-        queues.submit("copy", queues.compute, [source, target], command, keep=array.lease)
-    return twin

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyopencl as cl
+
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.compiler import missing_tools
-from accel_ros.runtime.driver import cl
-from accel_ros.runtime.kernel import Kernel, Program, Size
+from accel_ros.runtime.kernel import Kernel, Program, Size, unpacked
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
@@ -45,7 +45,7 @@ def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) ->
         raise StrictError(
             f"{name} is Halide, which compiles for the device as it loads; `strict` forbids that"
         )
-    if missing_tools(runtime.device):
+    if runtime.device.missing_tools():
         raise DeviceError(f"{name} is Halide, so PoCL needs a linker. Install binutils and libc6-dev.")
     return Program(name, _Library(runtime, name, path), entries, "artefact", HalideKernel)
 
@@ -56,7 +56,7 @@ class _Library:
             self._library = ctypes.CDLL(str(path))
         except OSError as error:
             raise CompileError(f"{name}: cannot load {error}") from None
-        queue = runtime.queues.compute
+        queue: Any = runtime.queues.compute
         # pyopencl may have an OpenCL loader of its own, and its module leads to that one.
         self._handles = (ctypes.CDLL(cl._cl.__file__)._handle, runtime.context.int_ptr, queue.int_ptr)
         # Halide would release its programs at exit, after the driver has gone.
@@ -88,9 +88,9 @@ class HalideKernel(Kernel):
         global_size: Size | None = None,
         local_size: Size | None = None,
         global_offset: Size | None = None,
-    ) -> Callable[[], None]:
+    ) -> Callable[[], object]:
         """Halide picks the sizes. They are accepted so that a generator can stand in for an OpenCL kernel."""
-        values = self.checked(arguments)
+        values, leases = unpacked(self.checked(arguments))
         if global_offset is not None:
             raise InputError(f"{self.name} is Halide, which picks its own range: it takes no global_offset")
         arrays = [argument for argument in arguments if isinstance(argument, DeviceArray)]
@@ -98,20 +98,16 @@ class HalideKernel(Kernel):
             raise InputError(f"{self.name}: Halide takes up to {MAX_DIMENSIONS} dimensions and 2^31 elements")
         packed = (_Argument * len(values))(*map(_packed, arguments, values))
 
-        def launch(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
-            if after:
-                cl.enqueue_barrier(queue, after)
+        queue: Any = self.runtime.queues.compute
+
+        def launch(what_packed_points_to: object) -> None:
+            if queue.after:
+                cl.enqueue_barrier(queue, queue.after)
             if error := self.program.handle.run(packed):
                 raise (DeviceError if error.startswith("CL:") else InputError)(f"{self.name}: {error}")
-            return cl.enqueue_marker(queue)
+            queue.last = cl.enqueue_marker(queue)
 
-        queues, blocks = self.runtime.queues, [array.block for array in arrays]
-        lent = [array.lease for array in arrays if not array.block.pooled]
-
-        def submit(*what_packed_points_to: Any) -> None:
-            queues.submit(self.entry.name, queues.compute, blocks, launch, keep=lent)
-
-        return partial(submit, arrays, values)
+        return partial(self.runtime.queues.submit, self.entry.name, queue, leases, launch, values)
 
 
 def _packed(argument: Any, value: Any) -> _Argument:

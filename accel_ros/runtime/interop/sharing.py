@@ -22,13 +22,12 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import DeviceError, InputError
-from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.cuda import ExportableMemory
-from accel_ros.runtime.driver import cl
-from accel_ros.runtime.foreign import import_buffer
-from accel_ros.runtime.memory import exposed, lease_of
+from accel_ros.runtime.array import DeviceArray, Shape, layout
+from accel_ros.runtime.cuda.exportable import ExportableMemory
+from accel_ros.runtime.interop.foreign import imported
+from accel_ros.runtime.memory import exposed, whole_lease
 from accel_ros.runtime.pool import Block, Lease, Pool
-from accel_ros.runtime.runtime import Runtime, Shape, layout
+from accel_ros.runtime.runtime import Runtime
 
 SMALL = 1 << 16  # below this a copy is cheaper than a descriptor and a mapping for every temporary
 _SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
@@ -40,8 +39,11 @@ class SharedBlock(Block):
     """A block with a descriptor, which it closes. `extent` is the size of what is behind the descriptor."""
 
     def __init__(self, opened: Block, nbytes: int, kind: str, fd: int) -> None:
-        super().__init__(opened.buffer, nbytes, opened.host, opened.event)
-        self.id, self.kind, self.fd, self.extent = next(_ids), kind, fd, opened.nbytes
+        super().__init__(opened.buffer, nbytes, opened.host)
+        self.id = next(_ids)
+        self.kind = kind
+        self.fd = fd
+        self.extent = opened.nbytes
         weakref.finalize(self, os.close, fd)
 
 
@@ -59,13 +61,16 @@ class Sharing:
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
         self.reach = ""  # two processes can share device memory if this is the same, and not empty
-        cap, device = runtime.memory.pool.cap, runtime.device
+        device = runtime.device
+        cap = runtime.memory.pool.cap
         self.pools = {"host": Pool(partial(_allocate_host, runtime), cap)}
-        if device.uuid and {"ptx", "external_memory_opaque_fd"} <= set(device.features):
+        exportable = {"ptx", "external_memory_opaque_fd"} <= set(device.features)
+        if device.uuid and exportable and not device.works_in_host_memory:
             try:
                 pool = Pool(partial(_allocate_device, runtime, ExportableMemory(device.uuid)), cap)
                 pool.take(SMALL)  # a container or a virtual GPU may refuse only now
-                self.pools["device"], self.reach = pool, device.uuid
+                self.pools["device"] = pool
+                self.reach = device.uuid
             except DeviceError as error:
                 log.warning("frames for other processes will pass through host memory: %s", error)
 
@@ -75,18 +80,14 @@ class Sharing:
     @contextmanager
     def allocating(self) -> Iterator[None]:
         """Within this, the thread's new arrays are in shareable memory, where the device can work in it."""
-        memory = self.runtime.memory
-        shared = self.pools["host"] if self.runtime.device.works_in_host_memory else self.pools.get("device")
-        before = getattr(memory.diverted, "take", memory.pool.take)
-
-        def take(nbytes: int) -> Lease:
-            return (shared if shared and nbytes >= SMALL else memory.pool).take(nbytes)
-
-        memory.diverted.take = take
+        diversion = self.runtime.memory.diversion
+        before = diversion.pool
+        diversion.pool = self.pools.get("host" if self.runtime.device.works_in_host_memory else "device")
+        diversion.least = SMALL
         try:
             yield
         finally:
-            memory.diverted.take = before
+            diversion.pool = before
 
     def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
         """An ndarray for a driver to fill. Exporting it to a reader of host memory copies nothing."""
@@ -98,7 +99,7 @@ class Sharing:
     def export(self, array: DeviceArray | np.ndarray, reach: str = "") -> Export:
         """`array` for a reader with this `reach`, once the work on it is done."""
         kind = self.kind_for(reach)
-        lease = array.lease if isinstance(array, DeviceArray) else _whole_lease(array)
+        lease = array.lease if isinstance(array, DeviceArray) else whole_lease(array)
         if lease is None or not (isinstance(lease.block, SharedBlock) and lease.block.kind == kind):
             lease = self._copied(array, kind)
         assert isinstance(lease.block, SharedBlock)
@@ -111,40 +112,34 @@ class Sharing:
             if kind not in self.pools or not 0 < extent <= self.runtime.device.max_allocation:
                 raise InputError(f'{self.runtime.device} cannot open {extent} bytes of "{kind}" memory')
             if kind == "device":
-                return Opened(self.runtime, Block(import_buffer(self.runtime, fd, extent), extent))
+                return Opened(self.runtime, _on_device(self.runtime, fd, extent))
             # Unless it is sealed, its owner could shorten it, and a read would kill us with SIGBUS.
             if not fcntl.fcntl(fd, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK or os.fstat(fd).st_size < extent:
                 raise InputError(f"the shared memory is not sealed at {extent} bytes or more")
             return Opened(self.runtime, _mapped(self.runtime, fd, extent))
         except OSError as error:
             raise InputError(f"cannot open the descriptor as shared memory: {error.strerror}") from None
-        except cl.Error as error:
-            raise DeviceError(f"{self.runtime.device} cannot use the shared memory: {error}") from None
         finally:
             os.close(fd)
 
     def _copied(self, array: DeviceArray | np.ndarray, kind: str) -> Lease:
-        runtime, queues = self.runtime, self.runtime.queues
+        runtime = self.runtime
         shape, dtype, nbytes = layout(array.shape, array.dtype)
         lease = self.pools[kind].take(nbytes)
-        if isinstance(array, DeviceArray) and (array.runtime is not runtime or array.block.host is not None):
+        if isinstance(array, DeviceArray) and array.runtime is not runtime:
             array = array.runtime.memory.read(array)
-        if isinstance(array, np.ndarray):
-            runtime.memory.write(DeviceArray(runtime, lease, shape, dtype), array)
-        elif nbytes:
-            source, target = array.block, lease.block
-
-            def copy(queue: cl.CommandQueue, after: list[cl.Event]) -> cl.Event:
-                if target.host is None:
-                    return cl.enqueue_copy(
-                        queue, target.buffer, source.buffer, byte_count=nbytes, wait_for=after
-                    )
-                return cl.enqueue_copy(
-                    queue, target.host[:nbytes], source.buffer, is_blocking=False, wait_for=after
-                )
-
-            queue = queues.compute if target.host is None else queues.download
-            queues.submit("export", queue, [source, target], copy, keep=array.lease)
+        if kind == "device":
+            target = DeviceArray(runtime, lease, shape, dtype)
+            if isinstance(array, DeviceArray):
+                runtime.memory.copy(target, array)
+            else:
+                runtime.memory.write(target, array)
+            return lease
+        runtime.queues.wait(lease.block.event)
+        if isinstance(array, DeviceArray):
+            array.download(exposed(lease, shape, dtype))
+        else:
+            np.copyto(exposed(lease, shape, dtype), array)
         return lease
 
 
@@ -152,14 +147,16 @@ class Opened:
     """Another process's block, mapped once and read frame after frame."""
 
     def __init__(self, runtime: Runtime, block: Block) -> None:
-        self._runtime, self._block = runtime, block
+        self._runtime = runtime
+        self._block = block
 
     def array(self, shape: Shape, dtype: Any, on_release: Callable[[], None]) -> DeviceArray:
         """The frame that is there now, to be read only. `on_release` is called when nothing needs the block.
 
         That may be on any thread, and inside the garbage collector. An InputError means that it never is.
         """
-        runtime, block = self._runtime, self._block
+        runtime = self._runtime
+        block = self._block
         shape, dtype, nbytes = layout(shape, dtype)
         if nbytes > block.nbytes:
             raise InputError(f"an array of {nbytes} bytes does not fit in shared memory of {block.nbytes}")
@@ -168,14 +165,6 @@ class Opened:
             return DeviceArray(runtime, lease, shape, dtype)
         # The transfer's event holds the view, and so the lease: wait, or the writer would get it back late.
         return runtime.upload(exposed(lease, shape, dtype))
-
-
-def _whole_lease(array: np.ndarray) -> Lease | None:
-    """The lease of an ndarray that lies at the start of its block, with no gaps."""
-    lease = lease_of(array)
-    if lease is None or lease.block.host is None or not (array.flags.c_contiguous and array.dtype.isnative):
-        return None
-    return lease if array.ctypes.data == lease.block.host.ctypes.data else None
 
 
 def _allocate_host(runtime: Runtime, nbytes: int) -> Block:
@@ -193,26 +182,17 @@ def _allocate_host(runtime: Runtime, nbytes: int) -> Block:
 def _allocate_device(runtime: Runtime, memory: ExportableMemory, nbytes: int) -> Block:
     fd, extent = memory.allocate(nbytes)
     try:
-        return SharedBlock(Block(import_buffer(runtime, fd, extent), extent), nbytes, "device", fd)
+        return SharedBlock(_on_device(runtime, fd, extent), nbytes, "device", fd)
     except BaseException:
         os.close(fd)
         raise
 
 
+def _on_device(runtime: Runtime, fd: int, nbytes: int) -> Block:
+    return Block(imported(runtime, runtime.driver.external.import_shared, fd, nbytes), nbytes)
+
+
 def _mapped(runtime: Runtime, fd: int, nbytes: int) -> Block:
-    host = np.frombuffer(mmap.mmap(fd, nbytes, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8)
-    buffer = cl.Buffer(runtime.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=host)
-    if "ptx" in runtime.device.features:
-        host = np.asarray(_PageLock(runtime.queues.download, buffer, host))
+    pages = np.frombuffer(mmap.mmap(fd, nbytes, mmap.MAP_SHARED | mmap.MAP_POPULATE), np.uint8)
+    buffer, host = runtime.driver.wrap(pages, lock=True)
     return Block(buffer, nbytes, host)
-
-
-class _PageLock:
-    """NVIDIA locks pages while they back a mapped buffer. This is the base of an array in them."""
-
-    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer, pages: np.ndarray) -> None:
-        flags = cl.map_flags.WRITE_INVALIDATE_REGION  # any other would copy the device's bytes over a frame
-        mapping, _ = cl.enqueue_map_buffer(queue, buffer, flags, 0, pages.size, np.uint8)
-        self.__array_interface__ = pages.__array_interface__
-        # Unmapping reads the pages, so they must outlive it.
-        weakref.finalize(self, lambda *kept: mapping.base.release(queue).wait(), buffer, pages)

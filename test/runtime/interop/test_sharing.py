@@ -12,7 +12,7 @@ import pytest
 
 from accel_ros.errors import InputError
 from accel_ros.runtime import Kernel, Runtime
-from accel_ros.runtime.sharing import Sharing
+from accel_ros.runtime.interop.sharing import Sharing
 
 SHAPE = (300, 401)
 COUNT = "kernel void count(global int *out, int start) { out[get_global_id(0)] = start + get_global_id(0); }"
@@ -20,7 +20,7 @@ READER = """
 import socket, sys
 import numpy as np
 from accel_ros import Runtime
-from accel_ros.runtime.sharing import Sharing
+from accel_ros.runtime.interop.sharing import Sharing
 
 link = socket.socket(fileno=int(sys.argv[1]))
 sharing = Sharing(Runtime(sys.argv[2]))

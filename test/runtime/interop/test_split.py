@@ -44,7 +44,7 @@ def apart(cpu):
 def test_two_cpu_devices_give_the_result_of_one():
     script = """
 import pathlib, runpy, sys
-sys.path.append(str(pathlib.Path(sys.argv[1]).parents[1]))
+sys.path.append(str(pathlib.Path(sys.argv[1]).parents[2]))
 test = runpy.run_path(sys.argv[1])
 pair = [test["Runtime"](selector) for selector in ("cpu#0", "cpu#1")]
 assert pair[0].device.handle != pair[1].device.handle

@@ -1,7 +1,7 @@
 import os
 import random
 
-from accel_ros.runtime.driver import cpu_threads
+from accel_ros.runtime.environment import cpu_threads
 
 
 def test_the_tightest_of_any_quotas_sets_the_threads(tmp_path, monkeypatch):

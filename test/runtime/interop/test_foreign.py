@@ -68,9 +68,10 @@ def test_cuda_memory_is_imported_and_a_program_that_holds_some_exits(gpu):
         pytest.skip("the GPU is not NVIDIA's")
     script = f"""
 from accel_ros import Runtime
-from accel_ros.runtime import cuda, foreign
+from accel_ros.runtime import foreign
+from accel_ros.runtime.cuda.exportable import ExportableMemory
 runtime = Runtime("uuid:{gpu.device.uuid}")
-fd, size = cuda.ExportableMemory(runtime.device.uuid).allocate(1000)
+fd, size = ExportableMemory(runtime.device.uuid).allocate(1000)
 first, second = (foreign.import_memory(runtime, fd, 4, "u1", size=size) for _ in range(2))
 runtime.memory.write(first, runtime.zeros(4, "u1").download() + 7)
 del first

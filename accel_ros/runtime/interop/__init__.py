@@ -1,0 +1,1 @@
+"""Memory and work that cross to other APIs, processes and devices."""

@@ -1,0 +1,70 @@
+"""Keeps compiled programs between runs, each behind a checksum."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from accel_ros.declarations.signature import Entry
+from accel_ros.declarations.source import digest
+from accel_ros.errors import CompileError
+from accel_ros.files import cache_folder, write_atomically
+from accel_ros.runtime import compiler
+from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.kernel import Program
+
+if TYPE_CHECKING:
+    from accel_ros.runtime.runtime import Runtime
+
+FORMAT = 2  # part of each key, so that releases which disagree never read each other's files
+MAX_BYTES = 256 << 20
+log = logging.getLogger(__name__)
+
+
+def program(runtime: Runtime, request: compiler.Request) -> Program:
+    """The program from the cache, or else compiled and put there."""
+    name = request.name
+    key = digest(FORMAT, runtime.device.fingerprint, request.source, request.options, request.language)
+    path = cache_folder() / "programs" / key
+    try:
+        return runtime.load(name, _read(path), "source")
+    except FileNotFoundError:
+        pass
+    except (OSError, CompileError) as error:
+        log.warning("%s: cannot use the cached binary (%s); compiling again", name, error)
+    binary = compiler.compile(runtime.device, request)
+    try:
+        _write(path, binary)
+        _trim(path.parent)
+    except OSError as error:
+        log.warning("%s: cannot cache the binary: %s", name, error)
+    return runtime.load(name, binary, "source")
+
+
+def _read(path: Path) -> Binary:
+    stored = path.read_bytes()
+    body = stored[32:]
+    if hashlib.sha256(body).digest() != stored[:32]:
+        raise CompileError(f"{path} is damaged")
+    path.touch()
+    header, _, code = body.partition(b"\n")
+    return Binary(code, tuple(map(Entry.from_json, json.loads(header))))
+
+
+def _write(path: Path, binary: Binary) -> None:
+    body = json.dumps([asdict(entry) for entry in binary.entries]).encode() + b"\n" + binary.code
+    write_atomically(path, hashlib.sha256(body).digest() + body)
+
+
+def _trim(folder: Path) -> None:
+    """Every new set of coefficients is a new program, so the least recently used must go."""
+    statuses = {path: path.stat() for path in folder.iterdir() if not path.name.startswith(".")}
+    total = 0
+    for path in sorted(statuses, key=lambda path: -statuses[path].st_mtime):
+        total += statuses[path].st_size
+        if total > MAX_BYTES:
+            path.unlink(missing_ok=True)
