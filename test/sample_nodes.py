@@ -187,7 +187,7 @@ class Checker(AcceleratedNode):
         self.held.append(image)
         if image.header in self.seen or not all(map(is_whole, (image, self.held[0]))):
             self.counts[BAD] += 1
-        elif any(reader.ready for reader in list(self.flow.inputs[0]._readers.values())):
+        elif any(reader.ready for reader in list(self.flow.inputs[0].links.values())):
             self.counts[NEWEST] = image.header.stamp.sec * 10**9 + image.header.stamp.nanosec
         self.seen.append(image.header)
 

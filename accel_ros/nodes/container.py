@@ -21,7 +21,7 @@ from accel_ros.ros import AcceleratedNode, run
 
 
 @dataclass(frozen=True)
-class Guest:
+class Component:
     source: Value
     node_class: type[AcceleratedNode]
     rules: list[str]  # remappings, as on the command line
@@ -32,20 +32,24 @@ class Container(AcceleratedNode):
     def __init__(self) -> None:
         super().__init__("container")
         listed = self.parameter("nodes", None, "A YAML list of nodes, or a file that holds one", fixed=True)
-        for guest in map(read_guest, self._entries(listed)):
-            rules = [*guest.rules, f"__ns:={self.get_namespace()}"]  # the first rule for a name wins
-            try:
-                self.host(guest.node_class, rules, [parameter for parameter, _ in guest.parameters])
-            except (InputError, NameValidationException, RuntimeError) as error:
-                raise guest.source.error(str(error)) from None
-            names = [node.get_fully_qualified_name() for node in (self, *self.guests)]
-            if names[-1] in names[:-1]:
-                raise guest.source.error(f'two nodes are called {names[-1]}; give each a "name"')
-            unused = self.guests[-1].unused_parameters() if self.guests[-1].active else {}
-            for parameter, value in guest.parameters:
-                if parameter.name in unused:
-                    self.get_logger().warning(str(value.error(unused[parameter.name])))
-        self.status.values["nodes"] = len(self.guests)
+        for component in map(read_component, self._entries(listed)):
+            self._load(component)
+        self.status.values["nodes"] = len(self.members) - 1
+
+    def _load(self, component: Component) -> None:
+        rules = [*component.rules, f"__ns:={self.get_namespace()}"]  # the first rule for a name wins
+        parameters = [parameter for parameter, _ in component.parameters]
+        taken = [member.get_fully_qualified_name() for member in self.members]
+        try:
+            node = self.load_component(component.node_class, rules, parameters)
+        except (InputError, NameValidationException, RuntimeError) as error:
+            raise component.source.error(str(error)) from None
+        if (name := node.get_fully_qualified_name()) in taken:
+            raise component.source.error(f'two nodes are called {name}; give each a "name"')
+        unused = node.unused_parameters() if node.active else {}
+        for parameter, value in component.parameters:
+            if parameter.name in unused:
+                self.get_logger().warning(str(value.error(unused[parameter.name])))
 
     def _entries(self, listed: Any) -> list[Value]:
         if keyed := {
@@ -76,7 +80,7 @@ def _regrouped(keyed: dict[str, Any]) -> list[Value]:
     return [document.wrap(entry, f"nodes.{name}") for name, entry in entries.items()]
 
 
-def read_guest(entry: Value) -> Guest:
+def read_component(entry: Value) -> Component:
     fields = entry.fields(["type"], ["name", "namespace", "remappings", "parameters"])
     rules = [f"__node:={fields['name'].text()}"] if "name" in fields else []
     if "namespace" in fields:
@@ -84,7 +88,7 @@ def read_guest(entry: Value) -> Guest:
     if "remappings" in fields:
         rules += [f"{old}:={new.text()}" for old, new in fields["remappings"].mapping().items()]
     parameters = _parameters(fields["parameters"], "") if "parameters" in fields else []
-    return Guest(entry, _node_class(fields["type"]), rules, parameters)
+    return Component(entry, _node_class(fields["type"]), rules, parameters)
 
 
 def _parameters(tree: Value, prefix: str) -> list[tuple[Parameter, Value]]:

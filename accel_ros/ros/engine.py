@@ -1,9 +1,12 @@
 """Opens the device for a node, or for all the nodes of a container."""
 
+import time
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from accel_ros.errors import DeviceError
-from accel_ros.runtime import Runtime
+from accel_ros.runtime import DeviceArray, Runtime
 from accel_ros.runtime.interop.sharing import Sharing
 from accel_ros.runtime.trace import Trace
 
@@ -13,6 +16,7 @@ class Engine:
 
     def __init__(self, device: str, strict: bool, deadline: float, trace: str) -> None:
         self.fallback = ""
+        self.last_work: Work | None = None
         selectors = [device] if strict else [device, "auto", "cpu"]
         for attempt, selector in enumerate(selectors, 1):
             try:
@@ -27,6 +31,40 @@ class Engine:
         if self.trace is not None:
             self.trace.watch(self.runtime)
 
+    def begin_work(self) -> "Work":
+        return Work(self)
+
     def close(self) -> None:
         if self.trace is not None:
             self.trace.close()
+
+
+class Work:
+    """One frame's time on the device. Kernels run in order, so it starts when the frame before it ends."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._before = engine.last_work
+        self._began = self._queued = time.perf_counter()
+        self._ended: float | None = None
+        self._events: set[Any] = set()
+
+    def queued(self, values: Iterable[Any]) -> None:
+        """Notes that the commands on the device arrays among `values` are all in the queue."""
+        self._queued = time.perf_counter()
+        self._events = {value.block.event for value in values if isinstance(value, DeviceArray)} - {None}
+        if self._events:
+            self._engine.last_work = self
+
+    def wait(self) -> tuple[float, float]:
+        """Returns the start and end of the time that this frame took, without other nodes' kernels."""
+        before = self._before
+        self._before = None
+        while self._events:
+            self._engine.runtime.queues.wait(self._events.pop())
+        self._ended = time.perf_counter()
+        if before is None:
+            return self._began, self._ended
+        if before._ended is None:  # the two ended together, so only the time on the host was this frame's
+            return self._began, self._queued
+        return min(max(self._began, before._ended), self._ended), self._ended

@@ -12,7 +12,7 @@ from accel_ros.ros.node import AcceleratedNode
 class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
     """Opens the device on configure, subscribes while it is active, and frees everything on cleanup."""
 
-    active = False
+    _starts_active = False
 
     def __init__(self, node_name: str, **options: Any) -> None:
         AcceleratedNode.__init__(self, node_name, **options)
@@ -25,7 +25,8 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         raise NotImplementedError
 
     def on_configure(self, state: Any) -> TransitionCallbackReturn:
-        before, self._followed = set(vars(self)), len(self._settings.followers)
+        before = set(vars(self))
+        self._followed = len(self._settings.followers)
         try:
             self._open()
             try:
@@ -39,12 +40,12 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         return super().on_configure(state)
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        self.active = True
+        self._flow_context.active = True
         self.graph_changed()
         return super().on_activate(state)
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
-        self.active = False
+        self._flow_context.active = False
         self.graph_changed()
         return super().on_deactivate(state)
 
@@ -57,8 +58,8 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         return super().on_shutdown(state)
 
     def _unload(self) -> None:
-        self.active = False
-        self._close()
+        self._flow_context.active = False
+        self._close(patience=1)
         del self._settings.followers[self._followed :]
         while self._loaded:
             delattr(self, self._loaded.pop())

@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -18,68 +19,69 @@ from rclpy.clock import Clock, ClockType
 from rclpy.exceptions import InvalidHandle, ParameterException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.qos import QoSProfile
 from rclpy.time_source import TimeSource
 from sensor_msgs.msg import CameraInfo
 
-from accel_ros.errors import AccelError, InputError, suggest
+from accel_ros.errors import InputError, suggest
+from accel_ros.ros.context import Context
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.flow.loop import Flow
+from accel_ros.ros.flow.input import Topic
+from accel_ros.ros.flow.loop import Flow, Task
 from accel_ros.ros.flow.output import Output
 from accel_ros.ros.parameters import Apply, Parameters
-from accel_ros.ros.process import tuning
 from accel_ros.ros.status import Status, forward_library_log
+from accel_ros.ros.transport import qos as policies
 from accel_ros.runtime import Runtime
 
 REFRESH_SECONDS = 0.5  # a match wakes the node sooner. Each wake costs rclpy a millisecond.
-REFRESHES_A_REPORT, REFRESHES_A_SWEEP = 2, 10
+REFRESHES_A_REPORT = 2
 TYPO_LIKENESS = 0.85  # a parameter file may serve many nodes, so a name less alike is taken for another's
-_INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "handles")  # from a container
+# From a container:
+_INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "overload", "handles")
+Qos = QoSProfile | int | None
 
 
 @dataclass(frozen=True)
-class Placement:
+class NodeOptions:
     """What a container or the runner tells a node, whose own constructor takes no arguments."""
 
     engine: Engine | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # for rclpy's Node
+    arguments: dict[str, Any] = field(default_factory=dict)  # for rclpy's Node
     restored: dict[str, list[Parameter]] = field(default_factory=dict)  # by the node's full name
 
 
-placement: ContextVar[Placement | None] = ContextVar("placement", default=None)
+node_options: ContextVar[NodeOptions | None] = ContextVar("node_options", default=None)
 
 
 class AcceleratedNode(Node):
     """An rclpy node with a runtime. It does device selection, transport and diagnostics for its subclass."""
 
-    active = True
+    _starts_active = True
     aligns_inputs = True  # False saves a copy of each message on a CPU, if no kernel casts it to vectors
 
     def __init__(self, node_name: str, **options: Any) -> None:
-        advice = tuning.apply()
         forward_library_log()
-        placed = placement.get() or Placement()
-        self.turn = threading.Lock()
-        self._turns = _Turns(self.turn)
+        given = node_options.get() or NodeOptions()
+        callback_lock = threading.Lock()
+        self._locked_group = _LockedGroup(callback_lock)
         self.housekeeping = MutuallyExclusiveCallbackGroup()
         try:
-            super().__init__(node_name, **(options | placed.options))
+            super().__init__(node_name, **(options | given.arguments))
         except ParameterException as error:  # rclpy declares `use_sim_time` itself
             raise InputError(str(error)) from None
-        restored = placed.restored.get(self.get_fully_qualified_name(), [])
+        restored = given.restored.get(self.get_fully_qualified_name(), [])
         self._parameter_overrides.update({parameter.name: parameter for parameter in restored})
         self.status = Status(self.get_logger())
-        self.guests: list[AcceleratedNode] = []  # a container's nodes
+        self._components: list[AcceleratedNode] = []  # a container's nodes
         self._flows: list[Flow] = []
         self._outputs: list[Output] = []
-        self._engine: Engine | None = None  # early: Kilted also destroys a node whose constructor raised
-        self._failure: AccelError | None = None
+        self._failure: Exception | None = None
         self._settings = Parameters(self)
-        self._declare_common(placed.engine)
-        if advice:
-            self.get_logger().warning(advice)
+        self._flow_context = self._declare_common(given.engine, callback_lock)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._ticks = 0
-        self._check_spelling = not placed.options  # a container checks its guests'
+        self._check_spelling = not given.arguments  # a container checks its components'
         self._alarm = self.create_guard_condition(self._refresh, self.housekeeping)
         self.create_timer(
             REFRESH_SECONDS, self._tick, self.housekeeping, Clock(clock_type=ClockType.STEADY_TIME)
@@ -89,7 +91,7 @@ class AcceleratedNode(Node):
 
     @property
     def runtime(self) -> Runtime:
-        return self.engine.runtime
+        return self._flow_context.engine.runtime
 
     def accelerate(
         self,
@@ -102,32 +104,41 @@ class AcceleratedNode(Node):
         lazy: bool = False,
         slop: float = 0.0,
         on_reset: Callable[[], None] | None = None,
+        qos: Qos | Sequence[Qos] = None,
     ) -> Flow:
         """Calls `process` with a value for each input, and publishes what it returns for each output.
 
         Inputs pair when their stamps are within `slop` seconds. A `lazy` flow subscribes only while an
         output has a listener. `on_reset` is called before the first frame after time has jumped back.
+        An input's QoS follows its publishers, unless `qos` gives a profile or a depth, for all or for each.
         """
         inputs = _listed(input_types, input_topics)
         if not inputs or not 0 <= slop < math.inf:
             raise InputError("accelerate needs an input, and a slop of 0 or more seconds")
+        profiles = list(qos) if isinstance(qos, Sequence) else [qos] * len(inputs)
+        if len(profiles) != len(inputs):
+            raise InputError(f"accelerate got {len(profiles)} QoS profiles for {len(inputs)} inputs")
+        topics = []
         camera = next((topic for kind, topic in inputs if kind is not CameraInfo), None)
-        for position, (kind, topic) in enumerate(inputs):
+        for (kind, topic), profile in zip(inputs, profiles, strict=True):
             if kind is not CameraInfo:
                 camera = topic
             elif topic == "camera_info" and camera is not None:
-                inputs[position] = (kind, self.sibling(camera))
+                topic = self.sibling(camera)
+            topics.append(Topic(kind, topic, self._policies(topic, "subscription", profile)))
         outputs = [
             topic if isinstance(topic, Output) else self.output(kind, topic)
             for kind, topic in _listed(output_types, output_topics)
         ]
-        self._flows.append(Flow(self, inputs, outputs, process, lazy, slop, on_reset))
+        task = Task(process, on_reset, lazy, slop, self.aligns_inputs)
+        self._flows.append(Flow(self._flow_context, topics, outputs, task))
         self.graph_changed()  # subscribes once the node spins, by when the subclass is ready
         return self._flows[-1]
 
-    def output(self, message_type: type, topic: str) -> Output:
-        """A publisher that gives accelerated subscribers handles."""
-        self._outputs.append(Output(self, message_type, topic))
+    def output(self, message_type: type, topic: str, qos: Qos = None) -> Output:
+        """A publisher that gives accelerated subscribers handles. By default it is reliable and volatile."""
+        fixed = self._policies(topic, "publisher", qos)
+        self._outputs.append(Output(self._flow_context, message_type, topic, fixed))
         return self._outputs[-1]
 
     def sibling(self, image_topic: str, name: str = "camera_info") -> str:
@@ -154,55 +165,62 @@ class AcceleratedNode(Node):
         self._settings.follow(apply, names)
 
     def destroy_node(self) -> None:
-        flows = list(self._flows)
-        for guest in self.guests:
-            guest.destroy_node()
-        for flow in flows:
-            flow.close()
-        for flow in flows:
-            flow.thread.join(timeout=5)
-        self._close()
+        if hasattr(self, "_flow_context"):  # Kilted also destroys a node whose constructor raised
+            for member in self.members:
+                for flow in member._flows:
+                    flow.close()
+            for component in self._components:
+                component.destroy_node()
+            self._close(patience=2)
         super().destroy_node()
 
     # The rest is for this package alone.
 
     @property
     def default_callback_group(self) -> MutuallyExclusiveCallbackGroup:
-        return self._turns
+        return self._locked_group
 
     def create_subscription(self, msg_type: Any, topic: str, callback: Any, *more: Any, **named: Any) -> Any:
-        # If /clock took turns with `process`, one slow node would hold up its container's executor.
+        # If /clock waited for `process`, one slow node would hold up its container's executor.
         if isinstance(getattr(callback, "__self__", None), TimeSource):
             named["callback_group"] = self.housekeeping
         return super().create_subscription(msg_type, topic, callback, *more, **named)
 
     @property
-    def has_engine(self) -> bool:
-        return self._engine is not None
+    def active(self) -> bool:
+        return self._flow_context.active
 
     @property
-    def engine(self) -> Engine:
-        if self._engine is None:
-            raise AccelError("the node has no runtime until it is configured")
-        return self._engine
+    def engine(self) -> Engine | None:
+        return self._flow_context.opened
+
+    @property
+    def members(self) -> list[AcceleratedNode]:
+        """This node, and its components if it is a container."""
+        return [self, *self._components]
 
     @property
     def owns_engine(self) -> bool:
         return self._shared is None
 
-    def host(self, node_class: Any, rules: Sequence[str], parameters: Sequence[Parameter]) -> None:
-        """Makes a guest on this node's runtime. The process's remappings and parameters are not for it."""
-        options = {
+    def load_component(
+        self, node_class: Any, rules: Sequence[str], parameters: Sequence[Parameter]
+    ) -> AcceleratedNode:
+        """Makes a node on this one's runtime. The process's remappings and parameters are not for it."""
+        arguments = {
             "cli_args": ["--ros-args", *(word for rule in rules for word in ("-r", rule))],
             "parameter_overrides": [*map(self.get_parameter, _INHERITED), *parameters],
             "use_global_arguments": False,
         }
-        shared = self.engine if all(parameter.name != "device" for parameter in parameters) else None
-        token = placement.set(replace(placement.get() or Placement(), engine=shared, options=options))
+        has_own_device = any(parameter.name == "device" for parameter in parameters)
+        engine = None if has_own_device else self.engine
+        options = replace(node_options.get() or NodeOptions(), engine=engine, arguments=arguments)
+        token = node_options.set(options)
         try:
-            self.guests.append(node_class())
+            self._components.append(node_class())
         finally:
-            placement.reset(token)
+            node_options.reset(token)
+        return self._components[-1]
 
     def unused_parameters(self, likeness: float = 0.0) -> dict[str, str]:
         """A warning for each parameter that was given and not declared, if it is that like a declared one."""
@@ -219,12 +237,16 @@ class AcceleratedNode(Node):
         with contextlib.suppress(InvalidHandle):
             self._alarm.trigger()
 
-    def fail(self, error: AccelError) -> None:
+    def _fail(self, error: Exception) -> None:
         """Raises `error` from the executor's `spin`."""
         self._failure = error
         self.graph_changed()
 
-    def _declare_common(self, shared: Engine | None) -> None:
+    def _policies(self, topic: str, role: str, qos: Qos) -> dict[str, Any]:
+        """The user's overrides come before the author's."""
+        return policies.given(qos) | policies.overrides(self, self.resolve_topic_name(topic), role)
+
+    def _declare_common(self, shared: Engine | None, callback_lock: threading.Lock) -> Context:
         self._engine_options = (
             self.parameter("device", "", "A device selector, such as auto, cpu or gpu", fixed=True),
             self.parameter("strict", False, "Exit rather than use another device or compile", fixed=True),
@@ -237,33 +259,56 @@ class AcceleratedNode(Node):
         self.queue_size = self.parameter(
             "queue_size", 10, "Frames that may wait on each topic", bounds=(1, 100), fixed=True
         )
+        overload = self.parameter(
+            "overload",
+            "newest",
+            "Whether a node that falls behind takes the newest frame, or has every frame wait for its turn",
+            choices=("newest", "wait"),
+            fixed=True,
+        )
         handles = self.parameter("handles", True, "Pass handles to and from accelerated nodes", fixed=True)
-        # A handle would go round the access control of SROS 2.
-        self.handles = handles and os.environ.get("ROS_SECURITY_ENABLE") != "true"
+        return Context(
+            node=self,
+            status=self.status,
+            queue_size=self.queue_size,
+            waits=overload == "wait",
+            # A handle would go round the access control of SROS 2.
+            handles=handles and os.environ.get("ROS_SECURITY_ENABLE") != "true",
+            callback_lock=callback_lock,
+            housekeeping=self.housekeeping,
+            graph_changed=self.graph_changed,
+            fail=self._fail,
+            active=self._starts_active,
+        )
 
     def _open(self) -> None:
-        self._engine = engine = self._shared or Engine(*self._engine_options)
+        self._flow_context.opened = engine = self._shared or Engine(*self._engine_options)
         self.status.trace = engine.trace
         self.status.values["device"] = str(engine.runtime.device)
         self.get_logger().info(f"running on {engine.runtime.device}")
         if engine.fallback:
             self.status.warn(f"fell back to {engine.runtime.device}: {engine.fallback}", math.inf)
 
-    def _close(self) -> None:
+    def _close(self, patience: float) -> None:
+        """Gives the frames that are being processed `patience` seconds to finish."""
+        for flow in self._flows:
+            flow.close()
+        give_up = time.monotonic() + patience
         while self._flows:
-            self._flows.pop().close()
+            self._flows.pop().thread.join(max(0, give_up - time.monotonic()))
         while self._outputs:
             self._outputs.pop().close()
-        if self._engine is not None and self.owns_engine:
-            self._engine.close()
-        self._engine = self.status.trace = None
+        if self.engine is not None and self.owns_engine:
+            self.engine.close()
+        self._flow_context.opened = self.status.trace = None
 
     def _refresh(self) -> None:
         if self._failure is not None:
             raise self._failure
         self._flows = [flow for flow in self._flows if not flow.closed]
         for output in self._outputs:
-            output.refresh()
+            with contextlib.suppress(OSError):  # out of descriptors; the next refresh tries again
+                output.refresh()
         for flow in self._flows:
             flow.refresh()
 
@@ -275,27 +320,30 @@ class AcceleratedNode(Node):
             for warning in self.unused_parameters(TYPO_LIKENESS).values():
                 self.get_logger().warning(warning)
         if self._ticks % REFRESHES_A_REPORT == 0:
-            links = {f"in {source.topic}": source.transport for flow in self._flows for source in flow.inputs}
-            links |= {f"out {output.topic}": output.transport for output in self._outputs}
-            report = DiagnosticArray(status=[self.status.report(self.get_fully_qualified_name(), links)])
-            report.header.stamp = self.get_clock().now().to_msg()
-            self._diagnostics.publish(report)
-        if self._ticks % REFRESHES_A_SWEEP == 0:
-            tuning.sweep()
+            self._report()
+
+    def _report(self) -> None:
+        inputs = [source for flow in self._flows for source in flow.inputs]
+        topics = {f"in {source.topic}": source.transport for source in inputs}
+        topics |= {f"out {output.topic}": output.transport for output in self._outputs}
+        topics |= {f"frames {source.topic}": str(source.ledger) for source in inputs if not source.is_latched}
+        report = DiagnosticArray(status=[self.status.report(self.get_fully_qualified_name(), topics)])
+        report.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
 
 
-class _Turns(MutuallyExclusiveCallbackGroup):
-    """The default group. Its callbacks take turns with `process`, so that a subclass needs no locks."""
+class _LockedGroup(MutuallyExclusiveCallbackGroup):
+    """The default group. Its callbacks never run during `process`, so that a subclass needs no locks."""
 
-    def __init__(self, turn: threading.Lock) -> None:
+    def __init__(self, callback_lock: threading.Lock) -> None:
         super().__init__()
-        self._turn = turn
+        self._callback_lock = callback_lock
 
     def beginning_execution(self, entity: Any) -> bool:
-        return super().beginning_execution(entity) and self._turn.acquire()
+        return super().beginning_execution(entity) and self._callback_lock.acquire()
 
     def ending_execution(self, entity: Any) -> None:
-        self._turn.release()
+        self._callback_lock.release()
         super().ending_execution(entity)
 
 

@@ -1,13 +1,11 @@
 """What a node says about itself, in its log and on /diagnostics."""
 
-import contextlib
 import logging
 import re
 import statistics
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -34,7 +32,7 @@ class Status:
         self.trace: Any = None
         self.logger = logger
         self._lock = threading.Lock()
-        self._counts = Counter(processed=0, dropped=0, rejected=0)
+        self._counts = Counter(processed=0, dropped=0, rejected=0, lost=0)
         # With the frame's number, so that a phase which no longer runs stops showing its old time.
         self._seconds: dict[str, deque[tuple[int, float]]] = {p: deque(maxlen=RECENT_FRAMES) for p in PHASES}
         self._problems: dict[str, _Problem] = {}
@@ -55,7 +53,8 @@ class Status:
 
     def warn(self, text: str, seconds: float = PROBLEM_SECONDS) -> None:
         """Logs a problem and shows it for `seconds`. Texts that differ only in numbers are one problem."""
-        kind, now = re.sub(r"(?<![\w/])[-\d.]*\d", "", text), time.monotonic()
+        kind = re.sub(r"(?<![\w/])[-\d.]*\d", "", text)
+        now = time.monotonic()
         with self._lock:
             known = self._problems.get(kind)
             logged_at = known.logged_at if known and now - known.logged_at < REPEAT_SECONDS else now
@@ -63,15 +62,11 @@ class Status:
         if logged_at == now:
             self.logger.warning(text)
 
-    @contextlib.contextmanager
-    def phase(self, name: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        end = time.perf_counter()
-        with self._lock:
-            self._seconds[name].append((self._counts["processed"], end - start))
+    def took(self, phase: str, start: float, end: float) -> None:
+        """Notes a frame's time in a phase, by `time.perf_counter`."""
+        self._seconds[phase].append((self._counts["processed"], end - start))
         if self.trace is not None:
-            self.trace.span(name, f"{self.logger.name} {name}", start, end)
+            self.trace.span(phase, f"{self.logger.name} {phase}", start, end)
 
     def report(self, name: str, links: dict[str, str]) -> DiagnosticStatus:
         now = time.monotonic()
@@ -80,7 +75,10 @@ class Status:
             problems = [problem.text for problem in self._problems.values()]
             counts = dict(self._counts)
             times = {f"{phase}_ms": f"{1e3 * self._median(phase):.3f}" for phase in PHASES}
-        (then, before), self._reported = self._reported, (now, counts["processed"])
+        then, before = self._reported
+        self._reported = (now, counts["processed"])
+        if self.values.get("tuned") is False and counts["processed"] > before:
+            problems.append("still on the generic kernel, which is slower than a compiled one")
         rate = {"rate_hz": f"{(counts['processed'] - before) / (now - then):.1f}"}
         values: dict[str, object] = {**counts, **rate, **times, **links, **self.values}
         return DiagnosticStatus(
@@ -93,7 +91,7 @@ class Status:
 
     def _median(self, phase: str) -> float:
         oldest = self._counts["processed"] - RECENT_FRAMES
-        recent = [seconds for frame, seconds in self._seconds[phase] if frame >= oldest]
+        recent = [seconds for frame, seconds in self._seconds[phase].copy() if frame >= oldest]
         return statistics.median(recent or [0])
 
 

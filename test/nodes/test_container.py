@@ -10,7 +10,7 @@ from sensor_msgs.msg import Image
 
 from accel_ros.declarations import document
 from accel_ros.errors import InputError
-from accel_ros.nodes.container import read_guest
+from accel_ros.nodes.container import read_component
 
 PIXELS = np.random.default_rng(3).integers(0, 256, (30, 40, 3), np.uint8)
 stamps = itertools.count(1)
@@ -51,7 +51,7 @@ def test_a_misspelt_parameter_is_named_with_its_line_and_no_is_false(rig):
     rig.logged(container, '"queue_sise" is unknown, and has no effect (did you mean "queue_size"?)')
     assert 'graph.yaml:4: the parameter "widht" is unknown' in container.log
     assert container.log.count("is unknown") == 2
-    guest = read_guest(document.parse("{type: resize, parameters: {a: no, b: 'no', c: [on, Off]}}", ""))
+    guest = read_component(document.parse("{type: resize, parameters: {a: no, b: 'no', c: [on, Off]}}", ""))
     assert [parameter.value for parameter, _ in guest.parameters] == [False, "no", [True, False]]
 
 
@@ -98,4 +98,4 @@ def test_two_nodes_of_one_name_are_refused(rig):
 )
 def test_a_wrong_entry_is_named_with_its_line(entry, message):
     with pytest.raises(InputError, match=f"graph.yaml:2: .*{message}"):
-        read_guest(document.parse(f"\n{entry}", "graph.yaml"))
+        read_component(document.parse(f"\n{entry}", "graph.yaml"))

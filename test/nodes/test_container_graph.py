@@ -16,7 +16,7 @@ from sensor_msgs.msg import Image
 
 from accel_ros.declarations import document
 from accel_ros.errors import InputError
-from accel_ros.nodes.container import read_guest
+from accel_ros.nodes.container import read_component
 
 ROOT = Path(__file__).parents[2]
 STORED = ROOT / "test/fixtures/container-1.yaml"
@@ -47,7 +47,7 @@ def test_the_parser_and_the_schema_agree_on_any_slip():
         text = json.dumps(data := mutated(good, rng, [*JUNK, [1, "a"], [], ".", "_image"]))
         try:
             for entry in document.parse(text, "graph.yaml").items():
-                read_guest(entry)
+                read_component(entry)
         except InputError as error:
             refused += 1
             assert str(error).startswith("graph.yaml:1: ")

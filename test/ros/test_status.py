@@ -1,5 +1,3 @@
-import time
-
 from rclpy.logging import get_logger
 
 from accel_ros.ros.status import RECENT_FRAMES, Status
@@ -11,8 +9,7 @@ def test_a_phase_that_no_longer_runs_shows_no_time():
     def download_ms():
         return next(float(item.value) for item in status.report("", {}).values if item.key == "download_ms")
 
-    with status.phase("download"):
-        time.sleep(0.001)
+    status.took("download", 1.0, 1.001)
     status.count("processed", RECENT_FRAMES)
     assert download_ms() > 0
     status.count("processed")

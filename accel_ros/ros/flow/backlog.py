@@ -1,172 +1,160 @@
-"""Holds the frames that wait for a flow: pairs them by stamp, and sheds them under overload."""
+"""Holds the frames that wait for a flow: pairs them, finds their CameraInfo, and sheds an overload."""
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
-from accel_ros.ros.transport.poller import Waiter
+from accel_ros.pairing import Calibrations, History, Pairer
+from accel_ros.ros.flow.input import Frame
 
 BURST_SECONDS = 0.5  # a backlog that clears sooner is a burst, and is worked off in order
 NEARER_SECONDS = 0.05  # the longest wait for a partner with a nearer stamp
-SETTING_SECONDS = 0.2  # the longest wait for a frame's own CameraInfo
+CAMERA_INFO_SECONDS = 0.2  # the longest wait for a frame's own CameraInfo
+KEPT_CAMERA_INFOS = 512  # they are read at once, so they run ahead of the frames in every queue
+Drop = Callable[[Sequence[int], str], None]  # takes the positions of the inputs that lose a frame, and why
 
 
-@dataclass(eq=False)
-class Frame:
-    stamp: int  # nanoseconds
-    header: Any
-    value: Any
-    converted: bool = False  # whether `value` is on the device, or still a message
-    arrived: float = field(default_factory=time.monotonic)
+class Group(NamedTuple):
+    frames: list[Frame]  # one for each input
+    after_jump: bool  # whether the stamps have jumped back since the group before
 
 
-@dataclass(frozen=True)
-class Job:
-    frames: list[Frame]  # one an input
-    epoch: int  # how many times the stamps have jumped back
+class Backlog:
+    """An input is a stream, whose frames are each used once, or is latched, as CameraInfo is.
 
-
-class Inbox:
-    """Inputs are streams, whose frames are each used once, or settings such as CameraInfo.
-
-    A job has one frame of each stream, their stamps within `slop` seconds of the latest one's. Of a
-    setting it has the frame with the job's stamp if there is one, and otherwise the newest.
+    If it `waits`, it sheds nothing, and leaves frames with the transport while it has no room for them.
     """
 
-    def __init__(
-        self, is_setting: Sequence[bool], size: int, slop: float, drop: Callable[[int, str], None]
-    ) -> None:
-        self.waiter = Waiter()
+    def __init__(self, is_latched: Sequence[bool], size: int, slop: float, waits: bool, drop: Drop) -> None:
+        self.streams = [position for position, latched in enumerate(is_latched) if not latched]
+        self.ready: deque[list[Frame]] = deque()  # the streams' frames
         self.paired_at = time.monotonic()
-        self._size, self._slop, self._drop = size, slop, drop
-        self._is_setting = is_setting
-        self._queues = [deque[Frame](maxlen=4 * size if setting else None) for setting in is_setting]
-        self._streams = [
-            queue for queue, setting in zip(self._queues, is_setting, strict=True) if not setting
-        ]
-        self._last_stamps: dict[int, int] = {}
-        self._in_step: dict[int, bool] = {}  # whether a setting's last frame had its job's stamp
-        self._ready: deque[Job] = deque()
-        self._epoch = 0
-        self._caught_up = time.monotonic()
-        self._overloaded = self._closed = False
-        self._lock = threading.Lock()
-        self._taker = 0
+        self.timeout: float | None = None  # how soon time alone may let `take` give a group
+        self._size = size
+        self._waits = waits
+        self._drop = drop
+        self._patience = min(slop, NEARER_SECONDS)
+        self._pairer = Pairer[Frame](len(self.streams), size, self._unpaired, slop)
+        self._undecided_since: float | None = None
+        self._latched = {
+            position: Calibrations[Frame](KEPT_CAMERA_INFOS)
+            for position, latched in enumerate(is_latched)
+            if latched
+        }
+        self._misnamed: set[int] = set()  # the latched inputs whose frame_id is none of the frames'
+        self._in_step: set[int] = set()  # those whose last message had its group's stamp
+        self._taken = History()
+        self._busy_since: float | None = None
+        self._overloaded = False
 
-    @property
-    def empty(self) -> bool:
-        return not self._ready
+    def has_room(self, position: int) -> bool:
+        if not self._waits or position in self._latched:
+            return True
+        return len(self.ready) < self._size and not self._pairer.is_far_ahead(self.streams.index(position))
 
-    def put(self, position: int, frame: Frame) -> None:
-        with self._lock:
-            queue = self._queues[position]
-            if not self._is_setting[position]:
-                self._watch_time(position, frame.stamp)
-                if len(queue) == self._size:
-                    self._discard(queue, 1)
-            queue.append(frame)
-            self._pair()
-        if threading.get_ident() != self._taker:
-            self.waiter.wake()
+    def add(self, position: int, frame: Frame) -> None:
+        if position in self._latched:
+            self._latched[position].add(frame)
+        elif groups := self._pairer.add(self.streams.index(position), frame):
+            self.ready += groups
+            self.paired_at = frame.arrived
+            if len(self.ready) > self._size:
+                self.shed(keep=1)
 
-    def take(self) -> Job | None:
-        """Waits for the next job. None means that the inbox is closed."""
-        self._taker = threading.get_ident()
-        timeout: float | None = 0
-        while not self._closed:
-            self.waiter.wait(timeout)
-            with self._lock:
-                if timeout != 0:
-                    self._caught_up = time.monotonic()
-                self._overloaded |= time.monotonic() - self._caught_up > BURST_SECONDS
-                timeout = self._pair()
-                if not self._ready:
-                    self._overloaded = False
-                elif (timeout := self._settings_due()) == 0:
-                    return self._completed(self._ready.popleft())
+    def shed(self, keep: int) -> None:
+        """Drops all but the newest groups, and goes on doing so until the flow has caught up."""
+        if self._waits:
+            return
+        self._overloaded = True
+        while len(self.ready) > keep:
+            frames = self.ready.popleft()
+            if all(infos.find(frames) for infos in self._latched.values()):
+                self._drop(self.streams, "they come faster than they are processed")
+            else:
+                self._drop(self.streams, "they wait for a CameraInfo")
+
+    def take(self) -> Group | None:
+        """The next group, if one is complete."""
+        now = time.monotonic()
+        self.timeout = None
+        if self._pairer.undecided or self._undecided_since:
+            self._settle(now)
+        if not self.ready:
+            self._overloaded = False
+        elif self._overloaded or now - (self._busy_since or now) > BURST_SECONDS:
+            self.shed(keep=1)
+        while self.ready and self._is_due(self.ready[0], now):
+            if group := self._completed(self.ready.popleft()):
+                self._busy_since = self._busy_since or now
+                self.timeout = 0
+                return group
+        self._busy_since = None
         return None
+
+    def give_up_overtaken(self) -> None:
+        """For when the streams have gone quiet, so that no later frame will push these out."""
+        self._pairer.give_up(overtaken_only=True)
 
     def clear(self) -> None:
-        """Forgets the streams' frames. Settings stay, since they may never be sent again."""
-        with self._lock:
-            self._ready.clear()
-            for queue in self._streams:
-                queue.clear()
+        """Drops the streams' frames. Latched messages stay, since they may never be sent again."""
+        self._pairer.give_up()
+        while self.ready:
+            self.ready.popleft()
+            self._drop(self.streams, "")
 
-    def close(self) -> None:
-        self._closed = True
-        self.clear()
-        self.waiter.wake()
+    def _unpaired(self, stream: int, _frame: Frame) -> None:
+        self._drop([self.streams[stream]], "they have no partner on another input")
 
-    def _watch_time(self, position: int, stamp: int) -> None:
-        last, self._last_stamps[position] = self._last_stamps.get(position, stamp), stamp
-        if stamp < last:
-            self._epoch += 1
-            for queue in self._streams:  # another stream may have jumped already
-                self._discard(queue, sum(frame.stamp > (last + stamp) // 2 for frame in queue))
+    def _settle(self, now: float) -> None:
+        if not self._pairer.undecided:
+            self._undecided_since = None
+            return
+        self._undecided_since = self._undecided_since or now
+        remaining = self._undecided_since + self._patience - now
+        if remaining > 0:
+            self.timeout = remaining
+        else:
+            self.ready += self._pairer.settle()
+            self.paired_at = now
+            self._undecided_since = None
 
-    def _pair(self) -> float | None:
-        """Makes every job that can be made. Returns how soon to try again, if time alone may make one."""
-        timeout = None
-        while timeout is None and all(self._streams):
-            timeout = self._pair_oldest()
-        self._overloaded |= len(self._ready) > self._size
-        while self._overloaded and len(self._ready) > 1:
-            self._ready.popleft()
-            waiting = not all(q for q, setting in zip(self._queues, self._is_setting, strict=True) if setting)
-            self._drop(
-                1, "they wait for a CameraInfo" if waiting else "they come faster than they are processed"
-            )
-        return timeout
+    def _is_due(self, frames: list[Frame], now: float) -> bool:
+        """Whether the frames have their own CameraInfo, or have waited long enough for it."""
+        for position, infos in self._latched.items():
+            info = infos.find(frames)
+            if info is None:
+                return False
+            is_late = position in self._in_step and info.stamp < min(frame.stamp for frame in frames)
+            is_foreign = position not in self._misnamed and _is_misnamed(info, frames)
+            remaining = frames[0].arrived + CAMERA_INFO_SECONDS - now
+            if (is_late or is_foreign) and remaining > 0:
+                self.timeout = min(remaining, self.timeout or remaining)
+                return False
+        return True
 
-    def _pair_oldest(self) -> float | None:
-        if len(self._streams) == 1:
-            self._make_job([self._streams[0].popleft()])
-            return None
-        own = max(self._streams, key=lambda queue: queue[0].stamp)
-        pivot = own[0]  # nothing older than this can be in a job's latest place
-        nearest = [min(queue, key=lambda frame: abs(frame.stamp - pivot.stamp)) for queue in self._streams]
-        for queue, frame in zip(self._streams, nearest, strict=True):
-            may_improve = queue[-1].stamp < pivot.stamp
-            if abs(frame.stamp - pivot.stamp) > self._slop * 1e9:
-                self._discard(*((queue, len(queue)) if may_improve else (own, 1)))
+    def _completed(self, frames: list[Frame]) -> Group | None:
+        """The frames with their CameraInfo, unless the only one is another camera's."""
+        group = list(frames)
+        for position, infos in self._latched.items():
+            info = infos.find(frames)
+            assert info is not None
+            if not _is_misnamed(info, frames):
+                self._misnamed.discard(position)
+            elif any(seen.has_camera(info.frame_id, frames[0].stamp) for seen in self._pairer.histories):
+                self._drop(self.streams, f'the camera "{frames[0].frame_id}" has no CameraInfo of its own')
                 return None
-            patience = pivot.arrived + min(self._slop, NEARER_SECONDS) - time.monotonic()
-            if may_improve and patience > 0:
-                return patience
-        for queue, frame in zip(self._streams, nearest, strict=True):
-            self._discard(queue, queue.index(frame))
-            queue.popleft()
-        self._make_job(nearest)
-        return None
+            else:
+                self._misnamed.add(position)
+            if any(frame.stamp == info.stamp for frame in frames):
+                self._in_step.add(position)
+            elif info.stamp < frames[0].stamp:
+                self._in_step.discard(position)
+            group.insert(position, info)
+        after_jump = self._taken.jumps_back(frames[0])
+        self._taken.add(frames[0])
+        return Group(group, after_jump)
 
-    def _make_job(self, frames: list[Frame]) -> None:
-        self._ready.append(Job(frames, self._epoch))
-        self.paired_at = time.monotonic()
 
-    def _discard(self, queue: deque[Frame], count: int) -> None:
-        for _ in range(count):
-            queue.popleft()
-        self._drop(count, "they have no partner on another input")
-
-    def _settings_due(self) -> float | None:
-        """How long the next job should wait for its settings: 0 for not at all, None until one comes."""
-        lead, wait = self._ready[0].frames[0], 0.0
-        for position, queue in enumerate(self._queues):
-            if self._is_setting[position] and not queue:
-                return None
-            if self._in_step.get(position) and all(frame.stamp != lead.stamp for frame in queue):
-                wait = max(wait, lead.arrived + SETTING_SECONDS - time.monotonic())
-        return wait
-
-    def _completed(self, job: Job) -> Job:
-        stamp = job.frames[0].stamp
-        for position, queue in enumerate(self._queues):
-            if self._is_setting[position]:
-                frame = next((frame for frame in reversed(queue) if frame.stamp == stamp), queue[-1])
-                self._in_step[position] = frame.stamp == stamp
-                job.frames.insert(position, frame)
-        return job
+def _is_misnamed(info: Frame, frames: list[Frame]) -> bool:
+    return bool(info.frame_id) and all(frame.frame_id != info.frame_id for frame in frames)

@@ -1,196 +1,303 @@
 """One subscribed topic: handles while every publisher offers them, and messages over DDS otherwise."""
 
-from __future__ import annotations
-
-import threading
+import errno
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from rclpy.event_handler import SubscriptionEventCallbacks
+from sensor_msgs.msg import CameraInfo
 
+from accel_ros.ros.context import Context
 from accel_ros.ros.conversion import conversion_for
-from accel_ros.ros.flow.backlog import Frame
-from accel_ros.ros.transport import links, qos
-from accel_ros.ros.transport.poller import Waiter
+from accel_ros.ros.flow.ledger import Ledger
+from accel_ros.ros.transport import qos, route
+from accel_ros.ros.transport.poller import EventFd, Poller
+from accel_ros.ros.transport.protocol import Packed, Request, address
+from accel_ros.ros.transport.route import MAX_TWINS, Overlap, Route, Twin
+from accel_ros.ros.transport.subscription import Subscription
+from accel_ros.ros.transport.writer import Link, connect
 
-if TYPE_CHECKING:
-    from accel_ros.ros.node import AcceleratedNode
-
-OVERLAP_SECONDS = 0.4  # both transports run this long at a switch, so that no frame falls between them
 Gid = tuple[int, ...]
+OUT_OF_DESCRIPTORS = (errno.EMFILE, errno.ENFILE)
+
+
+class Topic(NamedTuple):
+    message_type: type
+    name: str  # as the node gave it, for rclpy would remap a resolved name again
+    policies: dict[str, Any]  # those that do not follow the publishers
+
+
+@dataclass(eq=False, slots=True)
+class Frame:
+    stamp: int  # nanoseconds
+    frame_id: str
+    header: Any
+    value: Any
+    on_device: bool  # or else `value` is still a message
+    arrived: float
 
 
 class Input:
-    """`refresh` follows the graph, on the executor's thread. Frames go to `deliver` from any thread."""
+    """Only its flow's thread uses it, so it needs no locks."""
 
-    def __init__(
-        self,
-        node: AcceleratedNode,
-        message_type: type,
-        topic: str,
-        latch: bool,
-        deliver: Callable[[Frame], None],
-        waiter: Waiter,
-    ) -> None:
-        self.topic = node.resolve_topic_name(topic)
-        self.conversion = conversion_for(message_type)
-        self.waiter = waiter
+    def __init__(self, context: Context, topic: Topic, poller: Poller, graph_change: EventFd) -> None:
+        self.topic = context.node.resolve_topic_name(topic.name)
+        self.conversion = conversion_for(topic.message_type)
+        self.is_latched = topic.message_type is CameraInfo  # its messages serve many frames
+        self.ledger = Ledger(self.topic, context.status)
+        self.transport = "idle"
         self.publishers = 0
         self.heard_at: float | None = None
-        self._name = topic  # for rclpy, which would remap the resolved name again
-        self._node, self._type, self._latch, self._deliver = node, message_type, latch, deliver
-        self._overrides = qos.overrides(node, self.topic, "subscription")
-        self._subscription: Any = None
-        self._policies: dict[str, Any] = {}
-        self._sequence: int | None = None
-        self._readers: dict[Gid, links.Reader | links.Neighbour] = {}
+        self.has_news = False
+        self.links: dict[Gid, Link] = {}
+        self._context = context
+        self._engine = context.engine
+        self._spec = topic
+        self._poller = poller
+        self._graph_change = graph_change
+        self._frames: deque[Frame] = deque()
+        self._subscriptions: list[Subscription] = []  # two while the QoS changes, the older first
+        self._seen: dict[tuple[int, int | None], int] = {}  # when each message's subscription was created
+        self._closed_overlaps: deque[Overlap] = deque(maxlen=16)  # DDS may yet bring their twins
+        self._twins_skipped = 0  # DDS lost them, but a link brought them
         self._departed: set[Gid] = set()  # DDS lists a killed publisher until its lease runs out
         self._failures: dict[Gid, list[str]] = {}
-        self._why_messages = ""
-        self._settled: tuple[str, float] = ("", 0.0)  # the transport that suffices, and since when
-        self._overlap = _Overlap()
+        self._connected: object = None  # the route that suffices
+        self._connected_at = 0.0
+
+    def read(self) -> Frame | None:
+        """The next frame that has arrived."""
+        while self.has_news and not self._frames:
+            self._fetch()
+        return self._frames.popleft() if self._frames else None
 
     @property
-    def transport(self) -> str:
-        if self._subscription is None:
-            return ", ".join(sorted({reader.transport for reader in self._readers.values()})) or "idle"
-        return f"DDS ({self._policies['reliability'].name.lower()}{self._why_messages})"
+    def has_frames(self) -> bool:
+        """Whether `read` may have one."""
+        return self.has_news or bool(self._frames)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a writer holds a newer frame than any that was read, and waits for room to send it."""
+        return any(link.behind and link.overlap.leads for link in self.links.values())
 
     def refresh(self) -> None:
-        publishers = self._publishers()
+        """Follows the graph."""
+        publishers = self._find_publishers()
         self.publishers = len(publishers)
-        if self._link(list(publishers)):
-            route = "link" if all(reader.ready for reader in self._readers.values()) else ""
+        policies = qos.matching(list(publishers.values()))
+        if self._context.waits:
+            policies |= qos.keeping_all()
+        policies |= self._spec.policies
+        offers, why_not = self._offers(publishers, policies)
+        wanted = route.preferred([gid in offers for gid in publishers])
+        if wanted == Route.HANDLES:
+            self._link(offers)
+            connected = all(link.ready for link in self.links.values()) and not self._messages_are_due()
         else:
-            route = "dds"
-            self._subscribe(qos.matching(list(publishers.values()), self._latch) | self._overrides)
-        if route != self._settled[0]:
-            self._settled = (route, time.monotonic())
-        elif route and time.monotonic() - self._settled[1] > OVERLAP_SECONDS:
-            (self._unsubscribe if route == "link" else self._unlink)()
-        self._overlap.follow(bool(self._readers and self._subscription))
+            self._subscribe(policies)
+            connected = self._subscriptions[-1].publishers >= len(publishers)
+        self._close_old_route(wanted, connected)
+        if self._subscriptions:
+            self.transport = f"DDS ({self._subscriptions[-1].profile.reliability.name.lower()}{why_not})"
+            self._subscriptions[0].ask_for_losses()
+        else:
+            self.transport = ", ".join(sorted({link.transport for link in self.links.values()}))
+        self.has_news = True
 
     def close(self) -> None:
-        self._unsubscribe()
+        """Stops listening. What has arrived can still be read."""
         self._unlink()
+        self._unsubscribe(keep=0)
+        self._seen.clear()
+        self.transport = "idle"
 
-    def _publishers(self) -> dict[Gid, Any]:
-        for gid, reader in list(self._readers.items()):
-            if reader.ended:
-                del self._readers[gid]
-                if reader.failure:
-                    self._failures.setdefault(gid, []).append(reader.failure)
-                    self._node.status.warn(f"cannot share memory on {self.topic}: {reader.failure}")
+    def _fetch(self) -> None:
+        """Takes at most one message, and then all handles, among which is that message's twin."""
+        taken = self._take_message()
+        for link in self.links.values():
+            link.read()
+        is_new = taken is not None and not self._is_repeat(*taken)
+        for link in self.links.values():
+            for packed in link.overlap.release():
+                self._add_handle(packed)
+        if taken is None:
+            self.has_news = False
+            self._count_losses()
+        elif is_new:
+            self._add(getattr(taken[0], "header", None), taken[0], on_device=False)
+
+    def _take_message(self) -> tuple[Any, dict[str, Any], Subscription] | None:
+        for subscription in self._subscriptions:
+            while True:
+                try:
+                    taken = subscription.take()
+                    break
+                except UnicodeError as error:
+                    self.ledger.unreadable(f"its text is not UTF-8: {error}")
+            if taken is not None:
+                return *taken, subscription
+        return None
+
+    def _is_repeat(self, message: Any, info: dict[str, Any], subscription: Subscription) -> bool:
+        """Whether an earlier subscription or a link has brought this message."""
+        identity = (info["source_timestamp"], info["publication_sequence_number"])
+        if self._seen.setdefault(identity, subscription.created) != subscription.created:
+            return True
+        if len(self._seen) > MAX_TWINS:
+            del self._seen[next(iter(self._seen))]
+        if not (self.links or self._closed_overlaps):
+            return False
+        header = getattr(message, "header", None)
+        fields = (header.stamp.sec, header.stamp.nanosec, header.frame_id) if header else (0, 0, "")
+        for overlap in (*(link.overlap for link in self.links.values()), *self._closed_overlaps):
+            skipped = overlap.cancel(Twin(*identity, fields))
+            if skipped is not None:
+                self._twins_skipped += sum(twin.sent > subscription.created for twin in skipped)
+                return True
+        return False
+
+    def _count_losses(self) -> None:
+        if not self._subscriptions:
+            return
+        losses = [subscription.new_losses() for subscription in self._subscriptions]
+        if losses[0] and not self.is_latched:
+            self.ledger.lose(losses[0] - self._twins_skipped, f"DDS lost them on {self.topic}")
+        self._twins_skipped = 0
+
+    def _add_handle(self, packed: Packed) -> None:
+        header = packed.header()
+        try:
+            value = self.conversion.unpack(packed.array, packed.details, header)
+        except Exception as error:
+            self.ledger.unreadable(f"a bad handle: {error}")
+        else:
+            self._add(header, value, on_device=True)
+
+    def _add(self, header: Any, value: Any, on_device: bool) -> None:
+        self.ledger.received += 1
+        self.heard_at = now = time.monotonic()
+        stamp = getattr(header, "stamp", None)
+        if stamp is None:
+            self._frames.append(Frame(0, "", None, value, on_device, now))
+        else:
+            nanoseconds = stamp.sec * 10**9 + stamp.nanosec
+            self._frames.append(Frame(nanoseconds, header.frame_id, header, value, on_device, now))
+
+    def _note_news(self) -> None:
+        self.has_news = True
+
+    def _messages_are_due(self) -> bool:
+        return self.has_news and not all(link.overlap.leads for link in self.links.values())
+
+    def _find_publishers(self) -> dict[Gid, Any]:
+        for gid, link in list(self.links.items()):
+            if link.ended:
+                self._forget(gid)
+                if link.failure:
+                    self._failures.setdefault(gid, []).append(link.failure)
+                    self._context.status.warn(f"cannot share memory on {self.topic}: {link.failure}")
                 else:
                     self._departed.add(gid)
-        listed = {tuple(p.endpoint_gid): p for p in self._node.get_publishers_info_by_topic(self._name)}
+        found = self._context.node.get_publishers_info_by_topic(self._spec.name)
+        listed = {tuple(publisher.endpoint_gid): publisher for publisher in found}
         self._departed &= listed.keys()
         return {gid: publisher for gid, publisher in listed.items() if gid not in self._departed}
 
-    def _link(self, gids: list[Gid]) -> bool:
-        """Connects to all or to none: DDS brings everyone's messages, and does not say whose they are."""
-        node, self._why_messages = self._node, ""
-        if not (gids and self.conversion.shareable and node.handles) or qos.is_latched(self._overrides):
-            return False
-        fresh = {}
-        for gid in set(gids) - self._readers.keys():
+    def _offers(self, publishers: dict[Gid, Any], policies: dict[str, Any]) -> tuple[dict[Gid, Link], str]:
+        """A link to each publisher, or else the reason why one has none. Only DDS replays old messages."""
+        context = self._context
+        if not (self.conversion.shareable and context.handles) or qos.is_latched(policies):
+            return {}, ""
+        offers = dict(self.links)
+        domain = context.node.context.get_domain_id()
+        for gid in publishers.keys() - offers.keys():
             failures = self._failures.get(gid, [])
             if len(failures) > 1:  # first of the device's memory, then of the host's
-                self._why_messages = f"; {failures[-1]}"
-                return False
-            where = links.address(node.context.get_domain_id(), self.topic, self._type.__name__, gid)
-            reach = "" if failures else node.engine.sharing.reach
+                return {}, f"; {failures[-1]}"
+            device_uuid = "" if failures else self._engine.sharing.reach
+            request = Request(2 * context.queue_size + 2, context.waits, device_uuid)
+            where = address(domain, self.topic, self._spec.message_type.__name__, gid)
             try:
-                fresh[gid] = links.connect(where, node.engine, self, 2 * node.queue_size + 2, reach)
+                offers[gid] = connect(where, self._engine, self.ledger, request)
+            except PermissionError:
+                return {}, "; a publisher is of another user"
             except OSError as error:
-                other = (
-                    "of another user" if isinstance(error, PermissionError) else "ordinary or on another host"
-                )
-                self._why_messages = f"; a publisher is {other}"
-                return False
-        self._readers |= fresh
-        self._overlap.follow(self._subscription is not None)
-        for reader in fresh.values():
-            reader.start()
-        return True
+                if error.errno in OUT_OF_DESCRIPTORS:
+                    raise
+                return {}, "; a publisher is ordinary or on another host"
+        return offers, ""
 
-    def _unlink(self) -> None:
-        while self._readers:
-            self._readers.popitem()[1].close()
+    def _link(self, offers: dict[Gid, Link]) -> None:
+        for gid in offers.keys() - self.links.keys():
+            link = self.links[gid] = offers[gid]
+            link.overlap.leads = not self._subscriptions
+            self._poller.watch(link.fd, self._note_news)
+            link.start()
 
     def _subscribe(self, policies: dict[str, Any]) -> None:
-        if self._subscription is None or policies != self._policies:
-            self._unsubscribe()
-            self._overlap.follow(bool(self._readers))
-            node, self._policies = self._node, policies
-            events = SubscriptionEventCallbacks(
-                matched=node.graph_changed, incompatible_qos=node.graph_changed
+        context = self._context
+        profile = qos.profile(context.queue_size, policies)
+        if not self._subscriptions or self._subscriptions[-1].profile != profile:
+            message_type, name, _ = self._spec
+            self._subscriptions.append(
+                Subscription(context.node, message_type, name, profile, self._graph_change)
             )
-            self._subscription = node.create_subscription(
-                self._type,
-                self._name,
-                self._take,
-                qos.profile(node.queue_size, policies),
-                callback_group=node.housekeeping,
-                event_callbacks=events,
-            )
+            self._poller.watch(self._subscriptions[-1].arrival.fd, self._note_news)
 
-    def _unsubscribe(self) -> None:
-        if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
-            self._subscription = self._sequence = None
+    def _close_old_route(self, wanted: Route, connected: bool) -> None:
+        state = (wanted, len(self.links), self._subscriptions[-1:])
+        if not connected or state != self._connected:
+            self._connected = state if connected else None
+            self._connected_at = time.monotonic()
+        already_open = Route.NONE
+        if self.links:
+            already_open |= Route.HANDLES
+        if len(self._subscriptions) > 0:
+            already_open |= Route.MESSAGES
+        connected_seconds = time.monotonic() - self._connected_at
+        keep = route.to_keep_open(wanted, already_open, connected_seconds)
+        if Route.HANDLES not in keep:
+            self._unlink()
+        if Route.MESSAGES not in keep:
+            self._unsubscribe(keep=0)
+        elif connected_seconds > route.OVERLAP_SECONDS or len(self._subscriptions) > 2:
+            self._unsubscribe(keep=1)
 
-    def _take(self, message: Any, info: dict[str, Any]) -> None:
-        last, self._sequence = self._sequence, info["publication_sequence_number"]
-        if self.publishers != 1:  # each has numbers of its own
-            self._sequence = None
-        elif last and self._sequence and not self._latch and not self._readers:
-            self._node.status.drop(self._sequence - last - 1, f"DDS lost them on {self.topic}")
-        self._arrive("dds", getattr(message, "header", None), message, converted=False)
+    def _drain(self) -> None:
+        self.has_news = True
+        for _ in range(MAX_TWINS):  # a flood must not keep the thread here
+            if self.has_news:
+                self._fetch()
 
-    def receive(self, parcel: links.Parcel) -> None:
-        header = parcel.header()
-        self._arrive(
-            "link", header, self.conversion.unpack(parcel.array, parcel.details, header), converted=True
-        )
+    def _unlink(self) -> None:
+        if self.links:
+            for link in self.links.values():
+                link.close()
+                link.read()
+            for gid in list(self.links):
+                self._forget(gid)
 
-    def missed(self, frames: int) -> None:
-        self._node.status.drop(frames, f"this node held too many of those on {self.topic}")
+    def _forget(self, gid: Gid) -> None:
+        """Drops a link that has ended. If it never took the lead, DDS brings its frames."""
+        overlap = self.links.pop(gid).overlap
+        if overlap.leads:
+            for packed in overlap.release():
+                self._add_handle(packed)
+            if self._subscriptions:
+                self._closed_overlaps.append(overlap)
+        overlap.frames.clear()
 
-    def reject(self, why: str) -> None:
-        self._node.status.reject(f"rejected a frame on {self.topic}: {why}")
-
-    def _arrive(self, route: str, header: Any, value: Any, converted: bool) -> None:
-        self.heard_at = time.monotonic()
-        stamp = header.stamp.sec * 10**9 + header.stamp.nanosec if header else 0
-        if not self._overlap.is_repeat(route, (stamp, header and header.frame_id)):
-            self._deliver(Frame(stamp, header, value, converted))
-
-
-class _Overlap:
-    """While both transports run, each frame that one of them brings cancels its twin on the other."""
-
-    def __init__(self) -> None:
-        self._unmatched: list[tuple[str, object]] = []
-        self._running = False
-        self._ran_at = 0.0
-        self._lock = threading.Lock()
-
-    def follow(self, running: bool) -> None:
-        with self._lock:
-            if running or self._running:
-                self._ran_at = time.monotonic()
-            elif time.monotonic() - self._ran_at > 4 * OVERLAP_SECONDS:  # the slower twins have all come
-                self._unmatched.clear()
-            self._running = running
-
-    def is_repeat(self, route: str, identity: object) -> bool:
-        with self._lock:
-            twin = ("dds" if route == "link" else "link", identity)
-            if twin in self._unmatched:
-                self._unmatched.remove(twin)
-                return True
-            if self._running:
-                self._unmatched.append((route, identity))
-            return False
+    def _unsubscribe(self, keep: int) -> None:
+        if len(self._subscriptions) <= keep:
+            return
+        self._subscriptions[0].ask_for_losses()
+        self._drain()
+        while len(self._subscriptions) > keep:
+            self._subscriptions.pop(0).close()
+        if not keep:
+            self._closed_overlaps.clear()
+            for link in self.links.values():
+                link.overlap.leads = True
+        self.has_news = True

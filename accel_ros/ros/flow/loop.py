@@ -1,174 +1,269 @@
-"""What `accelerate` makes: inputs, a thread that processes them, and outputs."""
-
-from __future__ import annotations
+"""What `accelerate` makes: one thread that polls the inputs, pairs their frames, runs and publishes."""
 
 import contextlib
 import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
-from sensor_msgs.msg import CameraInfo
-
-from accel_ros.errors import AccelError, DeviceError, InputError, StrictError
-from accel_ros.ros.flow.backlog import Frame, Inbox, Job
-from accel_ros.ros.flow.input import Input
-from accel_ros.ros.flow.output import Output
+from accel_ros.errors import AccelError, DeviceError, InputError, SignatureError, StrictError
+from accel_ros.ros.context import Context
+from accel_ros.ros.flow.backlog import Backlog, Group
+from accel_ros.ros.flow.input import OUT_OF_DESCRIPTORS, Frame, Input, Topic
+from accel_ros.ros.flow.output import Outgoing, Output
 from accel_ros.ros.status import speaker
+from accel_ros.ros.transport.poller import EventFd, Poller
 from accel_ros.runtime import DeviceArray
 
-if TYPE_CHECKING:
-    from accel_ros.ros.node import AcceleratedNode
-
 SILENCE_SECONDS = 3.0
+MAX_READ = 256  # frames of one input between two runs, so that a flood cannot starve `process`
+MAX_MISFITS = 3  # frames that may fail on a kernel's signature, before any has worked, under `strict`
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the node's author gave to `accelerate`, besides the topics."""
+
+    process: Callable[..., Any]
+    on_reset: Callable[[], None] | None
+    lazy: bool
+    slop: float
+    aligns_inputs: bool
 
 
 class Flow:
-    """It has one frame on the device at a time, so flows that share a device take turns there."""
+    """It has one frame on the device at a time, so flows that share a device take turns there.
+
+    Other threads only call `refresh` and `close`, which leave a note for the flow's own thread.
+    """
 
     def __init__(
-        self,
-        node: AcceleratedNode,
-        inputs: Sequence[tuple[type, str]],
-        outputs: Sequence[Output],
-        process: Callable[..., Any],
-        lazy: bool,
-        slop: float,
-        on_reset: Callable[[], None] | None,
+        self, context: Context, topics: Sequence[Topic], outputs: Sequence[Output], task: Task
     ) -> None:
-        self.outputs = tuple(outputs)
-        self._node, self._process, self._lazy, self._on_reset = node, process, lazy, on_reset
-        self._is_setting = [kind is CameraInfo for kind, _ in inputs]
-        self._is_setting[0] &= not all(self._is_setting)
-        self._inbox = Inbox(self._is_setting, node.queue_size, slop, node.status.drop)
-        self.inputs = tuple(
-            Input(node, kind, topic, kind is CameraInfo, partial(self._arrive, position), self._inbox.waiter)
-            for position, (kind, topic) in enumerate(inputs)
-        )
-        self._epoch = 0
-        self._open_since: float | None = None
         self.closed = False
-        self.thread = threading.Thread(target=self._work, name=node.get_name(), daemon=True)
+        self.outputs = tuple(outputs)
+        self._context = context
+        self._engine = context.engine
+        self._task = task
+        self._poller = Poller()
+        self._graph_change = EventFd()
+        self._poller.watch(self._graph_change.fd, self._note_graph_change)
+        self._refresh_due = False
+        self._open_since: float | None = None
+        self.inputs = tuple(Input(context, topic, self._poller, self._graph_change) for topic in topics)
+        if all(source.is_latched for source in self.inputs):
+            self.inputs[0].is_latched = False
+        is_latched = [source.is_latched for source in self.inputs]
+        self._backlog = Backlog(is_latched, context.queue_size, task.slop, context.waits, self._drop)
+        self._streams = [source for source in self.inputs if not source.is_latched]
+        self._misfits = 0
+        self.thread = threading.Thread(target=self._work, name=context.node.get_name(), daemon=True)
         self.thread.start()
 
     def refresh(self) -> None:
-        """Subscribes or unsubscribes to suit the graph, and says what is missing."""
-        wanted = not self._lazy or not self.outputs or any(output.listening for output in self.outputs)
-        if not (wanted and self._node.active):
-            self._pause()
-            return
-        self._open_since = self._open_since or time.monotonic()
-        for source in self.inputs:
-            source.refresh()
-        self._complain(self._open_since)
+        """Has the flow subscribe or unsubscribe to suit the graph."""
+        self._graph_change.signal()
 
     def close(self) -> None:
         """Stops for good. The outputs belong to the node, and stay."""
         self.closed = True
-        self._pause()
-        self._inbox.close()
+        self._graph_change.signal()
 
-    def _pause(self) -> None:
-        self._open_since = None
-        for source in self.inputs:
-            source.close()
-        self._inbox.clear()
+    def _loop(self) -> None:
+        while not self.closed:
+            self._poll(self._backlog.timeout)
+            if self._refresh_due:
+                self._follow_graph()
+                self._poll(0)
+            if group := self._backlog.take():
+                self._attempt(group)
+                del group  # or its frames would stay held until the next ones come
 
-    def _complain(self, since: float) -> None:
-        long_ago, warn = time.monotonic() - SILENCE_SECONDS, self._node.status.warn
-        if since > long_ago:
-            return
-        silent = [
-            source
-            for source, setting in zip(self.inputs, self._is_setting, strict=True)
-            if source.heard_at is None or (source.heard_at < long_ago and not setting)
-        ]
-        for source in silent:
-            cause = f"it has {source.publishers or 'no'} publisher{'s' * (source.publishers > 1)}"
-            warn(f"nothing is arriving on {source.topic}: {cause}", seconds=1.5)
-        if not silent and self._inbox.paired_at < long_ago:
-            topics = " and ".join(source.topic for source in self.inputs)
-            warn(f"the stamps on {topics} never pair", seconds=1.5)
+    def _poll(self, timeout: float | None) -> None:
+        """Moves the frames that have arrived into the backlog, as far as it has room."""
+        backlog = self._backlog
+        for position, source in enumerate(self.inputs):
+            if source.has_frames and backlog.has_room(position):
+                timeout = 0
+        self._poller.wait(timeout)
+        for position, source in enumerate(self.inputs):
+            if not source.has_frames:
+                continue
+            lost = source.ledger.lost
+            for _ in range(MAX_READ):
+                if not (backlog.has_room(position) and (frame := source.read())):
+                    break
+                backlog.add(position, frame)
+            if source.is_behind:
+                backlog.shed(keep=0)
+            elif source.ledger.lost > lost and len(backlog.ready) >= self._context.queue_size:
+                backlog.shed(keep=1)
 
-    def _arrive(self, position: int, frame: Frame) -> None:
-        if not (frame.converted or self._node.runtime.device.shares_host_memory) and self._inbox.empty:
-            # It is next, so its upload can overlap the work on the frame before. A fault shows again then.
+    def _attempt(self, group: Group) -> None:
+        try:
+            self._run(group)
+        except Exception as error:
+            self._reject(error)
+        else:
+            for source in self._streams:
+                source.ledger.processed += 1
+            self._context.status.count("processed")
+
+    def _run(self, group: Group) -> None:
+        engine = self._engine
+        values = list(map(self._on_device, self.inputs, group.frames))
+        header = group.frames[self._backlog.streams[0]].header
+        group.frames.clear()
+        work = engine.begin_work()
+        results = self._process(values, header, group.after_jump)
+        for outgoing in results:
+            outgoing.settle()
+        work.queued([*values, *(outgoing.array for outgoing in results)])
+        del values
+        for outgoing in results:
+            outgoing.output.hand_over(outgoing)
+        if not engine.runtime.device.shares_host_memory:
+            self._upload_next()
+        self._context.status.took("compute", *work.wait())
+        for outgoing in results:
+            outgoing.output.send(outgoing)
+
+    def _on_device(self, source: Input, frame: Frame) -> Any:
+        if source.is_latched:
+            return frame.value
+        runtime = self._engine.runtime
+        start = time.perf_counter()
+        was_on_device = frame.on_device
+        if not was_on_device:
+            frame.value = source.conversion.to_device(runtime, frame.value)
+            frame.on_device = True
+        # A node on this runtime may hand over borrowed memory too.
+        if self._task.aligns_inputs and isinstance(frame.value, DeviceArray):
+            frame.value = runtime.aligned(frame.value)
+        if not was_on_device:
+            self._context.status.took("upload", start, time.perf_counter())
+        return frame.value
+
+    def _upload_next(self) -> None:
+        """The next frame's upload overlaps this one's kernels. A fault in it shows again in its turn."""
+        self._poll(0)
+        if self._backlog.ready:
             with contextlib.suppress(Exception):
-                self._convert(self.inputs[position], frame)
-        self._inbox.put(position, frame)
+                for source, frame in zip(self._streams, self._backlog.ready[0], strict=True):
+                    self._on_device(source, frame)
 
-    def _convert(self, source: Input, frame: Frame) -> None:
-        if type(frame.value) is CameraInfo:
-            return
-        node = self._node
-        with contextlib.nullcontext() if frame.converted else node.status.phase("upload"):
-            if not frame.converted:
-                frame.value, frame.converted = source.conversion.to_device(node.runtime, frame.value), True
-            # A node on this runtime may hand over borrowed memory too.
-            if node.aligns_inputs and isinstance(frame.value, DeviceArray):
-                frame.value = node.runtime.aligned(frame.value)
-
-    def _work(self) -> None:
-        node = self._node
-        speaker.set(node.status)
-        while job := self._inbox.take():
-            try:
-                self._run(job)
-            except (DeviceError, StrictError) as error:
-                node.fail(error)
-                return
-            except Exception as error:
-                if self.closed or not node.context.ok():
-                    return
-                self._reject(error)
-            del job  # or its frames would stay held until the next ones come
-
-    def _run(self, job: Job) -> None:
-        node = self._node
-        for source, frame in zip(self.inputs, job.frames, strict=True):
-            self._convert(source, frame)
-        exporting = any(output.exporting for output in self.outputs)
-        with node.status.phase("compute"):
-            with node.turn, node.engine.sharing.allocating() if exporting else contextlib.nullcontext():
-                if self.closed:
-                    return
-                packed = self._results(job)
-            events = _last_events(
-                [*(frame.value for frame in job.frames), *(getattr(p, "array", None) for _, p in packed)]
-            )
-            job.frames.clear()
-            begun = [(output, output.begin(item)) for output, item in packed]
-            for event in events:
-                node.runtime.queues.wait(event)
-        for output, outgoing in begun:
-            output.finish(outgoing)
-        node.status.count("processed")
-
-    def _results(self, job: Job) -> list[tuple[Output, Any]]:
-        if job.epoch != self._epoch:
-            self._epoch = job.epoch
-            if self._on_reset is not None:
-                self._on_reset()
-        results = self._process(*(frame.value for frame in job.frames))
-        if results is None or not self.outputs:
-            return []
-        results = results if isinstance(results, tuple | list) else [results]
-        if len(results) != len(self.outputs):
-            raise InputError(f"process returned {len(results)} values for {len(self.outputs)} outputs")
-        header = job.frames[self._is_setting.index(False)].header
-        given = zip(self.outputs, results, strict=True)
-        return [(output, output.pack(value, header)) for output, value in given if value is not None]
+    def _process(self, values: list[Any], header: Any, after_jump: bool) -> list[Outgoing]:
+        """Calls the node's own code, which queues the kernels."""
+        task = self._task
+        with self._context.callback_lock:
+            if self.closed:
+                return []
+            if after_jump and task.on_reset is not None:
+                task.on_reset()
+            if any(output.exporting for output in self.outputs):
+                with self._engine.sharing.allocating():
+                    results = task.process(*values)
+            else:
+                results = task.process(*values)
+            if results is None or not self.outputs:
+                return []
+            if not isinstance(results, tuple | list):
+                results = [results]
+            if len(results) != len(self.outputs):
+                raise InputError(f"process returned {len(results)} values for {len(self.outputs)} outputs")
+            return [
+                output.prepare(result, header, values)
+                for output, result in zip(self.outputs, results, strict=True)
+                if result is not None
+            ]
 
     def _reject(self, error: Exception) -> None:
+        """Goes on after a fault of one frame, and raises any that every frame would meet."""
+        lacks_descriptors = getattr(error.__context__, "errno", None) in OUT_OF_DESCRIPTORS
+        if isinstance(error, DeviceError | StrictError) and not lacks_descriptors:
+            raise error
+        if self.closed or not self._context.node.context.ok():
+            raise error
+        first = self._streams[0]
+        if isinstance(error, SignatureError) and self._engine.runtime.strict and not first.ledger.processed:
+            self._misfits += 1
+            if self._misfits == MAX_MISFITS:
+                raise StrictError(
+                    f"no frame on {first.topic} fits the installed kernel: {error}. "
+                    "Is its bundle of another version than this node?"
+                )
         why = str(error)
         if not isinstance(error, AccelError):  # a bug, so say where
             place = traceback.extract_tb(error.__traceback__)[-1]
             why = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
-        self.inputs[self._is_setting.index(False)].reject(why)
+        for source in self._streams:
+            source.ledger.rejected += 1
+        self._context.status.reject(f"rejected a frame on {first.topic}: {why}")
 
+    def _drop(self, positions: Sequence[int], why: str) -> None:
+        for position in positions:
+            self.inputs[position].ledger.dropped += 1
+        if self._open_since is None:  # nobody wants them
+            self._context.status.count("dropped")
+        else:
+            self._context.status.drop(1, why)
 
-def _last_events(values: list[Any]) -> list[Any]:
-    events = (value.block.event for value in values if isinstance(value, DeviceArray))
-    return list({id(event): event for event in events}.values())
+    def _work(self) -> None:
+        speaker.set(self._context.status)
+        try:
+            self._loop()
+        except Exception as error:
+            if not self.closed and self._context.node.context.ok():
+                self._context.fail(error)
+        finally:
+            with contextlib.suppress(Exception):  # ROS may have been shut down under this thread
+                self._pause()
+            self._poller.close()
+
+    def _note_graph_change(self) -> None:
+        self._refresh_due = True
+
+    def _follow_graph(self) -> None:
+        self._refresh_due = False
+        has_listener = not self.outputs or any(output.listening for output in self.outputs)
+        if self.closed or not self._context.active or (self._task.lazy and not has_listener):
+            self._pause()
+            return
+        self._open_since = self._open_since or time.monotonic()
+        for source in self.inputs:
+            try:
+                source.refresh()
+            except OSError as error:  # the next refresh tries again
+                self._context.status.warn(f"cannot connect to {source.topic}: {error.strerror}")
+        if time.monotonic() - self._open_since > SILENCE_SECONDS:
+            self._say_what_is_missing()
+
+    def _pause(self) -> None:
+        self._open_since = None
+        for position, source in enumerate(self.inputs):
+            source.close()
+            while frame := source.read():
+                self._backlog.add(position, frame)
+        self._backlog.clear()
+
+    def _say_what_is_missing(self) -> None:
+        long_ago = time.monotonic() - SILENCE_SECONDS
+        if self._backlog.paired_at > long_ago and all(source.heard_at for source in self.inputs):
+            return
+        if self._context.waits and self._backlog.ready and all(source.heard_at for source in self.inputs):
+            return  # the inputs are not read while the backlog is full
+        self._backlog.give_up_overtaken()
+        warn = self._context.status.warn
+        silent = [
+            source
+            for source in self.inputs
+            if source.heard_at is None or (source.heard_at < long_ago and not source.is_latched)
+        ]
+        for source in silent:
+            cause = f"it has {source.publishers or 'no'} publisher{'s' * (source.publishers > 1)}"
+            warn(f"nothing is arriving on {source.topic}: {cause}", seconds=1.5)
+        if not silent:
+            topics = " and ".join(source.topic for source in self.inputs)
+            warn(f"the stamps on {topics} never pair", seconds=1.5)

@@ -3,157 +3,197 @@
 from __future__ import annotations
 
 import copy
-import sys
 import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from rclpy.event_handler import PublisherEventCallbacks
 from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
+from accel_ros.ros.context import Context
 from accel_ros.ros.conversion import conversion_for
-from accel_ros.ros.transport import links, qos
+from accel_ros.ros.flow.claim import Claim
+from accel_ros.ros.transport import qos
+from accel_ros.ros.transport.protocol import Packed, address
+from accel_ros.ros.transport.writer import Writer
 from accel_ros.runtime import DeviceArray
 
-if TYPE_CHECKING:
-    from accel_ros.ros.node import AcceleratedNode
 
+@dataclass(slots=True)
+class Outgoing:
+    """A result on its way out."""
 
-class Outgoing(NamedTuple):
-    packed: Any  # for DDS
-    parcel: links.Parcel | None  # for links
+    output: Output
+    header: Any
+    value: Any  # a message, or what becomes one; None if `array` and `details` stand for it
+    array: Any = None
+    details: Any = None
+    claim: Claim | None = None
+    as_message: bool = False
+    as_handle: Packed | None = None
+    is_linked: bool = False
+
+    def settle(self) -> None:
+        if self.claim is not None:
+            self.array = self.claim.array()
 
 
 class Output:
-    def __init__(self, node: AcceleratedNode, message_type: type, topic: str) -> None:
-        self.topic = node.resolve_topic_name(topic)
+    """A flow calls `prepare`, `hand_over` while the kernels are queued, and `send` once they are done."""
+
+    def __init__(self, context: Context, message_type: type, topic: str, policies: dict[str, Any]) -> None:
+        self.topic = context.node.resolve_topic_name(topic)
         self._name = topic  # for rclpy, which would remap the resolved name again
-        self._node, self._type, self._conversion = node, message_type, conversion_for(message_type)
-        policies = qos.overrides(node, self.topic, "publisher")
+        self._context = context
+        self._type = message_type
+        self._conversion = conversion_for(message_type)
         self._latched = qos.is_latched(policies)
         self._others = self._namesakes()
-        self._publisher = node.create_publisher(
+        self._publisher = context.node.create_publisher(
             message_type,
             topic,
-            qos.profile(node.queue_size, policies),
-            callback_group=node.housekeeping,
-            event_callbacks=PublisherEventCallbacks(matched=node.graph_changed),
+            qos.profile(context.queue_size, policies),
+            callback_group=context.housekeeping,
+            event_callbacks=PublisherEventCallbacks(matched=context.graph_changed),
         )
-        self._writer: links.Writer | None = None
-        self._sending = threading.Lock()
+        self._published = 0  # the sequence number of the last message
+        self._writer: Writer | None = None
+        self._closed = False
+        self._lock = threading.Lock()
         self.refresh()
 
     @property
     def listening(self) -> bool:
         """Whether anything that is published now would reach anyone."""
-        return self._linked or self._wants_messages
+        return self._is_linked() or self._wants_messages()
 
     @property
     def exporting(self) -> bool:
-        return bool(self._writer and self._writer.peers)
+        return self._writer is not None and bool(self._writer.other_process)
 
     @property
     def transport(self) -> str:
-        kinds = {*(self._writer.transports() if self._writer else []), *["DDS"] * self._wants_messages}
+        kinds = {link.transport for link in self._writer.subscribers} if self._writer else set()
+        if self._wants_messages():
+            kinds.add("DDS")
         return ", ".join(sorted(kinds)) or "no subscriber"
 
     def buffer(self, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
         """Memory for a driver to fill and publish once, which subscribers read with no copy."""
-        return self._node.engine.sharing.host_empty(shape, dtype)
+        return self._context.engine.sharing.host_empty(shape, dtype)
 
     def publish(self, value: Any) -> None:
         """Publishes a message, or anything that `process` may return for this topic."""
-        self.finish(self.begin(self.pack(value, None)))
+        outgoing = self.prepare(value, None, ())
+        outgoing.settle()
+        self.hand_over(outgoing)
+        self.send(outgoing)
 
-    def pack(self, value: Any, header: Any) -> Any:
-        """A message or a Parcel, which has `header` if the value has none. It does not refer to `value`."""
+    def prepare(self, value: Any, header: Any, inputs: Sequence[Any]) -> Outgoing:
+        """Checks a result, which gets `header` if it has none. `inputs` are read-only, so need no claim."""
         own = getattr(value, "header", None)
         if own is not None and (header is None or own.frame_id or own.stamp.sec or own.stamp.nanosec):
             header = own
+        outgoing = Outgoing(self, header, value, is_linked=self._is_linked())
+        if not isinstance(value, self._type) and (parts := self._conversion.pack(value)):
+            outgoing.array, outgoing.details = parts
+            if outgoing.is_linked:
+                outgoing.value = None
+                if isinstance(outgoing.array, DeviceArray) and not _is_among(outgoing.array, inputs):
+                    outgoing.claim = Claim(outgoing.array)
+                    outgoing.array = None
+            return outgoing
         if not isinstance(value, self._type):
-            if packed := self._conversion.pack(value):
-                return _parcel(*packed, header)
             value = self._conversion.to_message(value)
-            if not isinstance(value, self._type):
-                raise InputError(f"{self.topic} takes a {self._type.__name__}, not {type(value).__name__}")
+        if not isinstance(value, self._type):
+            raise InputError(f"{self.topic} takes a {self._type.__name__}, not {type(value).__name__}")
         if header is not None and getattr(value, "header", header) is not header:
             value = copy.copy(value)  # the node may keep its message, and return it for the next frame too
             value.header = header
-        return value
+        outgoing.value = value
+        return outgoing
 
-    def begin(self, packed: Any) -> Outgoing:
-        """Serves the readers on this runtime, which need not wait for the device."""
-        with self._sending:
-            if not (self._writer and self._linked and self._node.active):
-                return Outgoing(packed, None)
-            parcel = self._private(packed)
-            self._writer.hand_over(parcel)
-            return Outgoing(packed, parcel)
+    def hand_over(self, outgoing: Outgoing) -> None:
+        """Serves the subscribers on this runtime, which need not wait for the device."""
+        if self._closed or not self._context.active:
+            return
+        outgoing.as_message = self._wants_messages()
+        if outgoing.is_linked and self._writer is not None:
+            outgoing.as_handle = self._packed(outgoing)
+            self._writer.hand_over(outgoing.as_handle)
 
-    def finish(self, outgoing: Outgoing) -> None:
+    def send(self, outgoing: Outgoing) -> None:
         """Serves everyone else."""
-        status, packed = self._node.status, outgoing.packed
-        with self._sending:
-            if self._writer and self._writer.peers and outgoing.parcel:
-                with status.phase("publish"):
-                    self._writer.send(outgoing.parcel)
-            if self._node.active and self._wants_messages:
-                with status.phase("download"):
-                    message = self._message(packed) if isinstance(packed, links.Parcel) else packed
-                with status.phase("publish"):
-                    self._publisher.publish(message)
+        status = self._context.status
+        with self._lock:
+            if outgoing.as_handle is not None and self._writer is not None and self._writer.other_process:
+                start = time.perf_counter()
+                self._writer.send(outgoing.as_handle)
+                status.took("publish", start, time.perf_counter())
+            if outgoing.as_message and not self._closed:
+                start = time.perf_counter()
+                message = self._message(outgoing)
+                downloaded = time.perf_counter()
+                self._publisher.publish(message)
+                self._published += 1
+                status.took("download", start, downloaded)
+                status.took("publish", downloaded, time.perf_counter())
 
     def refresh(self) -> None:
         """Starts to offer handles, once the graph has shown which of the topic's publishers is this one."""
-        node = self._node
-        wanted = self._writer is None and self._conversion.shareable and node.handles
+        context = self._context
+        wanted = self._writer is None and self._conversion.shareable and context.handles
         if wanted and len(own := self._namesakes() - self._others) == 1:
-            where = links.address(node.context.get_domain_id(), self.topic, self._type.__name__, own.pop())
-            self._writer = links.Writer(where, node.engine, node.graph_changed)
+            where = address(context.node.context.get_domain_id(), self.topic, self._type.__name__, own.pop())
+            self._writer = Writer(where, context.engine, context.graph_changed)
 
     def close(self) -> None:
-        with self._sending:
-            if self._writer is not None:
-                self._writer.close()
-                self._writer = None
-            self._node.destroy_publisher(self._publisher)
+        self._closed = True
+        if self._writer is not None:
+            self._writer.close()  # first, for a `send` may be waiting for a reader
+        with self._lock:
+            self._writer = None
+            self._context.node.destroy_publisher(self._publisher)
 
-    @property
-    def _linked(self) -> bool:
-        return bool(self._writer and (self._writer.peers or self._writer.neighbours))
+    def _is_linked(self) -> bool:
+        writer = self._writer
+        return writer is not None and bool(writer.other_process or writer.intra_process)
 
-    @property
     def _wants_messages(self) -> bool:
-        return self._latched or self._publisher.get_subscription_count() > 0
+        return self._latched or (not self._closed and self._publisher.get_subscription_count() > 0)
 
     def _namesakes(self) -> set[tuple[int, ...]]:
-        name = (self._node.get_name(), self._node.get_namespace())
-        publishers = self._node.get_publishers_info_by_topic(self._name)
+        node = self._context.node
+        name = (node.get_name(), node.get_namespace())
+        publishers = node.get_publishers_info_by_topic(self._name)
         return {tuple(p.endpoint_gid) for p in publishers if (p.node_name, p.node_namespace) == name}
 
-    def _private(self, packed: Any) -> links.Parcel:
-        """A parcel that nobody will write to while readers hold it."""
-        if not isinstance(packed, links.Parcel):
-            own = copy.deepcopy(packed)
-            value = self._conversion.to_device(self._node.runtime, own)
-            if (parts := self._conversion.pack(value)) is None:
+    def _packed(self, outgoing: Outgoing) -> Packed:
+        parts = (outgoing.array, outgoing.details)
+        if outgoing.array is None:  # the node may write to its message again
+            value = self._conversion.to_device(self._context.engine.runtime, copy.deepcopy(outgoing.value))
+            if (shared := self._conversion.pack(value)) is None:
                 raise InputError(f"this {self._type.__name__} cannot be shared")
-            return _parcel(*parts, own.header)
-        # Two references are the parcel's and the argument's. With more, the node has kept the memory.
-        if isinstance(packed.array, DeviceArray) and sys.getrefcount(packed.array.lease) > 2:
-            return packed._replace(array=packed.array.copy())
-        return packed
+            parts = shared
+        twin = (time.time_ns(), self._published + 1) if outgoing.as_message else None
+        header = outgoing.header or Header()
+        return Packed(*parts, header.stamp.sec, header.stamp.nanosec, header.frame_id, twin)
 
-    def _message(self, parcel: links.Parcel) -> Any:
-        header = parcel.header()
-        message = self._conversion.to_message(self._conversion.unpack(parcel.array, parcel.details, header))
-        message.header = header
+    def _message(self, outgoing: Outgoing) -> Any:
+        value = outgoing.value
+        if isinstance(value, self._type):
+            return value
+        if value is None:
+            value = self._conversion.unpack(outgoing.array, outgoing.details, outgoing.header)
+        message = self._conversion.to_message(value)
+        if outgoing.header is not None and hasattr(message, "header"):
+            message.header = outgoing.header
         return message
 
 
-def _parcel(array: Any, details: Any, header: Any) -> links.Parcel:
-    header = header or Header()
-    if isinstance(array, DeviceArray):
-        array = DeviceArray(array.runtime, array.lease, array.shape, array.dtype)
-    return links.Parcel(array, details, header.stamp.sec, header.stamp.nanosec, header.frame_id)
+def _is_among(array: DeviceArray, inputs: Sequence[Any]) -> bool:
+    return any(isinstance(value, DeviceArray) and value.lease is array.lease for value in inputs)

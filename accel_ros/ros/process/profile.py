@@ -1,6 +1,7 @@
 """Writes the Fast DDS profile that suits this host."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,9 @@ from accel_ros.files import cache_folder, write_atomically
 
 SEGMENT_BYTES = 64 << 20  # the default of 512 KiB overflows in the middle of a frame
 RECEIVE_BYTES = 32 << 20  # the kernel grants up to net.core.rmem_max
+MAX_HISTORY = 128  # messages that a KEEP_ALL subscription holds before its publisher has to; else 5,000
+VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
+_PREFIX = "accel_ros-fastdds-"
 _SHM = f"""<type>SHM</type><segment_size>{SEGMENT_BYTES}</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>"""
 _UDP = f"<type>UDPv4</type><receiveBufferSize>{RECEIVE_BYTES}</receiveBufferSize>"
@@ -23,13 +27,14 @@ class Profile:
 
     def file(self) -> Path:
         text = self._xml().encode()
-        path = cache_folder() / f"fastdds-{hashlib.sha256(text).hexdigest()[:16]}.xml"
+        path = cache_folder() / f"{_PREFIX}{hashlib.sha256(text).hexdigest()[:16]}.xml"
         if not (path.exists() and path.read_bytes() == text):
             write_atomically(path, text)
         return path
 
     def _xml(self) -> str:
-        udp, discovery, readers = _UDP, "", ""
+        udp = _UDP
+        discovery = locators = ""
         if self.loopback:
             udp += "<maxInitialPeersRange>32</maxInitialPeersRange>"
             udp += f"<interfaceWhiteList>{_LOOPBACK}</interfaceWhiteList>"
@@ -37,16 +42,18 @@ class Profile:
         <metatrafficUnicastLocatorList><locator/></metatrafficUnicastLocatorList>
         <initialPeersList><locator><udpv4>{_LOOPBACK}</udpv4></locator></initialPeersList>
       </builtin>"""
-        if self.receive_by_udp:  # the reader of the ROS graph asks for a port of its own, and must be left to
-            readers = """<data_reader profile_name="ros_discovery_info"/>
-    <data_reader profile_name="accel_ros_reader" is_default_profile="true">
-      <unicastLocatorList><locator><udpv4/></locator></unicastLocatorList>
-    </data_reader>"""
-        transports = ({"shm": _SHM} if self.shared_memory else {}) | ({"udp": udp} if self.udp else {})
+        if self.receive_by_udp:
+            locators = "<unicastLocatorList><locator><udpv4/></locator></unicastLocatorList>"
+        transports = {}
+        if self.shared_memory:
+            transports["shm"] = _SHM
+        if self.udp:
+            transports["udp"] = udp
         names = {name: f"<transport_id>accel_ros_{name}</transport_id>" for name in transports}
         descriptors = (
             f"<transport_descriptor>{names[n]}{t}</transport_descriptor>" for n, t in transports.items()
         )
+        # The reader of the ROS graph asks for a port of its own, so it has a profile of its own.
         return f"""<?xml version="1.0" encoding="UTF-8"?>
 <dds xmlns="http://www.eprosima.com">
   <profiles>
@@ -56,7 +63,16 @@ class Profile:
       <useBuiltinTransports>false</useBuiltinTransports>
       {discovery}
     </rtps></participant>
-    {readers}
+    <data_reader profile_name="ros_discovery_info"/>
+    <data_reader profile_name="accel_ros_reader" is_default_profile="true">
+      <topic><resourceLimitsQos><max_samples>{MAX_HISTORY}</max_samples></resourceLimitsQos></topic>
+      {locators}
+    </data_reader>
   </profiles>
 </dds>
 """
+
+
+def limits_history() -> bool:
+    """Whether this process runs on such a profile."""
+    return any(Path(os.environ.get(name, "")).name.startswith(_PREFIX) for name in VARIABLES)

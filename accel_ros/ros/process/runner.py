@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,7 +17,7 @@ from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
 from accel_ros.errors import AccelError, DeviceError, InputError
-from accel_ros.ros.node import AcceleratedNode, Placement, placement
+from accel_ros.ros.node import AcceleratedNode, NodeOptions, node_options
 from accel_ros.ros.process import tuning
 
 HEALTHY_SECONDS = 60.0  # a device that fails again sooner than this is given up
@@ -29,9 +30,10 @@ def run(make_node: Callable[[], AcceleratedNode], args: Sequence[str] | None = N
         signal.signal(number, signal.default_int_handler)
     sys.setswitchinterval(0.0005)  # by default, a frame may wait 5 ms for another thread's Python
     try:
-        tuning.apply()
+        advice = tuning.apply()
         _init(args)
-        _Supervisor(make_node).run()
+        threading.Thread(target=tuning.keep_sweeping, daemon=True).start()
+        _Supervisor(make_node, advice).run()
     except KeyboardInterrupt:
         pass
     except AccelError as error:
@@ -68,8 +70,9 @@ def _log_folder_fault() -> str:
 class _Supervisor:
     """A node's kernels and arrays die with its runtime, so after a device error it is made anew."""
 
-    def __init__(self, make_node: Callable[[], AcceleratedNode]) -> None:
+    def __init__(self, make_node: Callable[[], AcceleratedNode], advice: str) -> None:
         self._make_node = make_node
+        self._advice = advice
         self._stopping = False
         self._restored: dict[str, list[Parameter]] = {}
         self._failed_at = -math.inf
@@ -78,9 +81,9 @@ class _Supervisor:
 
     def run(self) -> None:
         while not self._stopping:
-            placement.set(Placement(restored=self._restored))
+            node_options.set(NodeOptions(restored=self._restored))
             node = self._make_node()
-            placement.set(None)
+            node_options.set(None)
             try:
                 self._spin(node)
             except DeviceError as error:
@@ -94,12 +97,14 @@ class _Supervisor:
     def _spin(self, node: AcceleratedNode) -> None:
         for number in _SIGNALS:
             signal.signal(number, self._stop)
+        if self._advice:
+            node.get_logger().warning(self._advice)
         if self._recoveries:
             node.status.values["recoveries"] = self._recoveries
             node.status.warn(f"{self._story}; now on {node.status.values.get('device')}", HEALTHY_SECONDS)
         gc.freeze()  # or a full collection walks every module, and holds up a frame for tens of milliseconds
         with SingleThreadedExecutor() as executor:
-            for member in (node, *node.guests):
+            for member in node.members:
                 executor.add_node(member)
             while not self._stopping:
                 executor.spin_once()
@@ -108,11 +113,12 @@ class _Supervisor:
         self._stopping = True
 
     def _plan_recovery(self, node: AcceleratedNode, error: DeviceError) -> None:
-        members = (node, *node.guests)
-        again, self._failed_at = time.monotonic() - self._failed_at < HEALTHY_SECONDS, time.monotonic()
-        runtimes = [member.runtime for member in members if member.has_engine]
+        members = node.members
+        again = time.monotonic() - self._failed_at < HEALTHY_SECONDS
+        self._failed_at = time.monotonic()
+        runtimes = [member.runtime for member in members if member.engine is not None]
         on_cpu = all(runtime.device.type == "cpu" for runtime in runtimes)
-        if any(runtime.strict for runtime in runtimes) or (again and on_cpu):
+        if error.fatal or any(runtime.strict for runtime in runtimes) or (again and on_cpu):
             raise error
         for member in members:
             kept = {

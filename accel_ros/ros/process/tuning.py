@@ -14,12 +14,12 @@ from pathlib import Path
 import rclpy
 
 from accel_ros.errors import AccelError
-from accel_ros.ros.process.profile import RECEIVE_BYTES, SEGMENT_BYTES, Profile
+from accel_ros.ros.process.profile import RECEIVE_BYTES, SEGMENT_BYTES, VARIABLES, Profile
 
 SHARED_MEMORY = Path("/dev/shm")
+SWEEP_SECONDS = 5.0
 _SEGMENTS = [f"{library}_{'[0-9a-f]' * 16}" for library in ("fastrtps", "fastdds")]
 _SEGMENT_SIZES = range(SEGMENT_BYTES + 1, SEGMENT_BYTES * 9 // 8)  # with Fast DDS's own bookkeeping
-_PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 # By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 128 << 20)}
@@ -45,6 +45,13 @@ def apply() -> str:
         elif mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
             mallopt(*_ALLOCATOR[name])
     return advice
+
+
+def keep_sweeping() -> None:
+    while True:
+        time.sleep(SWEEP_SECONDS)
+        with contextlib.suppress(OSError):  # the process is out of descriptors for now
+            sweep()
 
 
 def sweep() -> None:
@@ -78,7 +85,7 @@ def _is_mapped(file: Path) -> bool:
 
 
 def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
-    chosen = any(map(os.environ.get, (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
+    chosen = any(map(os.environ.get, (*VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
     chosen |= any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
     if chosen or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}, ""
@@ -104,8 +111,8 @@ def _profile_variables() -> tuple[str, ...]:
     """Jazzy reads only the old name, and from Kilted (rclpy 9) on that name draws a warning."""
     with contextlib.suppress(metadata.PackageNotFoundError):
         if int(metadata.version("rclpy").partition(".")[0]) >= 9:
-            return _PROFILE_VARIABLES[1:]
-    return _PROFILE_VARIABLES
+            return VARIABLES[1:]
+    return VARIABLES
 
 
 def _socket_buffer_limit() -> int:

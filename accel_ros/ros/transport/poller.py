@@ -1,36 +1,46 @@
-"""Lets a flow's thread sleep on its sockets, so that a handle wakes one thread and not two in turn."""
+"""Lets one thread sleep on all of a flow's sockets and subscriptions."""
 
-import contextlib
 import os
 import select
 import weakref
 from collections.abc import Callable
 
 
-class Waiter:
-    """One thread waits. Any thread may wake it, or change what it watches."""
+class EventFd:
+    """A counter that any thread may raise, and a Poller may watch."""
 
     def __init__(self) -> None:
-        self._poll = select.epoll()
-        self._bell = bell = os.eventfd(0, os.EFD_CLOEXEC)
-        weakref.finalize(self, os.close, bell).atexit = False
-        self._readers: dict[int, Callable[[], object]] = {}
-        self.watch(bell, lambda: os.eventfd_read(bell))
+        self.fd = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        weakref.finalize(self, os.close, self.fd).atexit = False
 
-    def watch(self, fd: int, read: Callable[[], object]) -> None:
-        self._readers[fd] = read
-        self._poll.register(fd, select.EPOLLIN)
+    def signal(self) -> None:
+        os.eventfd_write(self.fd, 1)
 
-    def forget(self, fd: int) -> None:
-        with contextlib.suppress(KeyError):
-            del self._readers[fd]
-            self._poll.unregister(fd)
+    def take(self) -> int:
+        """The signals since the last call."""
+        try:
+            return os.eventfd_read(self.fd)
+        except BlockingIOError:
+            return 0
 
-    def wake(self) -> None:
-        os.eventfd_write(self._bell, 1)
+
+class Poller:
+    """Reports each arrival once (edge-triggered), so a full queue can leave its input unread and sleep."""
+
+    def __init__(self) -> None:
+        self._epoll = select.epoll()
+        self._callbacks: dict[int, Callable[[], None]] = {}
+
+    def watch(self, fd: int, callback: Callable[[], None]) -> None:
+        """Watches `fd` until it is closed."""
+        self._callbacks[fd] = callback
+        self._epoll.register(fd, select.EPOLLIN | select.EPOLLET)
 
     def wait(self, timeout: float | None) -> None:
-        """Calls the reader of each descriptor that is ready."""
-        for fd, _ in self._poll.poll(timeout, 16):
-            if read := self._readers.get(fd):
-                read()
+        """Calls back for each descriptor that has news."""
+        for fd, _ in self._epoll.poll(timeout, 16):
+            self._callbacks[fd]()
+
+    def close(self) -> None:
+        self._epoll.close()
+        self._callbacks.clear()

@@ -1,7 +1,5 @@
 """What the two ends of a link agree on."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import socket
@@ -12,18 +10,18 @@ from typing import Any, NamedTuple, Protocol
 from std_msgs.msg import Header
 
 from accel_ros.ros.conversion import Array
-from accel_ros.ros.transport.poller import Waiter
 
-FORMAT = 1  # part of the address, so that releases which disagree never meet
+FORMAT = 2  # part of the address, so that releases which disagree never meet
 MAX_PACKET = 1 << 14
+STALL_SECONDS = 10.0  # the longest that a writer waits for a reader that asked it to
 TRANSPORTS = {"host": "shared memory", "device": "shared device memory"}
 WELCOME = b"welcome"
-RECEIPT = struct.Struct("<Q")  # the number of a frame that the reader has let go
-DESCRIPTOR = struct.Struct("i")
+ACKNOWLEDGEMENT = struct.Struct("<Q?")  # the number of a frame that is let go, and whether it was opened
+FILE_DESCRIPTOR = struct.Struct("i")
 NO_WAIT = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL | socket.MSG_CMSG_CLOEXEC)
 
 
-class Parcel(NamedTuple):
+class Packed(NamedTuple):
     """A value as `Conversion.pack` splits it, with its header."""
 
     array: Array
@@ -31,19 +29,28 @@ class Parcel(NamedTuple):
     sec: int
     nanosec: int
     frame_id: str
+    twin: tuple[int, int] | None = None  # if DDS carries it too: a time just before, and its sequence number
 
     def header(self) -> Header:
         header = Header(frame_id=self.frame_id)
-        header.stamp.sec, header.stamp.nanosec = self.sec, self.nanosec
+        header.stamp.sec = self.sec
+        header.stamp.nanosec = self.nanosec
         return header
 
 
-class Receiver(Protocol):
-    waiter: Waiter
+class Request(NamedTuple):
+    """What a reader asks of a writer."""
 
-    def receive(self, parcel: Parcel) -> None: ...
+    window: int  # how many frames it may hold
+    waits: bool  # whether the writer should wait for room, and not skip frames
+    device_uuid: str  # of the device whose memory it can open, if any
+
+
+class Receiver(Protocol):
+    """Is told of the frames that a link could not bring."""
+
     def missed(self, frames: int) -> None: ...
-    def reject(self, why: str) -> None: ...
+    def unreadable(self, why: str) -> None: ...
 
 
 def address(domain: int, topic: str, type_name: str, gid: Sequence[int]) -> str:

@@ -7,170 +7,233 @@ import json
 import select
 import socket
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from accel_ros.errors import InputError
+from accel_ros.errors import AccelError, InputError
 from accel_ros.ros.engine import Engine
+from accel_ros.ros.transport.intra_process import IntraProcessLink
 from accel_ros.ros.transport.protocol import (
-    DESCRIPTOR,
+    ACKNOWLEDGEMENT,
+    FILE_DESCRIPTOR,
     MAX_PACKET,
     NO_WAIT,
-    RECEIPT,
+    STALL_SECONDS,
     TRANSPORTS,
     WELCOME,
-    Parcel,
+    Packed,
     Receiver,
+    Request,
     same_user,
 )
+from accel_ros.ros.transport.reader import Reader
 
-writers: weakref.WeakValueDictionary[str, Writer] = weakref.WeakValueDictionary()  # this process's
+Link = Reader | IntraProcessLink
+_writers: weakref.WeakValueDictionary[str, Writer] = weakref.WeakValueDictionary()  # this process's
+
+
+def connect(where: str, engine: Engine, receiver: Receiver, request: Request) -> Link:
+    """Raises OSError unless the publisher is ours, on this host and of this user. Then `start` the link."""
+    writer = _writers.get(where)
+    if writer is not None and writer.engine is engine:
+        return IntraProcessLink(writer.update, receiver, request)
+    return Reader(where, engine, receiver, request)
 
 
 class Writer:
-    """It never waits for a reader: one that holds all that it may misses frames."""
+    """It waits only for a reader that asks it to. Any other that holds all that it may misses frames."""
 
     def __init__(self, where: str, engine: Engine, on_change: Callable[[], None]) -> None:
-        self.engine, self.on_change = engine, on_change
-        self.neighbours: list[Neighbour] = []
-        self.peers: list[_Peer] = []
+        self.engine = engine
+        self.intra_process: list[IntraProcessLink] = []
+        self.other_process: list[_Subscriber] = []
+        self._on_change = on_change
+        self._where = where
+        self._lock = threading.Lock()
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._socket.bind(where)
         self._socket.listen()
         self._closed = False
-        writers[where] = self
-        self._where = where
+        _writers[where] = self
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
-    def transports(self) -> list[str]:
-        return [peer.transport for peer in self.peers] + [Neighbour.transport] * len(self.neighbours)
+    @property
+    def subscribers(self) -> list[IntraProcessLink | _Subscriber]:
+        return [*self.intra_process, *self.other_process]
 
-    def hand_over(self, parcel: Parcel) -> None:
+    def update(self, link: IntraProcessLink | _Subscriber) -> None:
+        """Lists a link that is ready, and forgets one that is not. A list in use is never changed."""
+        with self._lock:
+            links = [other for other in (*self.subscribers, link) if other.ready]
+            self.intra_process = [each for each in dict.fromkeys(links) if isinstance(each, IntraProcessLink)]
+            self.other_process = [each for each in dict.fromkeys(links) if isinstance(each, _Subscriber)]
+        self._on_change()
+
+    def hand_over(self, frame: Packed) -> None:
         """To the readers on this runtime, whose work queues behind whatever the array still waits for."""
-        if self.neighbours and isinstance(parcel.array, np.ndarray):
-            parcel = parcel._replace(array=self.engine.runtime.borrow(parcel.array))
-        for neighbour in list(self.neighbours):
-            neighbour.receiver.receive(parcel)
+        if self.intra_process and isinstance(frame.array, np.ndarray):
+            frame = frame._replace(array=self.engine.runtime.borrow(frame.array))
+        for link in self.intra_process:
+            link.send(frame)
 
-    def send(self, parcel: Parcel) -> None:
+    def send(self, frame: Packed) -> None:
         """To the readers in other processes, once the array is complete."""
-        exports = {}
-        for peer in list(self.peers):
-            if peer.has_room():
-                if peer.kind not in exports:
-                    exports[peer.kind] = self.engine.sharing.export(parcel.array, peer.reach)
-                peer.send(parcel, exports[peer.kind])
-                peer.collect()
+        exports: dict[str, Any] = {}  # by the kind of memory, so that readers share a copy
+        for subscriber in self.other_process:
+            subscriber.send(frame, exports)
 
     def close(self) -> None:
         self._closed = True
-        writers.pop(self._where, None)
+        _writers.pop(self._where, None)
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         self._acceptor.join(timeout=1)
-        for neighbour in list(self.neighbours):
-            neighbour.close()
-        for peer in list(self.peers):
-            peer.stop()
+        for link in self.subscribers:
+            link.close()
 
     def _accept(self) -> None:
-        with self._socket, contextlib.suppress(OSError):
-            while True:
-                connection, _ = self._socket.accept()
-                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+        with self._socket:
+            while not self._closed:
+                try:
+                    connection, _ = self._socket.accept()
+                except OSError:  # the socket is closed, or the process is out of descriptors for now
+                    time.sleep(0.01)
+                else:
+                    threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
     def _serve(self, connection: socket.socket) -> None:
-        with connection, contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        with connection, contextlib.suppress(OSError, ValueError, TypeError):
             if same_user(connection) and not self._closed:
-                hello = json.loads(connection.recv(MAX_PACKET))
-                _Peer(self, connection, str(hello["reach"]), int(hello["depth"])).serve()
+                window, waits, device_uuid = Request(**json.loads(connection.recv(MAX_PACKET)))
+                with select.epoll() as events:
+                    request = Request(int(window), bool(waits), str(device_uuid))
+                    _Subscriber(self, connection, events, request).serve()
 
 
-class _Peer:
+class _Subscriber:
     """What a writer knows of a reader in another process."""
 
-    def __init__(self, writer: Writer, connection: socket.socket, reach: str, depth: int) -> None:
-        self.reach, self.kind = reach, writer.engine.sharing.kind_for(reach)
-        self.transport = TRANSPORTS[self.kind]
-        self._writer, self._socket, self._depth = writer, connection, depth
-        self._held: dict[int, object] = {}
-        self._known: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+    def __init__(
+        self, writer: Writer, connection: socket.socket, events: select.epoll, request: Request
+    ) -> None:
+        self._kind = writer.engine.sharing.kind_for(request.device_uuid)
+        self.transport = TRANSPORTS[self._kind]
+        self.ready = False
+        self._writer = writer
+        self._socket = connection
+        self._events = events
+        self._request = request
+        self._held: dict[int, Any] = {}  # exports, by frame number
+        self._opened: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # blocks, by id
         self._number = 0
+        self._newest: Packed | None = None  # a frame for which the reader had no room
+        self._lock = threading.Lock()
 
     def serve(self) -> None:
-        self._socket.send(WELCOME, NO_WAIT)
-        self._writer.peers.append(self)
-        self._writer.on_change()
-        hang_up = select.poll()
-        hang_up.register(self._socket, select.POLLRDHUP)
-        hang_up.poll()
-        self.stop()
+        """Sleeps until the reader has gone, waking for acknowledgements only while a frame waits for one."""
+        self._events.register(self._socket, select.EPOLLRDHUP)
+        self.ready = True
+        with self._lock:
+            self._writer.update(self)
+            self._transmit(WELCOME)
+        while self._events.poll()[0][1] == select.EPOLLIN:
+            with self._lock, contextlib.suppress(AccelError):
+                self._catch_up()
+        self.close()
+        with self._lock:  # a `send` under way still uses the socket
+            self._newest = None
 
-    def has_room(self) -> bool:
-        self._number += 1  # a gap in the numbers tells the reader what it missed
-        return len(self._held) < self._depth or self.collect() < self._depth
+    def send(self, frame: Packed, exports: dict[str, Any]) -> None:
+        with self._lock:
+            if not self.ready:
+                return
+            self._number += 1  # a gap in the numbers tells the reader what it missed
+            if self._request.waits and self._newest is None:
+                self._wait_for_room()
+            self._newest = None
+            if not (self._has_room() and self._deliver(frame, exports)):
+                self._newest = frame
+                self._transmit(self._descriptor(frame, skipped=True))
+                self._events.modify(self._socket, select.EPOLLRDHUP | select.EPOLLIN)
 
     def collect(self) -> int:
-        """Reads the receipts, which costs less than a thread that wakes for each. Returns the frames held."""
+        """Reads the acknowledgements, and returns how many frames the reader still holds."""
         try:
             while packet := self._socket.recv(MAX_PACKET, NO_WAIT):
-                if len(packet) == RECEIPT.size:
-                    self._held.pop(RECEIPT.unpack(packet)[0], None)
+                if len(packet) == ACKNOWLEDGEMENT.size:
+                    number, opened = ACKNOWLEDGEMENT.unpack(packet)
+                    export = self._held.pop(number, None)
+                    if export is not None and not opened:
+                        self._opened.pop(export.block.id, None)
         except OSError:
             pass
         return len(self._held)
 
-    def send(self, parcel: Parcel, export: Any) -> None:
-        block, array = export.block, parcel.array
-        handle = {
-            "number": self._number,
-            "block": [block.id, block.kind, block.extent],
-            "alive": list(self._known),
-            "array": [array.shape, array.dtype.str],
-            "value": [parcel.details, parcel.sec, parcel.nanosec, parcel.frame_id],
-        }
-        packet = json.dumps(handle).encode()
-        if len(packet) > MAX_PACKET:
-            raise InputError(f"the frame's header and layout are past the limit of {MAX_PACKET} bytes")
-        rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, DESCRIPTOR.pack(block.fd))]
-        self._held[self._number] = export
-        try:
-            self._socket.sendmsg([packet], [] if block.id in self._known else rights, NO_WAIT)
-            self._known.setdefault(block.id, block)
-        except OSError as error:
-            self._held.pop(self._number, None)
-            if not isinstance(error, BlockingIOError):
-                self.stop()
-
-    def stop(self) -> None:
+    def close(self) -> None:
         """Sends no more. What the reader holds stays held until it lets go."""
-        with contextlib.suppress(ValueError, OSError):
-            self._writer.peers.remove(self)
-            self._writer.on_change()
+        self.ready = False
+        self._writer.update(self)
+        with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
+    def _has_room(self) -> bool:
+        return len(self._held) < self._request.window or self.collect() < self._request.window
 
-class Neighbour:
-    """A reader on the writer's own runtime. It gets the array itself, with its work perhaps still queued."""
+    def _wait_for_room(self) -> None:
+        give_up = time.monotonic() + STALL_SECONDS
+        while self.ready and not self._has_room() and time.monotonic() < give_up:
+            acknowledgement = select.poll()
+            acknowledgement.register(self._socket, select.POLLIN)
+            acknowledgement.poll(100)
 
-    transport = "in process"
-    failure = ""
+    def _catch_up(self) -> None:
+        if self.collect() >= self._request.window:
+            return
+        self._events.modify(self._socket, select.EPOLLRDHUP)
+        frame = self._newest
+        self._newest = None
+        if frame is not None and self.ready:
+            self._deliver(frame, {})
 
-    def __init__(self, writer: Writer, receiver: Receiver) -> None:
-        self.receiver, self._writer = receiver, writer
-        self.ready = self.ended = False
+    def _deliver(self, frame: Packed, exports: dict[str, Any]) -> bool:
+        if self._kind not in exports:
+            exports[self._kind] = self._writer.engine.sharing.export(frame.array, self._request.device_uuid)
+        export = exports[self._kind]
+        block = export.block
+        packet = self._descriptor(
+            frame,
+            block=[block.id, block.kind, block.extent],
+            alive=list(self._opened),
+            array=[frame.array.shape, frame.array.dtype.str],
+        )
+        is_new = block.id not in self._opened
+        if not self._transmit(packet, block.fd if is_new else None):
+            return False
+        self._held[self._number] = export
+        if is_new:
+            self._opened[block.id] = block
+        self.collect()  # this costs less than a thread that wakes for each acknowledgement
+        return True
 
-    def start(self) -> None:
-        self._writer.neighbours.append(self)
-        self._writer.on_change()
-        self.ready = True
+    def _descriptor(self, frame: Packed, **fields: Any) -> bytes:
+        value = [frame.details, frame.sec, frame.nanosec, frame.frame_id]
+        packet = json.dumps({"number": self._number, "value": value, "twin": frame.twin, **fields}).encode()
+        if len(packet) > MAX_PACKET:
+            raise InputError(f"the frame's header and layout are past the limit of {MAX_PACKET} bytes")
+        return packet
 
-    def close(self) -> None:
-        self.ended = True
-        with contextlib.suppress(ValueError):
-            self._writer.neighbours.remove(self)
-            self._writer.on_change()
+    def _transmit(self, packet: bytes, fd: int | None = None) -> bool:
+        rights = [] if fd is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, FILE_DESCRIPTOR.pack(fd))]
+        try:
+            self._socket.sendmsg([packet], rights, NO_WAIT)
+        except ConnectionError:
+            self.close()
+            return False
+        except OSError:  # the socket is full, or too many descriptors are on their way
+            return False
+        return True

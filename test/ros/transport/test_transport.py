@@ -5,14 +5,13 @@ import os
 import sys
 import zlib
 from pathlib import Path
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from ros_rig import image_array, image_message, seconds
 from sensor_msgs.msg import Image
 
-from accel_ros.ros.flow.input import Input
+from accel_ros.ros.transport.route import Route, to_keep_open
 from accel_ros.runtime.devices import matching
 
 DEVICE = "gpu" if matching("gpu") else "cpu"
@@ -66,19 +65,9 @@ def test_handles_replace_messages_and_no_frame_is_lost_or_doubled_when_the_trans
     assert all(np.array_equal(image_array(result), pixels(seconds(result))) for result in results)
 
 
-@pytest.mark.parametrize("to_links", [False, True])
-def test_the_old_transport_outlasts_the_refresh_that_starts_the_new_one(monkeypatch, to_links):
-    source = Input(Mock(**{"parameter.return_value": ""}), Image, "image", False, Mock(), Mock())
-    steps = Mock(**{"_publishers.return_value": {}, "_link.return_value": not to_links})
-    for name in ("_publishers", "_link", "_unlink", "_subscribe", "_unsubscribe"):
-        monkeypatch.setattr(source, name, getattr(steps, name))
-    end_old, clock = steps._unsubscribe if to_links else steps._unlink, Mock()
-    monkeypatch.setattr("accel_ros.ros.flow.input.time", clock)
-    for seconds_in, ended in [(10.0, False), (10.5, False), (10.6, False), (11.0, True)]:
-        clock.monotonic.return_value = seconds_in
-        source.refresh()
-        assert end_old.called == ended
-        steps._link.return_value = to_links
+@pytest.mark.parametrize(("old", "new"), [(Route.HANDLES, Route.MESSAGES), (Route.MESSAGES, Route.HANDLES)])
+def test_the_old_transport_outlasts_the_refresh_that_starts_the_new_one(old, new):
+    assert [to_keep_open(new, old, seconds) for seconds in (0, 0.1, 0.5)] == [old | new, old | new, new]
 
 
 def test_a_node_that_reuses_its_output_array_does_not_overwrite_a_held_frame(rig):

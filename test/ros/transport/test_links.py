@@ -2,11 +2,12 @@
 
 import json
 import os
-import queue
 import random
+import resource
 import socket
 import subprocess
 import sys
+import threading
 import time
 import uuid
 
@@ -15,8 +16,8 @@ import pytest
 from mutation import mutated
 
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.transport import links
-from accel_ros.ros.transport.poller import Waiter
+from accel_ros.ros.transport.protocol import Packed, Request, address
+from accel_ros.ros.transport.writer import Writer, connect
 from accel_ros.runtime.devices import matching
 
 KINDS = ["cpu", "gpu"] if matching("gpu") else ["cpu"]
@@ -30,23 +31,25 @@ def until(condition):
         time.sleep(0.001)
 
 
-class Receiver(queue.Queue):
-    """Nothing waits on its waiter, as when a flow is busy."""
+class Receiver:
+    """Reads only when it is asked to, as a flow does that is busy in between."""
 
-    def __init__(self):
-        super().__init__()
-        self.lost, self.waiter = 0, Waiter()
-
-    def receive(self, parcel):
-        self.put(parcel)
-
-    reject = receive
+    def __init__(self, where, device="cpu", window=3, waits=False, own=None):
+        self.lost, self.faults = 0, []
+        own = own or engine(device)
+        self.link = connect(where, own, self, Request(window, waits, own.sharing.reach))
+        self.link.start()
 
     def missed(self, frames):
         self.lost += frames
 
+    def unreadable(self, why):
+        self.faults.append(why)
+
     def next(self):
-        return self.get(timeout=60)
+        frames = self.link.overlap.frames
+        until(lambda: self.link.read() or frames or self.faults)
+        return (frames or self.faults).pop(0)
 
 
 def engine(device="cpu"):
@@ -55,32 +58,32 @@ def engine(device="cpu"):
 
 @pytest.fixture
 def where():
-    return links.address(0, "/topic", "Image", uuid.uuid4().bytes)
+    return address(0, "/topic", "Image", uuid.uuid4().bytes)
 
 
 @pytest.fixture
 def writer(where, request):
-    writer = links.Writer(where, engine(getattr(request, "param", "cpu")), lambda: None)
+    writer = Writer(where, engine(getattr(request, "param", "cpu")), lambda: None)
     yield writer
     writer.close()
 
 
-def read(where, device="cpu", depth=3):
-    receiver, own = Receiver(), engine(device)
-    receiver.link = links.connect(where, own, receiver, depth, own.sharing.reach)
-    receiver.link.start()
-    until(lambda: receiver.link.ready)
+def read(where, device="cpu", **options):
+    receiver = Receiver(where, device, **options)
+    until(lambda: receiver.link.read() or receiver.link.ready)
     return receiver
 
 
 def send(writer, value, size=SIZE):
     with writer.engine.sharing.allocating():
         array = writer.engine.runtime.upload(np.full(size, value, np.uint8))
-    writer.send(links.Parcel(array, {"value": value}, 1, 2, "caméra"))
+    frame = Packed(array, {"value": value}, 1, 2, "caméra")
+    writer.hand_over(frame)
+    writer.send(frame)
 
 
-def whole(parcel):
-    return (parcel.array.download() == parcel.details["value"]).all()
+def whole(frame):
+    return (frame.array.download() == frame.details["value"]).all()
 
 
 @pytest.mark.parametrize("writer", KINDS, indirect=True)
@@ -89,26 +92,49 @@ def test_frames_cross_between_any_two_devices_in_a_few_recycled_buffers(where, w
     reader = read(where, device)
     for value in range(50):
         send(writer, value)
-        parcel = reader.next()
-        assert whole(parcel) and (parcel.sec, parcel.nanosec, parcel.frame_id) == (1, 2, "caméra")
-        del parcel
-        until(lambda: not writer.peers[0].collect())
+        frame = reader.next()
+        assert whole(frame) and (frame.sec, frame.nanosec, frame.frame_id) == (1, 2, "caméra")
+        del frame
+        until(lambda: not writer.other_process[0].collect())
     on_one_gpu = device == writer.engine.runtime.device.type == "gpu" and writer.engine.sharing.reach
     assert reader.link.transport == ("shared device memory" if on_one_gpu else "shared memory")
     assert sum(pool.allocations for pool in writer.engine.sharing.pools.values()) <= 4
 
 
 def test_a_reader_that_holds_its_frames_keeps_them_whole_and_stalls_nobody(where, writer):
-    slow, quick = read(where), read(where, depth=100)
+    slow, quick = read(where), read(where, window=100)
     for value in range(40):
         send(writer, value)
         assert whole(quick.next())
     held = [slow.next() for _ in range(3)]
-    assert [parcel.details["value"] for parcel in held] == [0, 1, 2] and all(map(whole, held))
+    assert [frame.details["value"] for frame in held] == [0, 1, 2] and all(map(whole, held))
     held.clear()
-    until(lambda: not writer.peers[0].collect())
-    send(writer, 40)
-    assert whole(slow.next()) and slow.lost == 37
+    newest = slow.next()
+    assert whole(newest) and newest.details["value"] == 39 and slow.lost == 36
+
+
+@pytest.mark.parametrize("in_process", [False, True])
+def test_a_writer_waits_for_a_reader_that_asks_it_to(where, writer, in_process):
+    reader = read(where, waits=True, own=writer.engine if in_process else None)
+    sender = threading.Thread(target=lambda: [send(writer, value) for value in range(30)])
+    sender.start()
+    assert [reader.next().details["value"] for _ in range(30)] == list(range(30)) and not reader.lost
+    sender.join()
+
+
+def test_a_link_outlasts_a_lack_of_file_descriptors(where, writer):
+    reader = read(where)
+    send(writer, 1)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        assert "out of file descriptors" in reader.next()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    for value in range(2, 10):
+        send(writer, value)
+        assert whole(reader.next())
+    assert writer.engine.sharing.pools["host"].allocations <= 3
 
 
 @pytest.mark.parametrize("end", ["reader", "writer"])
@@ -117,10 +143,10 @@ def test_a_frame_outlives_its_link(where, writer, end):
     send(writer, 1)
     held = reader.next()
     (reader.link if end == "reader" else writer).close()
-    until(lambda link=reader.link: link.ended)
+    until(lambda link=reader.link: link.read() or link.ended)
     for value in range(2, 10):
         send(writer, value)
-    assert whole(held) and not writer.peers
+    assert whole(held) and not writer.other_process
     del held, reader.link
     until(lambda: writer.engine.sharing.pools["host"].used_bytes == 0)
 
@@ -130,7 +156,7 @@ def test_memory_of_a_size_that_the_stream_has_left_is_unmapped_by_the_reader(whe
     for size in [10 * SIZE] + [SIZE] * 300:
         send(writer, 7, size)
         assert reader.next().array.size == size
-        until(lambda: not writer.peers[0].collect())
+        until(lambda: not writer.other_process[0].collect())
     assert len(reader.link._memories) == 1
 
 
@@ -145,8 +171,7 @@ def test_a_stale_or_malformed_handle_is_rejected_and_the_next_good_one_goes_thro
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.bind(where)
         server.listen()
-        receiver = Receiver()
-        links.connect(where, engine(), receiver, 3, "").start()
+        receiver = Receiver(where)
         connection, _ = server.accept()
     with connection:
         connection.send(b"welcome")
@@ -174,8 +199,8 @@ def test_a_stale_or_malformed_handle_is_rejected_and_the_next_good_one_goes_thro
             assert "a bad handle" in receiver.next()
         rng = random.Random(0)
         for _ in range(300):
-            parcel = offer(**mutated(good, rng, [None, "text", -1, 2**63, 1.5, [], [[1]], {"a": 1}]))
-            assert "a bad handle" in parcel if isinstance(parcel, str) else parcel.array.nbytes <= SIZE
+            frame = offer(**mutated(good, rng, [None, "text", -1, 2**63, 1.5, [], [[1]], {"a": 1}]))
+            assert "a bad handle" in frame if isinstance(frame, str) else frame.array.nbytes <= SIZE
         assert whole(offer())
 
 
@@ -187,8 +212,8 @@ os.setuid(65534)
 link = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 link.connect({where!r})
 with contextlib.suppress(ConnectionError):
-    link.send(b'{{"reach": "", "depth": 3}}')
+    link.send(b'{{"window": 3, "waits": false, "device_uuid": ""}}')
     assert link.recv(100) == b""
 """
     subprocess.run([sys.executable, "-S", "-c", code], check=True, timeout=60)
-    assert not writer.peers
+    assert not writer.other_process
