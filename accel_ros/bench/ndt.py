@@ -17,7 +17,7 @@ from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher
 from accel_ros.simulation.scenes import Town
 from accel_ros.stages.cloud import DeviceCloud, voxel_grid
-from accel_ros.stages.cloud.voxel import downsample
+from accel_ros.stages.cloud.functions import downsample
 
 LEAF, RESOLUTION, GUESSES = 0.1, 1.0, 200
 _PEERS = (("small_gicp VGICP", ndt_peers.vgicp, 4.0), ("PCL NDT", ndt_peers.pcl_ndt, 15.0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import numpy as np
 
 from accel_ros.bench import graphs
 from accel_ros.bench.measure import Result, Session, Skipped, Timing, check
-from accel_ros.runtime import Runtime
+from accel_ros.pipeline import Pipeline
+from accel_ros.runtime import DeviceArray, Runtime
 from accel_ros.stages.tensor import importer
 from accel_ros.stages.tensor.launcher import Int8, Network
 from accel_ros.stages.tensor.layers import Convolution
@@ -38,8 +39,10 @@ def run(session: Session) -> Iterator[Result | Skipped]:
         yield _beside_portable(session, quantised, image)
 
 
-def _network(runtime: Runtime, model: Path, int8: Int8 = "auto") -> Network:
-    return Network(runtime, importer.layers_of(importer.load(model), 3, 224, 224), int8)
+def _network(runtime: Runtime, model: Path, int8: Int8 = "auto") -> Callable[[DeviceArray], DeviceArray]:
+    stages = [{"op": "network", "model": str(model), "int8": int8}]
+    compiled = Pipeline.of(stages, inputs=[{"name": "image", "type": "tensor"}]).compile(runtime)
+    return lambda image: compiled.on_device(image)["network"]
 
 
 def _beside_onnxruntime(
@@ -103,25 +106,27 @@ def _beside_portable(session: Session, model: Path, image: np.ndarray) -> Result
     """By the device's own clock: on a fast GPU, the time to queue the launches would hide the difference."""
     runtime = Runtime(session.runtime.device, profile=True)
     native, portable = _network(runtime, model, "native"), _network(runtime, model, "portable")
-    if not native.instructions:
+    layers = importer.layers_of(importer.load(model), 3, 224, 224)
+    instructions = Network(runtime, layers, "native").instructions
+    if not instructions:
         return Skipped(CONVOLUTIONS, f"{runtime.device} has only the portable path")
     frame = runtime.upload(image)
     check(CONVOLUTIONS, native(frame).download(), portable(frame).download(), 0)
     events: list[Any] = []
     runtime.queues.observer = lambda name, queue, event: events.append(event)
-    samples: dict[Network, list[float]] = {native: [], portable: []}
+    samples: dict[Any, list[float]] = {native: [], portable: []}
     end = time.perf_counter() + 2 * session.seconds
     while not samples[portable] or time.perf_counter() < end:
         for network, seconds in samples.items():
             events.clear()
             network(frame).wait()
-            launches = zip(network.layers, events, strict=True)
+            launches = zip(layers, events, strict=True)
             timed = [event for layer, event in launches if isinstance(layer.operation, Convolution)]
             spans = [times[2] - times[1] for times in map(runtime.driver.times, timed) if times]
             seconds.append(sum(spans) * 1e-9)
     shortest = min(spans) / 1e3
-    note = f"{native.instructions}, device time of {len(spans)} launches, the shortest {shortest:.0f} us"
-    if not _network(runtime, model).instructions:
+    note = f"{instructions}, device time of {len(spans)} launches, the shortest {shortest:.0f} us"
+    if not Network(runtime, layers).instructions:
         note += "; this driver does not vectorise it, so networks take the portable path by default"
     return Result(
         CONVOLUTIONS, Timing.of(samples[native]), "our portable path", Timing.of(samples[portable]), 1.5, note

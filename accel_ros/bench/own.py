@@ -1,6 +1,6 @@
 """A user's pipeline on each device, beside its own unfused run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from accel_ros.pipeline import CompiledPipeline, Pipeline
 
 
 def fused_and_unfused(
-    session: Session, pipeline: Pipeline, formats: Sequence[Format], camera: Calibration | None
+    session: Session, pipeline: Pipeline, formats: Sequence[Format], camera: Mapping[str, Calibration]
 ) -> Iterator[Result]:
     runtime, encodings = session.runtime, [format.encoding for format in formats]
     arrays = [

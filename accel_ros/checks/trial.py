@@ -185,7 +185,7 @@ def _frame(runtime: _Runtime, name: str, case: Frame) -> Any:
     pipeline = Pipeline.load(name)
 
     def run(formats: Sequence[Format]) -> Any:
-        camera = prebuild.nominal_camera(formats[0]) if pipeline.needs_camera else None
+        camera = prebuild.nominal_cameras(pipeline, formats)
         images = [
             runtime.upload(_random(source, format.shape, format.dtype)).as_image(format.encoding)
             for source, format in zip(pipeline.inputs, formats, strict=True)

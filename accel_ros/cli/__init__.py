@@ -22,6 +22,7 @@ COMMANDS = {
     "rollback": "return to the bundle that was installed before",
     "run": "run a pipeline on an image, a folder or a bag",
     "explain": "show how a pipeline is fused and scheduled",
+    "plan": "write a pipeline's plan for inputs of one size, as C++ runs it",
     "tune": "measure a pipeline's schedules on this device and keep the best",
     "align": "match a scan to a map with NDT",
     "bench": "measure our speed beside the peers'",

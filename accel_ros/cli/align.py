@@ -15,7 +15,7 @@ from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment, NdtMatcher, picture
 from accel_ros.ndt.matcher import MIN_SCORE
 from accel_ros.runtime import Runtime
-from accel_ros.stages.cloud.voxel import downsample
+from accel_ros.stages.cloud.functions import downsample
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

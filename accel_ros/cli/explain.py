@@ -10,24 +10,35 @@ from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Pipeline
 from accel_ros.pipeline.tools import explain, prebuild
-from accel_ros.runtime import Runtime
+from accel_ros.runtime import Runtime, plan_file
+from accel_ros.runtime.plan import Plan
 
 
 def add_input(parser: argparse.ArgumentParser) -> None:
-    shape = "size and encoding, like 1920x1080:rgb8 (the default); repeat it for several inputs"
+    shape = "like 1920x1080:rgb8 (the default) or 100000:xyz; repeat it for several inputs"
     parser.add_argument("--input", action="append", metavar="FORMAT", help=shape)
-    parser.add_argument("--camera-info", type=Path, metavar="FILE", help="a typical lens by default")
+    camera = "the first input's calibration, or a named input's; repeat it for several"
+    parser.add_argument("--camera-info", action="append", metavar="[NAME=]FILE", help=camera)
 
 
-def inputs(args: argparse.Namespace, pipeline: Pipeline) -> tuple[tuple[Format, ...], Calibration | None]:
-    formats = prebuild.formats("+".join(args.input or ["rgb8"]), len(pipeline.inputs))
-    if args.camera_info:
-        return formats, calibration.read(args.camera_info)
-    return formats, prebuild.nominal_camera(formats[0]) if pipeline.needs_camera else None
+def inputs(
+    args: argparse.Namespace, pipeline: Pipeline, typical_lens: bool = True
+) -> tuple[tuple[Format, ...], dict[str, Calibration]]:
+    """With `typical_lens`, an input that needs a calibration and is given none gets a plausible one."""
+    texts = args.input or [prebuild.DEFAULT_FORMATS[type] for type in pipeline.input_types.values()]
+    formats = prebuild.formats("+".join(texts), len(pipeline.inputs))
+    cameras = prebuild.nominal_cameras(pipeline, formats) if typical_lens else {}
+    for text in args.camera_info or ():
+        name, equals, file = text.partition("=")
+        if not equals or Path(text).exists():
+            name = pipeline.inputs[0]
+            file = text
+        cameras[name] = calibration.read(Path(file))
+    return formats, cameras
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", help="a file, or package/name")
+    parser.add_argument("pipeline", help="a pipeline's file, package/name, or a plan's file")
     add_input(parser)
     parser.add_argument("--no-fuse", action="store_true", help="plan each stage alone")
     forms = parser.add_mutually_exclusive_group()
@@ -38,21 +49,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pipeline = Pipeline.load(args.pipeline)
-    formats, camera = inputs(args, pipeline)
-    schedule = pipeline.compile(Runtime(args.device), camera, not args.no_fuse).plan(*formats)
+    plan = _plan(args)
     if args.json:
         print_json(
-            {
-                "groups": [asdict(group) for group in explain.groups(schedule)],
-                "peak_bytes": schedule.peak_bytes,
-            }
+            {"groups": [asdict(group) for group in explain.groups(plan)], "peak_bytes": plan.peak_bytes}
         )
     elif args.source:
-        print(
-            "\n".join(
-                f"// {launch.name}\n{launch.code.source}" for launch in schedule.launches if launch.code
-            )
-        )
+        print(explain.source(plan))
+    elif args.dot:
+        print(explain.dot(plan))
     else:
-        print(explain.dot(schedule) if args.dot else explain.text(schedule))
+        print(explain.text(plan))
+
+
+def _plan(args: argparse.Namespace) -> Plan:
+    path = Path(args.pipeline)
+    if path.is_file() and plan_file.is_plan(path):
+        return plan_file.read(path)
+    pipeline = Pipeline.load(args.pipeline)
+    formats, cameras = inputs(args, pipeline)
+    return pipeline.compile(Runtime(args.device), cameras, not args.no_fuse).plan(*formats)

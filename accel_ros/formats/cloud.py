@@ -8,6 +8,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.files import files_below, reading
 from accel_ros.formats import cloud_pcd, cloud_ply
+from accel_ros.geometry.points import with_positions
 
 SUFFIXES = (".pcd", ".ply")
 
@@ -39,11 +40,3 @@ def measured(points: np.ndarray) -> np.ndarray:
     x, y, z = np.abs(points).T
     size = np.maximum(np.maximum(x, y), z)
     return points[(size > 0) & (size < np.inf)]
-
-
-def with_positions(cloud: np.ndarray) -> np.ndarray:
-    names = cloud.dtype.names or ()
-    for axis in "xyz":
-        if axis not in names or cloud.dtype[axis].shape:
-            raise InputError(f'the cloud needs one number a point in a field "{axis}"; it has {list(names)}')
-    return cloud

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.formats.cloud import with_positions
 from accel_ros.formats.cloud_table import MAX_POINT_BYTES
+from accel_ros.geometry.points import with_positions
 
 DATATYPES = {
     "i1": 1,

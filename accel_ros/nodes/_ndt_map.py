@@ -12,12 +12,12 @@ from std_msgs.msg import Header
 from accel_ros.errors import AccelError, InputError
 from accel_ros.formats.cloud import positions, read_points
 from accel_ros.formats.cloud_message import points_of
+from accel_ros.geometry.points import XYZ
 from accel_ros.ndt import NdtMatcher
 from accel_ros.nodes._ndt_settings import MapSettings, follow
 from accel_ros.ros import AcceleratedNode
 from accel_ros.ros.messages.cloud import CloudConversion
 from accel_ros.ros.transport.listener import Listener
-from accel_ros.stages.cloud.array import XYZ
 
 _LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _BRIEFLY = 0.5  # seconds that scans may be held up, so that a small map is in use, or refused, at once

@@ -11,11 +11,12 @@ from std_msgs.msg import Float32MultiArray, MultiArrayDimension, MultiArrayLayou
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
+from accel_ros.geometry.points import XYZ_PADDED, XYZRGB
 from accel_ros.nodes._image import ImageNode, ImageOutput, Results, camera_info
 from accel_ros.pipeline import Pipeline
 from accel_ros.ros import run
 from accel_ros.runtime import DeviceArray
-from accel_ros.stages.cloud.array import XYZ_PADDED, XYZRGB, DeviceCloud
+from accel_ros.runtime.cloud import DeviceCloud
 
 POINTS = {"xyz": XYZ_PADDED, "xyzrgb": XYZRGB}
 

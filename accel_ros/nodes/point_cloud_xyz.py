@@ -3,9 +3,10 @@
 from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from accel_ros.formats import messages
+from accel_ros.geometry.points import XYZ_PADDED
 from accel_ros.nodes._image import ImageNode, Results
 from accel_ros.ros import DeviceImage, run
-from accel_ros.stages.cloud.array import XYZ_PADDED, DeviceCloud
+from accel_ros.runtime.cloud import DeviceCloud
 
 
 class PointCloudXyz(ImageNode):

@@ -4,9 +4,10 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
+from accel_ros.geometry.points import XYZRGB
 from accel_ros.nodes._image import INPUTS, ImageNode, Results
 from accel_ros.ros import DeviceImage, run
-from accel_ros.stages.cloud.array import XYZRGB, DeviceCloud
+from accel_ros.runtime.cloud import DeviceCloud
 
 
 class PointCloudXyzrgb(ImageNode):

@@ -79,7 +79,7 @@ class Fill:
 Command = Launch | Fill
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HostCall:
     """Work that needs Python. `function` takes the inputs and then the outputs, and fills the outputs."""
 
@@ -126,6 +126,17 @@ class Step:
     def name(self) -> str:
         return "+".join(self.stages)
 
+    @property
+    def work(self) -> tuple[Command | HostCall, ...]:
+        """What the step does once its kernel is compiled, in order."""
+        if self.host is not None:
+            return (self.host,)
+        return self.commands or self.generic
+
+    @property
+    def buffers(self) -> set[int]:
+        return {buffer for work in self.work for buffer in work.buffers}
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -133,12 +144,19 @@ class Plan:
     inputs: Mapping[str, Port]
     outputs: Mapping[str, Port]
     steps: tuple[Step, ...]
+    edges: tuple[tuple[str, str, str], ...] = ()  # for drawing: a stage or input, its reader, and a format
+
+    @property
+    def compiled_buffers(self) -> set[int]:
+        """The buffers that a frame needs once its kernels are compiled."""
+        inputs = {buffer for port in self.inputs.values() for buffer in port.buffers}
+        return inputs.union(*(step.buffers for step in self.steps))
 
     @property
     def peak_bytes(self) -> int:
-        """The device memory that a frame holds once its kernels are compiled, inputs and tables included."""
-        used = {buffer for port in self.inputs.values() for buffer in port.buffers}
-        for step in self.steps:
-            for work in [step.host] if step.host else step.commands or step.generic:
-                used.update(work.buffers)
-        return sum(self.buffers[buffer].nbytes for buffer in used)
+        """The device memory that a frame holds then, inputs and tables included."""
+        return sum(self.buffers[buffer].nbytes for buffer in self.compiled_buffers)
+
+    @property
+    def table_bytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers if buffer.table is not None)

@@ -1,16 +1,19 @@
 """Any declared kernel as a stage."""
 
-from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from accel_ros.declarations.document import Value
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage
-from accel_ros.pipeline.language.plane import Opaque
-from accel_ros.runtime import DeviceArray, Runtime
+from accel_ros.pipeline.language.ports import Work, made_by
+from accel_ros.runtime import DeviceArray
 from accel_ros.stages.options import Encoding, Side
 
 SIZES = ("width", "height", "channels")
+SLOW_ON_A_CPU = (
+    "a CPU runs a work-item for each value or pixel with no vectors, which can be a hundred times slower "
+    "than a built-in stage or one in the stage language"
+)
 
 
 def _scalars(value: Value) -> tuple[Any, ...]:
@@ -32,24 +35,30 @@ def kernel(
     """Calls `kernel(inputs..., output, arguments...)`. By default the output is like the first input.
 
     It has a work-item for each of the output's values, or with `range: pixels` one for each (x, y).
+    The output starts as zeros.
     """
     source = image.format
+    inputs = (image, *more)
     format = Format.image(width or source.width, height or source.height, encoding or source.encoding)
+    result = Plane(format, camera=image.camera if format.shape[:2] == source.shape[:2] else None)
     scalars = [getattr(source, value) if isinstance(value, str) else value for value in arguments]
+    size = (format.nbytes // format.dtype.itemsize,) if range == "values" else (format.width, format.height)
 
-    def bind(runtime: Runtime) -> Callable[..., DeviceArray]:
-        call = runtime.kernel(kernel)
+    def record(work: Work) -> None:
+        loaded = work.runtime.kernel(kernel)
+        work.details.append(f"the kernel {kernel}")
+        if loaded.program.caller is not None:  # Halide's own host code launches its kernels
 
-        def run(*inputs: DeviceArray) -> DeviceArray:
-            out = runtime.empty_image(format)
-            call(
-                *inputs, out, *scalars, global_size=out.size if range == "values" else (out.width, out.height)
-            )
-            return out
+            def call(*arrays: DeviceArray) -> None:
+                loaded(*arrays, *scalars, global_size=size)
 
-        return run
+            work.call(call, inputs, (result,))
+            return
+        if work.limits.schedule == "cpu":
+            work.details.append(f"warning: {SLOW_ON_A_CPU}")
+        group = loaded.entry.work_group_size or (1, 1)
+        rounded = tuple(items + -items % side for items, side in zip(size, group, strict=False))
+        work.zero(result)  # or what the kernel leaves unwritten would be an earlier frame's
+        work.launch(kernel, None, *inputs, result, *scalars, global_size=rounded)
 
-    camera = image.camera if format.shape[:2] == source.shape[:2] else None
-    return Plane(
-        format, opaque=Opaque((image, *more), bind, lambda device: [f"the kernel {kernel}"]), camera=camera
-    )
+    return made_by(record, inputs, result)

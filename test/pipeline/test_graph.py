@@ -38,7 +38,7 @@ EXTREMES = [0, 1, 2, True, None, [], [0], [1, 2], 1e-30, 1e308, -1e308, 10**30, 
 def test_any_slip_gives_a_pipeline_or_an_error_with_its_place(cpu, tmp_path, good):
     rng, path, form, refused = random.Random(4), tmp_path / "p.yaml", Format.image(16, 12, "rgb8"), 0
     path.write_text(yaml.safe_dump(good))
-    assert Pipeline.load(path).compile(cpu, nominal_camera(form)).plan(form).launches
+    assert Pipeline.load(path).compile(cpu, nominal_camera(form)).plan(form).steps
     for _ in range(60):
         path.write_text(yaml.safe_dump(data := mutated(good, rng, JUNK + EXTREMES)))
         try:

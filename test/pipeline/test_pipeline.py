@@ -307,7 +307,8 @@ def test_a_declared_kernel_is_a_stage(runtime, monkeypatch):
         out[i] = in[i] + step * x;
     }"""
     own, image = Runtime(runtime.device), noise(100, 50, "mono8")
-    monkeypatch.setattr(own, "kernel", {"mine/ramp": Kernel(own, own.compile("ramp", source))}.get)
+    ramp = Kernel(own, own.compile("ramp", source))
+    monkeypatch.setattr(own, "kernel", lambda name, entry=None: ramp)
     stages = [
         {"op": "kernel", "kernel": "mine/ramp", "range": "pixels", "arguments": ["width", 2]},
         {"op": "erode"},
@@ -327,8 +328,8 @@ alone = Pipeline.of(stages).compile(home)(image)
 stages[1]["device"] = sys.argv[2]
 placed = Pipeline.of(stages).compile(home)
 assert np.array_equal(placed(image), alone)
-launches = placed.plan(home.upload(image).as_image().format).launches
-print([(launch.name, launch.runtime is home) for launch in launches])
+steps = placed.plan(home.upload(image).as_image().format).steps
+print([(step.name, step.device is None) for step in steps if not step.host])
 """
 
 

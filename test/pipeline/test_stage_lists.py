@@ -17,7 +17,7 @@ from accel_ros.pipeline.language.graph import STEERING
 from accel_ros.pipeline.language.stage import stages
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/pipelines.md").read_text()
+MANUAL = "\n".join(page.read_text() for page in sorted(ROOT.glob("docs/*.md")))
 SCHEMA = json.loads((ROOT / "schemas/pipeline.schema.json").read_text())
 STAGE = SCHEMA["$defs"]["stage"]
 RULES = {rule["if"]["properties"]["op"]["const"]: rule["then"] for rule in STAGE["allOf"]}
@@ -100,7 +100,7 @@ def test_the_schema_refuses_what_the_parser_refuses(stage):
 
 
 def test_the_manual_lists_each_stage_with_its_options():
-    table = MANUAL.split("| `op` | Options |")[1].split("\n\n")[0]
+    table = "\n".join(part.split("\n\n")[0] for part in MANUAL.split("| `op` | Options |")[1:])
     rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", table, re.MULTILINE))
     assert set(rows) == set(BUILT_IN)
     for name, cell in rows.items():

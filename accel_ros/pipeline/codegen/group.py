@@ -7,6 +7,7 @@ from functools import cached_property
 
 from accel_ros.pipeline.language.graph import Node
 from accel_ros.pipeline.language.plane import Plane
+from accel_ros.pipeline.language.variable import Opaque, Variable
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,13 @@ class Generated:
     threads: int
     summary: str
     scratch_bytes: int = 0
+    sizes_by_value: bool = False  # or else in a buffer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
+    """Planes that one kernel computes, or one step of opaque work, which may make any kind of variable."""
+
     steps: dict[Plane, Node]
     writes: tuple[Plane, ...]  # the steps that later groups or the caller need
     cut: str = ""  # why it did not join the group before it
@@ -49,8 +53,20 @@ class Group:
         return next((node.tile for node in self.nodes if node.tile), None)
 
     @property
-    def opaque(self) -> bool:
-        return self.writes[0].opaque is not None
+    def stages(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.nodes)
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.stages)
+
+    @property
+    def opaque(self) -> Opaque | None:
+        return self.writes[0].opaque
+
+    @property
+    def results(self) -> tuple[Variable, ...]:
+        return self.opaque.outputs if self.opaque else self.writes
 
     @cached_property
     def sinks(self) -> tuple[Plane, ...]:

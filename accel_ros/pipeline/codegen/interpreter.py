@@ -1,18 +1,25 @@
 """Runs a step on the generic kernel, which is prebuilt and so never waits for a compiler."""
 
 import re
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from accel_ros.errors import InputError
+from accel_ros.pipeline.codegen.group import Group
 from accel_ros.pipeline.language.expr import Expr, float_bits, in_order
 from accel_ros.pipeline.language.plane import MAX_SOURCES, ZERO, Plane, Tap, is_gather
-from accel_ros.runtime import DeviceArray, Kernel, Runtime
+from accel_ros.pipeline.language.work import Work
+from accel_ros.runtime import Kernel, Runtime
+from accel_ros.runtime.plan import Launch
 
 REGISTERS = 96
 WIDE_LANES = 128  # as in accel.yaml
+_NARROW = "accel_ros/interpret"
+_WIDE = "accel_ros/interpret_wide"
 _FIELDS = "op result a b c source type rows pitch pixel border sx dx sy dy".split()  # noqa: SIM905
 _TYPES = {"uint8": 0, "int8": 1, "uint16": 2, "int16": 3, "int32": 4, "float32": 4}
 _BORDERS = {None: 0, "replicate": 0, "reflect101": 1, "constant": 2}
@@ -21,27 +28,38 @@ _OPCODES = re.findall(
 )
 
 
-def generic_kernel(runtime: Runtime, wide: bool | None = None) -> Kernel:
+def generic_kernel(runtime: Runtime) -> Kernel:
+    return runtime.kernel(_WIDE if runtime.device.limits.schedule == "cpu" else _NARROW)
+
+
+def launches(group: Group, work: Work, wide: bool | None = None) -> tuple[Launch, ...]:
+    """A launch of the generic kernel for each step. The wide kernel gives a work-item many values."""
     if wide is None:
-        wide = runtime.device.type == "cpu" and not runtime.device.simulated
-    return runtime.kernel("accel_ros/interpret_wide" if wide else "accel_ros/interpret")
+        wide = work.limits.schedule == "cpu"
+    return tuple(_launch(plane, node.name, work, wide) for plane, node in group.steps.items())
 
 
-class Interpreter:
-    def __init__(self, runtime: Runtime, plane: Plane, wide: bool | None = None) -> None:
-        self._kernel = generic_kernel(runtime, wide)
-        wide = self._kernel.name.endswith("wide")
-        self._program = runtime.upload(assemble(plane))
-        self._units = plane.units
-        group = 1 if wide else min(128, runtime.device.max_work_group_size)
-        items = -(-plane.units // (WIDE_LANES if wide else 1))
-        self._size, self._group = (-(-items // group) * group, plane.rows), (group, 1)
-
-    def __call__(self, sources: Sequence[DeviceArray], out: DeviceArray) -> None:
-        program = self._program
-        unused = [program] * (MAX_SOURCES - len(sources))
-        arguments = (program, program.shape[0], self._units, out, *sources, *unused)
-        self._kernel(*arguments, global_size=self._size, local_size=self._group)
+def _launch(plane: Plane, stage: str, work: Work, wide: bool) -> Launch:
+    instructions = assemble(plane)
+    program = work.buffer(work.table(instructions))
+    sources = [work.buffer(source) for source in plane.sources]
+    unused = [program] * (MAX_SOURCES - len(sources))
+    length = struct.pack("i", len(instructions))
+    arguments: tuple[Any, ...] = (
+        program,
+        length,
+        struct.pack("i", plane.units),
+        work.buffer(plane),
+        *sources,
+        *unused,
+    )
+    name = f"{stage} (generic)"
+    if wide:
+        return Launch(
+            name, _WIDE, "interpret", arguments, (-(-plane.units // WIDE_LANES), plane.rows), (1, 1)
+        )
+    # The driver picks a work-group that this kernel can have, and a round range lets it pick a large one.
+    return Launch(name, _NARROW, "interpret", arguments, (plane.units + -plane.units % 128, plane.rows), None)
 
 
 def assemble(plane: Plane) -> np.ndarray:

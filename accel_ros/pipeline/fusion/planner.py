@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.cpu import kernel as cpu
@@ -17,35 +19,62 @@ SCHEDULES = {"cpu": cpu, "gpu": gpu}
 MAX_OPERATIONS = 8000  # a compiler takes minutes over more; such a step stays on the generic kernel
 
 
-def plan(traced: Trace, by_device: dict[str | None, Limits], fuse: bool = True) -> list[Group]:
+def plan(traced: Trace, by_device: Mapping[str | None, Limits], fuse: bool = True) -> list[Group]:
     """`by_device` has an entry for each `device` that a stage names, and None for the others."""
-    groups: list[Group] = []
+    grouping = _Grouping(traced, by_device)
+    for node, planes in groupby(traced.steps, traced.steps.__getitem__):
+        steps: list[Any] = list(planes)
+        if not grouping.groups:
+            grouping.start_stage(node, steps, cut="")
+            continue
+        boundary = _forbidden(grouping.groups[-1], node, fuse) or grouping.boundary(node, steps)
+        if boundary is None:
+            grouping.extend(node, steps)
+        else:
+            grouping.start_stage(node, steps, cut=f"{node.name}: {boundary}")
+    return grouping.groups
 
-    def grouped(steps: dict[Plane, Node], cut: str) -> Group:
-        wanted = {source for plane in traced.steps if plane not in steps for source in plane.sources}
-        wanted |= set(traced.outputs.values())
-        return Group(steps, tuple(plane for plane in steps if plane in wanted), cut)
 
-    def extend(steps: dict[Plane, Node]) -> str | None:
-        """Adds `steps` to the last group, or says why not."""
-        joined = grouped(groups[-1].steps | steps, groups[-1].cut)
-        limits = by_device[joined.nodes[0].device]
-        reason = _obstacle(joined) or SCHEDULES[limits.schedule].obstacle(joined, limits)
-        if reason is None:
-            groups[-1] = joined
-        return reason
+class _Grouping:
+    """The groups so far. Only the last one can grow."""
 
-    for node, planes in groupby(traced.steps, traced.steps.get):
-        assert node is not None
-        first, *rest = steps = dict.fromkeys(planes, node)
-        reason = (_forbidden(groups[-1], node, fuse) or extend(steps)) if groups else ""
-        if reason is not None:
-            groups.append(grouped({first: node}, reason and f"{node.name}: {reason}"))
-            if rest and extend(dict.fromkeys(rest, node)):
-                for plane in rest:  # the stage is more than one kernel even by itself
-                    if reason := extend({plane: node}):
-                        groups.append(grouped({plane: node}, f"{node.name}: {reason}"))
-    return groups
+    def __init__(self, traced: Trace, by_device: Mapping[str | None, Limits]) -> None:
+        self.groups: list[Group] = []
+        self._traced = traced
+        self._by_device = by_device
+
+    def boundary(self, node: Node, steps: list[Plane]) -> str | None:
+        """Why `steps` cannot join the last group."""
+        joined = self._joined(node, steps)
+        limits = self._by_device[node.device]
+        return _obstacle(joined) or SCHEDULES[limits.schedule].obstacle(joined, limits)
+
+    def extend(self, node: Node, steps: list[Plane]) -> None:
+        self.groups[-1] = self._joined(node, steps)
+
+    def start_stage(self, node: Node, steps: list[Plane], cut: str) -> None:
+        """Starts a group with a stage. A stage that is too much for one kernel gets several."""
+        first, *rest = steps
+        self.groups.append(self._group({first: node}, cut))
+        if rest and self.boundary(node, rest) is None:
+            self.extend(node, rest)
+            return
+        for step in rest:
+            boundary = self.boundary(node, [step])
+            if boundary is None:
+                self.extend(node, [step])
+            else:
+                self.groups.append(self._group({step: node}, f"{node.name}: {boundary}"))
+
+    def _joined(self, node: Node, steps: list[Plane]) -> Group:
+        last = self.groups[-1]
+        return self._group(last.steps | dict.fromkeys(steps, node), last.cut)
+
+    def _group(self, steps: dict[Plane, Node], cut: str) -> Group:
+        others = (step for step in self._traced.steps if step not in steps)
+        wanted = {source.step for step in others for source in step.sources}
+        wanted |= {output.step for output in self._traced.outputs.values()}
+        return Group(steps, tuple(step for step in steps if step in wanted), cut)
 
 
 def generate(group: Group, limits: Limits, tile: Tile = Tile(), cores: int = 1) -> Generated | None:  # noqa: B008

@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, ClassVar, Literal, get_args
 
 import numpy as np
 
@@ -28,10 +28,7 @@ from accel_ros.pipeline.language.expr import (
     saturated,
     type_bounds,
 )
-
-if TYPE_CHECKING:
-    from accel_ros.runtime import DeviceArray, Runtime
-    from accel_ros.runtime.devices import Device
+from accel_ros.pipeline.language.variable import Variable
 
 Border = Literal["reflect101", "replicate", "constant"]
 Neighbours = Callable[[int, int], Expr]
@@ -82,24 +79,13 @@ class Tap:
         return np.clip(index, 0, size - 1)
 
 
-@dataclass(frozen=True)
-class Opaque:
-    """Work that the planner cannot look into, and so launches alone."""
-
-    inputs: tuple[Plane, ...]
-    bind: Callable[[Runtime], Callable[..., DeviceArray]]  # called once; the result runs for each frame
-    describe: Callable[[Device], Sequence[str]] = lambda device: ()  # lines for `explain`
-
-
 @dataclass(eq=False)
-class Plane:
-    """An input if it has no results, table or opaque work."""
+class Plane(Variable):
+    """An image. It is an input if it has no results, table or opaque work."""
 
-    format: Format
+    kind: ClassVar[str] = "image"
+
     results: tuple[Expr, ...] = field(default=(), repr=False)  # the elements of one unit
-    table: np.ndarray | None = field(default=None, repr=False)
-    opaque: Opaque | None = field(default=None, repr=False)
-    camera: Calibration | None = field(default=None, repr=False)
     # A partial result inside a stage, which gives the same whether a border is applied before or after it.
     partial: bool = False
 
@@ -147,8 +133,8 @@ class Plane:
         return [self.tap(channel, sx=self.channels) for channel in range(self.channels)]
 
     @property
-    def dtype(self) -> np.dtype:
-        return self.format.dtype
+    def computed(self) -> bool:
+        return bool(self.results or self.opaque)
 
     @property
     def channels(self) -> int:
@@ -183,9 +169,11 @@ class Plane:
         return [value for value in self.order if value.op == "tap"]
 
     @cached_property
-    def sources(self) -> tuple[Plane, ...]:
-        planes = self.opaque.inputs if self.opaque else [tap.detail.source for tap in self.taps]
-        return tuple(dict.fromkeys(planes))
+    def sources(self) -> tuple[Any, ...]:  # type: ignore[override]
+        """Planes, unless the work is opaque."""
+        if self.opaque:
+            return self.opaque.inputs
+        return tuple(dict.fromkeys(tap.detail.source for tap in self.taps))
 
     def _each(self, function: Callable[[Neighbours], Operand], border: Border | None) -> list[Operand]:
         encoding = self.format.encoding

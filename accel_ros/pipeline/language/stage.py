@@ -15,8 +15,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from accel_ros.declarations.document import Value
 from accel_ros.errors import AccelError, suggest
 from accel_ros.pipeline.language.plane import Plane
+from accel_ros.pipeline.language.variable import Variable
 
-Function = TypeVar("Function", bound=Callable[..., Plane])
+Function = TypeVar("Function", bound=Callable[..., Any])
 _stages: dict[str, Stage] = {}
 
 
@@ -29,23 +30,28 @@ class Option:
 @dataclass(frozen=True)
 class Stage:
     name: str
-    function: Callable[..., Plane]
-    inputs: range  # how many images it may take
+    function: Callable[..., Any]
+    inputs: range  # how many it may take
+    input_types: tuple[type[Variable], ...]  # the last one serves for any further inputs
     options: dict[str, Option]
-    needs_camera: bool
+    needs_camera: int  # so many of its first inputs need a calibration
     makes: tuple[str, ...]  # from one input, two, ...: what the result is, if not what the first input is
+
+    def input_type(self, position: int) -> type[Variable]:
+        return self.input_types[min(position, len(self.input_types) - 1)]
 
 
 @typing.overload
 def stage(function: Function, /) -> Function: ...
 @typing.overload
-def stage(*, needs_camera: bool = False, makes: tuple[str, ...] = ()) -> Callable[[Function], Function]: ...
-def stage(function: Any = None, /, *, needs_camera: bool = False, makes: tuple[str, ...] = ()) -> Any:
+def stage(*, needs_camera: int = False, makes: tuple[str, ...] = ()) -> Callable[[Function], Function]: ...
+def stage(function: Any = None, /, *, needs_camera: int = False, makes: tuple[str, ...] = ()) -> Any:
     """Makes a function the `op` of its name.
 
-    Its positional parameters are images. Its keyword-only ones are options, each an int, float, bool, str,
-    Path or Literal, or `Annotated[type, read]` where `read` takes a `Value`. Another package names its
-    module of stages in the entry point group `accel_ros.stages`.
+    Its positional parameters are inputs: images, unless they are annotated as a `Cloud` or a `Tensor`. Its
+    keyword-only ones are options, each an int, float, bool, str, Path or Literal, or `Annotated[type, read]`
+    where `read` takes a `Value`. `needs_camera` says that its first input, or that many, need a calibration.
+    Another package names its module of stages in the entry point group `accel_ros.stages`.
     """
     if function is None:
         return partial(stage, needs_camera=needs_camera, makes=makes)
@@ -65,7 +71,13 @@ def stage(function: Any = None, /, *, needs_camera: bool = False, makes: tuple[s
             f'{function.__module__} and {earlier.function.__module__} both define "{earlier.name}"'
         )
     _stages[function.__name__] = Stage(
-        function.__name__, function, range(fewest, most + 1), options, needs_camera, makes
+        name=function.__name__,
+        function=function,
+        inputs=range(fewest, most + 1),
+        input_types=tuple(_input_type(hints.get(p.name)) for p in images),
+        options=options,
+        needs_camera=int(needs_camera),
+        makes=makes,
     )
     return function
 
@@ -100,6 +112,13 @@ def _load_plugins() -> str:
         except Exception as error:
             broken += f"; the stages in {entry.value} failed to load: {error!r}"
     return broken
+
+
+def _input_type(hint: Any) -> type[Variable]:
+    for candidate in (hint, *typing.get_args(hint)):
+        if isinstance(candidate, type) and issubclass(candidate, Variable):
+            return candidate
+    return Plane
 
 
 def _reader(hint: Any) -> Callable[[Value], Any]:

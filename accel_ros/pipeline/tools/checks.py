@@ -1,16 +1,21 @@
 """What `accel-ros check` runs the generic kernel on."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from accel_ros.geometry.encoding import Format
-from accel_ros.pipeline.codegen.interpreter import Interpreter
+from accel_ros.pipeline.codegen import interpreter
+from accel_ros.pipeline.codegen.group import Group
 from accel_ros.pipeline.language.trace import trace
-from accel_ros.pipeline.launch import allocate
+from accel_ros.pipeline.language.variable import Variable
+from accel_ros.pipeline.language.work import Buffers, Work
 from accel_ros.pipeline.pipeline import Pipeline
 from accel_ros.pipeline.tools.prebuild import nominal_camera
 from accel_ros.runtime import Runtime
+from accel_ros.runtime.executor import Executor
+from accel_ros.runtime.plan import HostCall, Notes, Plan, Step
 
 # Between them: gathers, strides, every border, and arithmetic of both kinds.
 STAGES: list[dict[str, Any]] = [
@@ -32,10 +37,24 @@ def wide(runtime: Runtime) -> np.ndarray:
 def _run(runtime: Runtime, wide: bool) -> np.ndarray:
     format = Format.image(140, 3, "mono8")
     traced = trace(Pipeline.of(STAGES).graph, [format], nominal_camera(format))
+    steps: dict[Any, Any] = traced.steps
+
+    def record(work: Work) -> None:
+        work.recorded += interpreter.launches(Group(steps, ()), work, wide)
+
     image = np.random.default_rng(0).integers(0, 256, format.shape, np.uint8)
-    values = {traced.inputs["image"]: runtime.upload(image)}
-    for plane in traced.steps:
-        values[plane] = allocate(runtime, plane)
-        sources = [values[s] if s.table is None else runtime.upload(s.table) for s in plane.sources]
-        Interpreter(runtime, plane, wide)(sources, values[plane])
-    return values[plane].download()
+    return run_recorded(runtime, record, {traced.inputs["image"]: image}, traced.outputs["resize"])
+
+
+def run_recorded(
+    runtime: Runtime, record: Callable[[Work], None], inputs: Mapping[Variable, np.ndarray], result: Variable
+) -> np.ndarray:
+    """Runs commands with no pipeline, so that a check can try a schedule that the device would not pick."""
+    buffers = Buffers()
+    work = Work(runtime, buffers, "check")
+    record(work)
+    commands = tuple(command for command in work.recorded if not isinstance(command, HostCall))
+    step = Step(("check",), Notes("opaque", str(runtime.device)), commands)
+    ports = {str(number): buffers.port(variable, None) for number, variable in enumerate(inputs)}
+    plan = Plan(tuple(buffers.all), ports, {"result": buffers.port(result, None)}, (step,))
+    return Executor(plan, {None: runtime})([*map(runtime.upload, inputs.values())])["result"].download()

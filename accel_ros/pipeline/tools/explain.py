@@ -1,17 +1,16 @@
-"""Says what the planner did, in words or as a picture."""
+"""Says what a plan does, in words or as a picture."""
 
 import json
 from dataclasses import dataclass
 
-from accel_ros.pipeline.launch import Launch
-from accel_ros.pipeline.schedule import Schedule
+from accel_ros.runtime.plan import Plan, Step
 
 
 @dataclass(frozen=True)
 class Explanation:
     stages: list[str]  # their names
     device: str
-    schedule: str  # "cpu", "gpu", "opaque" or "generic"
+    schedule: str  # "cpu", "gpu", "generic", "opaque" or "host"
     details: list[str]
     cut: str  # why it is not part of the group before
     results: list[str]
@@ -19,58 +18,49 @@ class Explanation:
     bytes_written: int
 
 
-def groups(schedule: Schedule) -> list[Explanation]:
-    return [_explained(launch) for launch in schedule.launches]
+def groups(plan: Plan) -> list[Explanation]:
+    return [_explained(step) for step in plan.steps]
 
 
-def text(schedule: Schedule) -> str:
-    lines = [f"input {name}: {plane.format}" for name, plane in schedule.trace.inputs.items()]
-    for number, group in enumerate(groups(schedule), 1):
+def text(plan: Plan) -> str:
+    lines = [f"input {name}: {port.format}" for name, port in plan.inputs.items()]
+    for number, group in enumerate(groups(plan), 1):
         if group.cut:
             lines.append(f"cut before {group.cut}")
         lines.append(f"group {number}: {', '.join(group.stages)} -> {', '.join(group.results)}")
-        moved = f"reads {group.bytes_read / 1e6:.2f} MB, writes {group.bytes_written / 1e6:.2f} MB"
-        lines += [
-            f"  {line}" for line in (f"{group.schedule} schedule on {group.device}", *group.details, moved)
-        ]
-    return "\n".join([*lines, f"peak memory: {schedule.peak_bytes / 1e6:.2f} MB"])
+        lines.append(f"  {group.schedule} schedule on {group.device}")
+        lines += [f"  {detail}" for detail in group.details]
+        lines.append(f"  reads {group.bytes_read / 1e6:.2f} MB, writes {group.bytes_written / 1e6:.2f} MB")
+    lines.append(f"peak memory: {plan.peak_bytes / 1e6:.2f} MB")
+    return "\n".join(lines)
 
 
-def dot(schedule: Schedule) -> str:
-    """Graphviz source, with a box around the stages of each kernel."""
-    quoted, traced = json.dumps, schedule.trace
-    formats = {name: plane.format for name, plane in traced.inputs.items()}
-    formats |= {node.name: plane.format for plane, node in traced.steps.items()}
-    lines = [f"{quoted(name)} [peripheries=2];" for name in (*traced.inputs, *traced.outputs)]
-    for number, group in enumerate(groups(schedule), 1):
-        label = quoted(f"group {number}: {group.schedule}")
-        lines.append(
-            f"subgraph cluster_{number} {{ label={label}; {'; '.join(map(quoted, group.stages))}; }}"
-        )
-    for node in dict.fromkeys(traced.steps.values()):
-        lines += [
-            f"{quoted(s)} -> {quoted(node.name)} [label={quoted(f' {formats[s]}')}];"
-            for s in node.sources
-            if s in formats
-        ]
+def source(plan: Plan) -> str:
+    return "\n".join(f"// {step.name}\n{step.source}" for step in plan.steps if step.source)
+
+
+def dot(plan: Plan) -> str:
+    """Graphviz source, with a box around the stages of each step."""
+    quoted = json.dumps
+    lines = [f"{quoted(name)} [peripheries=2];" for name in (*plan.inputs, *plan.outputs)]
+    for number, step in enumerate(plan.steps, 1):
+        label = quoted(f"group {number}: {step.notes.schedule}")
+        stages = "; ".join(map(quoted, step.stages))
+        lines.append(f"subgraph cluster_{number} {{ label={label}; {stages}; }}")
+    for start, end, format in plan.edges:
+        lines.append(f"{quoted(start)} -> {quoted(end)} [label={quoted(' ' + format)}];")
     return "\n".join(["digraph pipeline {", *(f"  {line}" for line in lines), "}"])
 
 
-def _explained(launch: Launch) -> Explanation:
-    group, device = launch.group, launch.runtime.device
-    if opaque := group.writes[0].opaque:
-        schedule, details = "opaque", list(opaque.describe(device))
-    elif launch.code:
-        schedule, details = device.limits.schedule, [launch.code.summary]
-    else:
-        schedule, details = "generic", ["too large to compile"]
+def _explained(step: Step) -> Explanation:
+    notes = step.notes
     return Explanation(
-        stages=[node.name for node in group.nodes],
-        device=str(device),
-        schedule=schedule,
-        details=details,
-        cut=group.cut,
-        results=["a partial result" if plane.partial else str(plane.format) for plane in group.writes],
-        bytes_read=sum(plane.format.nbytes for plane in group.reads),
-        bytes_written=sum(plane.format.nbytes for plane in group.writes),
+        stages=list(step.stages),
+        device=notes.device,
+        schedule=notes.schedule,
+        details=list(notes.details),
+        cut=notes.cut,
+        results=list(notes.results),
+        bytes_read=notes.bytes_read,
+        bytes_written=notes.bytes_written,
     )

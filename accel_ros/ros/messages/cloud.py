@@ -8,9 +8,10 @@ from sensor_msgs.msg import PointCloud2, PointField
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud_message import Field, fields_of, point_type, points_of
+from accel_ros.geometry.points import XYZ, XYZ_PADDED
 from accel_ros.ros.conversion import Array, Conversion, lend_data, register
 from accel_ros.runtime import DeviceArray, Runtime
-from accel_ros.stages.cloud.array import XYZ, XYZ_PADDED, DeviceCloud
+from accel_ros.runtime.cloud import DeviceCloud
 
 
 class CloudConversion(Conversion):

@@ -1,8 +1,7 @@
-"""Filters for point clouds on the device. Each keeps the fields that it does not work on."""
+"""The stages for point clouds, and plain functions of them. Each keeps the fields that it does not use."""
 
-from accel_ros.stages.cloud.array import DeviceCloud
-from accel_ros.stages.cloud.crop import crop_box
-from accel_ros.stages.cloud.rigid import transform
-from accel_ros.stages.cloud.voxel import Limits, voxel_grid
+from accel_ros.runtime.cloud import DeviceCloud
+from accel_ros.stages.cloud import crop, rigid, voxel  # noqa: F401
+from accel_ros.stages.cloud.functions import Limits, crop_box, transform, voxel_grid
 
 __all__ = ["DeviceCloud", "Limits", "crop_box", "transform", "voxel_grid"]

@@ -1,16 +1,18 @@
 // Filters for clouds whose fields may lie at any offset. Each kernel has a work-item for each point.
 // `layout` holds the offsets of x, y and z, then the size of a point.
+// `count` is on the device, so that a chain of filters never waits for the host.
 
 #pragma OPENCL FP_CONTRACT OFF
 
 #define BLOCK 64   // points that `rank` numbers in one work-item; as in selection.py
+#define SCAN_ITEMS 256 // at most, in the one work-group of `accumulate`; as in selection.py
 #define DROPPED -1 // in `kept`
 enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
 
 #define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
 #define EACH_POINT                                                                                          \
     int i = get_global_id(0);                                                                               \
-    if (i >= count)                                                                                         \
+    if (i >= *count)                                                                                        \
         return
 
 static inline uint word_at(global const uchar *p) { return p[0] | p[1] << 8 | p[2] << 16 | (uint)p[3] << 24; }
@@ -65,18 +67,20 @@ static inline bool is_measured(float3 p) {
 }
 
 kernel void positions(global const uchar *cloud, int4 layout, int count, global float *out) {
-    EACH_POINT;
-    vstore3(position_of(POINT(cloud, i), layout), i, out);
+    int i = get_global_id(0);
+    if (i < count)
+        vstore3(position_of(POINT(cloud, i), layout), i, out);
 }
 
 static inline float3 turned(float3 p, float4 x, float4 y, float4 z) {
     return (float3)(x.x, y.x, z.x) * p.x + (float3)(x.y, y.y, z.y) * p.y + (float3)(x.z, y.z, z.z) * p.z;
 }
 
-// `x`, `y` and `z` are the rows of the transform. `normals` are the offsets of a normal, or negative.
-kernel void transform(global const uchar *cloud, int4 layout, int count, float4 x, float4 y, float4 z,
-                      int4 normals, global uchar *out) {
+// `pose` is a 4 x 4 matrix, by rows. `normals` are the offsets of a normal, or negative.
+kernel void transform(global const uchar *cloud, int4 layout, global const int *count,
+                      global const float *pose, int4 normals, global uchar *out) {
     EACH_POINT;
+    float4 x = vload4(0, pose), y = vload4(1, pose), z = vload4(2, pose);
     copy_point(POINT(cloud, i), POINT(out, i), layout.w);
     float3 p = position_of(POINT(cloud, i), layout);
     if (is_measured(p))
@@ -85,10 +89,11 @@ kernel void transform(global const uchar *cloud, int4 layout, int count, float4 
         put_position(POINT(out, i), normals, turned(position_of(POINT(cloud, i), normals), x, y, z));
 }
 
-// Selection. A filter marks points in `kept`, `rank` numbers them, and `gather` packs them, in order.
+// Selection. A filter marks points in `kept`, `rank` numbers them within blocks, `accumulate` finds
+// where each block starts, and `gather` packs them, in order.
 
-kernel void mark_box(global const uchar *cloud, int4 layout, int count, float3 low, float3 high, int negative,
-                     global int *kept) {
+kernel void mark_box(global const uchar *cloud, int4 layout, global const int *count, float3 low, float3 high,
+                     int negative, global int *kept) {
     EACH_POINT;
     float3 p = position_of(POINT(cloud, i), layout);
     int3 within = (p >= low) & (p <= high);
@@ -96,8 +101,10 @@ kernel void mark_box(global const uchar *cloud, int4 layout, int count, float3 l
     kept[i] = is_measured(p) && inside != negative ? 0 : DROPPED;
 }
 
-kernel void rank(global int *kept, int points, int count, global int *totals) {
-    EACH_POINT; // here, each block
+kernel void rank(global int *kept, global const int *count, global int *totals) {
+    int i = get_global_id(0), points = *count;
+    if (i * BLOCK >= points)
+        return;
     int total = 0;
     for (int point = i * BLOCK; point < min(points, (i + 1) * BLOCK); point++) {
         bool keep = kept[point] != DROPPED;
@@ -107,14 +114,37 @@ kernel void rank(global int *kept, int points, int count, global int *totals) {
     totals[i] = total;
 }
 
-kernel void gather(global const uchar *cloud, int4 layout, int count, global const int *kept,
+// Replaces each block's total by the sum of those before it. Each work-item takes a run of blocks.
+kernel void accumulate(global int *totals, global const int *count, global int *sum) {
+    local int runs[SCAN_ITEMS];
+    int item = get_local_id(0), items = get_local_size(0);
+    int blocks = (*count + BLOCK - 1) / BLOCK, length = (blocks + items - 1) / items;
+    int first = item * length, end = min(first + length, blocks);
+    int total = 0;
+    for (int block = first; block < end; block++)
+        total += totals[block];
+    runs[item] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int start = 0;
+    for (int earlier = 0; earlier < item; earlier++)
+        start += runs[earlier];
+    for (int block = first; block < end; block++) {
+        int own = totals[block];
+        totals[block] = start;
+        start += own;
+    }
+    if (item == items - 1)
+        *sum = start;
+}
+
+kernel void gather(global const uchar *cloud, int4 layout, global const int *count, global const int *kept,
                    global const int *starts, global uchar *out) {
     EACH_POINT;
     if (kept[i] != DROPPED)
         copy_point(POINT(cloud, i), POINT(out, starts[i / BLOCK] + kept[i]), layout.w);
 }
 
-kernel void blank(global const uchar *cloud, int4 layout, int count, global const int *kept,
+kernel void blank(global const uchar *cloud, int4 layout, global const int *count, global const int *kept,
                   global uchar *out) {
     EACH_POINT;
     copy_point(POINT(cloud, i), POINT(out, i), layout.w);
@@ -127,9 +157,11 @@ kernel void blank(global const uchar *cloud, int4 layout, int count, global cons
 // Lists hold 1 + a point's index, and end with 0.
 
 // Cells stay floats, so no cloud is too large for its leaf. The fourth number is 0 for a point to leave out.
-kernel void locate(global const uchar *cloud, int4 layout, int count, float3 per_metre, int2 field,
-                   float2 limits, int negative, global float4 *cells, global int *kept) {
+kernel void locate(global const uchar *cloud, int4 layout, global const int *count, float3 per_metre,
+                   int2 field, float2 limits, int negative, global float4 *cells, global int *kept,
+                   global int *heads) {
     EACH_POINT;
+    heads[2 * i] = heads[2 * i + 1] = 0;
     float3 p = position_of(POINT(cloud, i), layout);
     bool wanted = is_measured(p);
     if (field.x >= 0) {
@@ -140,14 +172,16 @@ kernel void locate(global const uchar *cloud, int4 layout, int count, float3 per
     kept[i] = DROPPED;
 }
 
-// `heads` is a hash table. A slot, once taken, always holds some point of the same voxel.
-kernel void link(global const float4 *cells, int count, global int *heads, uint slots, global int *slot_of,
+// `heads` is a hash table of two slots for each point.
+// A slot, once taken, always holds some point of the same voxel.
+kernel void link(global const float4 *cells, global const int *count, global int *heads, global int *slot_of,
                  global int *next) {
     EACH_POINT;
     float4 cell = cells[i];
     slot_of[i] = DROPPED;
     if (cell.w == 0)
         return;
+    uint slots = 2 * *count;
     uint4 bits = as_uint4(cell);
     bits ^= bits >> 15;
     uint mixed = bits.x * 0x8da6b343u + bits.y * 0xd8163841u + bits.z * 0xcb1ab31fu;
@@ -163,8 +197,8 @@ kernel void link(global const float4 *cells, int count, global int *heads, uint 
     }
 }
 
-kernel void mark_voxels(global const int *heads, global const int *slot_of, global const int *next, int count,
-                        int min_points, global int *kept) {
+kernel void mark_voxels(global const int *heads, global const int *slot_of, global const int *next,
+                        global const int *count, int min_points, global int *kept) {
     EACH_POINT;
     if (slot_of[i] == DROPPED || heads[slot_of[i]] != i + 1)
         return;
@@ -186,7 +220,7 @@ static inline float4 channels_at(global const uchar *point, int4 offsets, int ty
 }
 
 // Each voxel gets its first point, with each channel's mean. A row of `channels` is 4 offsets and a type.
-kernel void average(global const uchar *cloud, int4 layout, int count, global const int *kept,
+kernel void average(global const uchar *cloud, int4 layout, global const int *count, global const int *kept,
                     global const int *starts, global const int *heads, global const int *slot_of,
                     global const int *next, global const int *channels, int rows, global uchar *out) {
     EACH_POINT;

@@ -1,21 +1,36 @@
-"""Numbers the points that a filter keeps, so that it can pack them in their order."""
+"""What cloud stages share: a launch for each point, and packing the points that a filter keeps."""
+
+from typing import Any
 
 import numpy as np
 
-from accel_ros.runtime import DeviceArray
-from accel_ros.stages.cloud.array import DeviceCloud, launch
+from accel_ros.pipeline.language.ports import Cloud, Variable, Work
 
+KERNELS = "accel_ros/cloud"
 BLOCK = 64  # cloud.cl's
+SCAN_ITEMS = 256  # cloud.cl's
 
 
-def pack(cloud: DeviceCloud, kept: DeviceArray, entry: str, *arguments: object) -> DeviceCloud:
-    """Runs the kernel that writes a point for each one marked in `kept`. Waits to learn their number."""
-    runtime, blocks = cloud.runtime, -(-cloud.size // BLOCK)
-    totals = runtime.empty(blocks, np.int32)
-    launch(runtime, "rank", blocks, kept, cloud.size, blocks, totals)
-    starts = np.zeros(blocks + 1, np.int32)
-    np.cumsum(runtime.memory.read(totals), out=starts[1:])
-    # With room for every point, so that the pool has one size to serve however many are kept.
-    result = DeviceCloud(cloud.empty_like(), cloud.dtype, (int(starts[-1]),), cloud.header)
-    cloud.launch(entry, kept, runtime.borrow(starts), *arguments, result.bytes)
-    return result
+def launch(work: Work, entry: str, items: int, *arguments: Any, kernels: str = KERNELS) -> None:
+    """A work-item for each of `items`, and perhaps some more."""
+    group = work.group_size(kernels, entry, 256)
+    work.launch(kernels, entry, *arguments, global_size=items + -items % group, local_size=group)
+
+
+def each_point(work: Work, entry: str, cloud: Cloud, *arguments: Any, kernels: str = KERNELS) -> None:
+    """Launches a kernel whose first arguments are a cloud, its layout and its count."""
+    layout = (*(cloud.offset(axis) for axis in "xyz"), cloud.point.itemsize)
+    launch(work, entry, cloud.capacity, cloud, layout, work.count(cloud), *arguments, kernels=kernels)
+
+
+def pack(
+    work: Work, cloud: Cloud, kept: Variable, result: Cloud, entry: str = "gather", *arguments: Any
+) -> None:
+    """Numbers the points that are marked in `kept`, and has `entry` write a point for each, in order."""
+    blocks = -(-cloud.capacity // BLOCK)
+    starts = work.scratch(blocks, np.int32)
+    count = work.count(cloud)
+    launch(work, "rank", blocks, kept, count, starts)
+    items = work.group_size(KERNELS, "accumulate", SCAN_ITEMS if work.limits.schedule == "gpu" else 1)
+    work.launch(KERNELS, "accumulate", starts, count, result.count, global_size=items, local_size=items)
+    each_point(work, entry, cloud, kept, starts, *arguments, result)

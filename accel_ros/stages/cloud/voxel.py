@@ -1,71 +1,90 @@
 """Thins a cloud to one point a voxel."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from typing import Annotated, Any
 
 import numpy as np
 
+from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError, suggest
-from accel_ros.formats.cloud import measured
 from accel_ros.formats.cloud_message import DATATYPES, fields_of
-from accel_ros.runtime import Runtime
-from accel_ros.stages.cloud.array import DeviceCloud, launch
-from accel_ros.stages.cloud.selection import pack
+from accel_ros.pipeline import stage
+from accel_ros.pipeline.language.ports import Cloud, Work, made_by
+from accel_ros.stages.cloud.selection import each_point, launch, pack
+
+LARGEST = 3e38  # of a float32
 
 
-@dataclass(frozen=True)
-class Limits:
-    """Admits the points whose `field` is from `low` to `high`, or with `negative` those where it is not."""
+def _leaf(value: Value) -> tuple[float, ...]:
+    sides = tuple(item.number() for item in value.one_or_more())
+    if len(sides) not in (1, 3) or not all(1e-6 <= side <= 1e6 for side in sides):
+        raise value.error(
+            f"the leaf size must be one or three lengths from 1e-06 to 1e+06, not {value.plain()}"
+        )
+    return sides
 
-    field: str
-    low: float
-    high: float
-    negative: bool = False
 
-
+@stage(makes=("cloud",))
 def voxel_grid(
-    cloud: DeviceCloud, leaf: float | Sequence[float], *, min_points: int = 1, limits: Limits | None = None
-) -> DeviceCloud:
+    cloud: Cloud,
+    *,
+    leaf_size: Annotated[tuple[float, ...], _leaf],
+    min_points: int = 1,
+    field: str | None = None,
+    field_min: float = -LARGEST,
+    field_max: float = LARGEST,
+    negative: bool = False,
+) -> Cloud:
     """A point for each voxel that holds `min_points`, in the order of the voxels' first points.
 
-    Float32 fields and colours are averaged. Others, such as a ring or a label, are the first point's.
+    Float32 fields and colours are averaged. Others, such as a ring or a label, are the first point's. With a
+    `field`, only the points whose value of it is in the range take part, or with `negative` the others.
     """
-    if np.shape(leaf) not in ((), (3,)) or not all(1e-6 <= side <= 1e6 for side in np.ravel(leaf)):
-        raise InputError(f"the leaf size must be one or three lengths from 1e-06 to 1e+06, not {leaf}")
-    runtime, count = cloud.runtime, cloud.size
-    cells = runtime.empty((count, 4), np.float32)
-    kept, slot_of, following = (runtime.empty(count, np.int32) for _ in range(3))
-    heads = runtime.zeros(2 * count, np.int32)
-    per_metre = np.ones(3, np.float32) / np.asarray(leaf, np.float32)  # rounded as in PCL
-    cloud.launch("locate", per_metre, *_filter(cloud.dtype, limits), cells, kept)
-    launch(runtime, "link", count, cells, count, heads, heads.size, slot_of, following)
-    launch(runtime, "mark_voxels", count, heads, slot_of, following, count, min_points, kept)
-    channels = _channels(cloud.dtype)
-    return pack(cloud, kept, "average", heads, slot_of, following, runtime.borrow(channels), len(channels))
+    limits = (
+        field_place(cloud.point, field),
+        np.clip((field_min, field_max), -LARGEST, LARGEST),
+        int(negative),
+    )
+    per_metre = np.ones(3, np.float32) / np.asarray(leaf_size, np.float32)  # rounded as in PCL
+    channels = _channels(cloud.point)
+    capacity = cloud.capacity
+    result = Cloud.unorganised(cloud.point, capacity)
 
-
-def downsample(runtime: Runtime, points: np.ndarray, leaf: float) -> np.ndarray:
-    """`voxel_grid` for N x 3 positions on the host. Float64 keeps its accuracy far from the origin."""
-    points = measured(points)
-    middle = np.median(points[:: len(points) // 100 + 1], axis=0) if len(points) else np.zeros(3)
-    shift = leaf * np.round(middle / leaf) if np.abs(middle).max() > 1000 else 0
-    return voxel_grid(DeviceCloud.upload(runtime, points - shift), leaf).positions().download() + shift
-
-
-def _filter(point: np.dtype, limits: Limits | None) -> tuple[tuple[int, int], tuple[float, float], int]:
-    if limits is None:
-        return (-1, 0), (0, 0), 0
-    fields = {field.name: (field.offset, field.datatype) for field in fields_of(point)}
-    if limits.field not in fields:
-        raise InputError(
-            f'the cloud has no field "{limits.field}" to filter by{suggest(limits.field, fields)}'
+    def record(work: Work) -> None:
+        count = work.count(cloud)
+        cells = work.scratch((capacity, 4), np.float32)
+        kept = work.scratch(capacity, np.int32)
+        slot_of = work.scratch(capacity, np.int32)
+        following = work.scratch(capacity, np.int32)
+        heads = work.scratch(2 * capacity, np.int32)
+        each_point(work, "locate", cloud, per_metre, *limits, cells, kept, heads)
+        launch(work, "link", capacity, cells, count, heads, slot_of, following)
+        launch(work, "mark_voxels", capacity, heads, slot_of, following, count, min_points, kept)
+        pack(
+            work,
+            cloud,
+            kept,
+            result,
+            "average",
+            heads,
+            slot_of,
+            following,
+            work.table(channels),
+            len(channels),
         )
-    low, high = np.clip((limits.low, limits.high), -3e38, 3e38)
-    return fields[limits.field], (low, high), int(limits.negative)
+
+    return made_by(record, (cloud,), result)
 
 
-@lru_cache(maxsize=16)
+def field_place(point: np.dtype, name: str | None) -> tuple[int, int]:
+    """A field's offset and PointField type. For no field, the offset is negative."""
+    if name is None:
+        return (-1, 0)
+    fields: dict[str, Any] = {field.name: (field.offset, field.datatype) for field in fields_of(point)}
+    if name not in fields:
+        raise InputError(f'the cloud has no field "{name}" to filter by{suggest(name, fields)}')
+    return fields[name]
+
+
 def _channels(point: np.dtype) -> np.ndarray:
     """What to average, in rows of four offsets and their type. A short row repeats its last offset."""
     rows: list[list[int]] = []

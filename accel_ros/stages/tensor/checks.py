@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.language.ports import Tensor
+from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
 from accel_ros.stages.tensor.importer import layers_of
 from accel_ros.stages.tensor.launcher import Network
@@ -36,8 +39,12 @@ def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
     x = convolve(convolve(x, 32, 1, 3, 3, group=32), 6, 16, 3, 3, group=2)
     node("AveragePool", x, kernel_shape=[2, 2])
     model = Model(Path("check"), "image", (3, 5, 7), tuple(nodes), constants)
-    image = runtime.upload(random.standard_normal((5, 7, 3), np.float32))
-    return Network(runtime, layers_of(model, 3, 5, 7), "native", kind)(image).download()
+    layers = layers_of(model, 3, 5, 7)
+    pixels = random.standard_normal((5, 7, 3), np.float32)
+    image = Tensor(Format(pixels.shape, pixels.dtype))
+    result = Tensor(Format(layers[-1].result.shape, pixels.dtype))
+    network = Network(runtime, layers, "native", kind)
+    return run_recorded(runtime, lambda work: network.record(work, image, result), {image: pixels}, result)
 
 
 cpu_float, cpu_int8 = partial(_run, "cpu", False), partial(_run, "cpu", True)

@@ -1,14 +1,15 @@
-"""A network's layers, loaded on one device."""
+"""A network's layers as a plan's launches."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from accel_ros.runtime import DeviceArray, Kernel, Runtime
+from accel_ros.pipeline.language.ports import Variable, Work
+from accel_ros.runtime import Kernel, Runtime
+from accel_ros.runtime.plan import Launch
 from accel_ros.stages.tensor import packing, schedule
 from accel_ros.stages.tensor.layers import Convolution, Layer, Pooling
 
@@ -22,69 +23,55 @@ _NATIVE = {
 }
 
 
-@dataclass(frozen=True)
-class _Launch:
-    kernel: Kernel
-    constants: tuple[DeviceArray, ...]
-    places: tuple[int, ...]  # of the source, the addend and the result, among the buffers of a call
-    schedule: schedule.Schedule
-
-
 class Network:
-    """Threads may share it. `kind` picks the kernels for a "cpu" or a "gpu"; either runs on any device."""
+    """The kernel for each layer. `kind` picks those for a "cpu" or a "gpu"; either runs on any device."""
 
     def __init__(
         self, runtime: Runtime, layers: Sequence[Layer], int8: Int8 = "auto", kind: str = ""
     ) -> None:
-        self.runtime, self.layers = runtime, layers
+        self.runtime = runtime
+        self.layers = layers
         self._kind = kind or ("cpu" if runtime.device.type == "cpu" else "gpu")
         self._int8 = int8
-        self._places, self._sizes = schedule.share_memory(layers)
-        self._places |= {layers[0].source.name: -2, layers[-1].result.name: -1}
-        self._launches = [self._load(layer) for layer in layers]
+        self._kernels = [self._kernel(layer) for layer in layers]
 
-    def __call__(self, image: DeviceArray) -> DeviceArray:
-        """Queues every layer. The result has ONNX's shape and order."""
-        output = self.runtime.empty(self.layers[-1].result.shape, np.float32)
-        buffers = [*(self.runtime.empty(size, np.uint8) for size in self._sizes), image, output]
-        for launch in self._launches:
-            arrays = [*launch.constants, *[buffers[place] for place in launch.places]]
-            launch.kernel.enqueue(arrays, launch.schedule.global_size, launch.schedule.local_size)
-        return output
+    def record(self, work: Work, image: Variable, result: Variable) -> None:
+        """A launch for each layer. The result has ONNX's shape and order."""
+        tensors = {layer.result.name: work.scratch(layer.result.nbytes, np.uint8) for layer in self.layers}
+        tensors[self.layers[0].source.name] = image
+        tensors[self.layers[-1].result.name] = result
+        share_out = schedule.for_cpu if self._kind == "cpu" else schedule.for_gpu
+        for layer, kernel in zip(self.layers, self._kernels, strict=True):
+            shares = share_out(layer, self.runtime.device, kernel.max_group_size)
+            planar = layer is self.layers[-1] and min(layer.result.pixels, layer.result.channels) > 1
+            with np.errstate(all="ignore"):  # an absurd scale gives infinities, as it does in any runtime
+                description = packing.description(layer, shares.strip, planar)
+                constants = map(work.table, (description, packing.filters(layer), packing.blank(layer)))
+            operands = (layer.source, layer.addend or layer.source, layer.result)
+            arrays = [*constants, *(tensors[operand.name] for operand in operands)]
+            arguments = tuple(map(work.buffer, arrays))  # the kernels take each as bytes of their own types
+            name = f"{work.stage}: {kernel.entry.name}"
+            work.recorded.append(
+                Launch(name, kernel.name, kernel.entry.name, arguments, shares.global_size, shares.local_size)
+            )
+        work.details += self.explain()
 
     @property
     def instructions(self) -> str | None:
         """Those that the int8 convolutions use, unless they take the portable path."""
-        return next(filter(None, (_NATIVE.get(launch.kernel.entry.name) for launch in self._launches)), None)
+        return next(filter(None, (_NATIVE.get(kernel.entry.name) for kernel in self._kernels)), None)
 
     def explain(self) -> list[str]:
         """One line a launch."""
         lines = []
-        for layer, launch in zip(self.layers, self._launches, strict=True):
-            path = _NATIVE.get(launch.kernel.entry.name, "portable")
-            if path == "portable" and packing.is_wide(layer) and (unused := _native(launch.kernel)):
+        for layer, kernel in zip(self.layers, self._kernels, strict=True):
+            path = _NATIVE.get(kernel.entry.name, "portable")
+            if path == "portable" and packing.is_wide(layer) and (unused := _native(kernel)):
                 path += f"; `int8: native` would use {_NATIVE[unused]}"
             arithmetic = f"int8 ({path})" if layer.source.quantisation else "float"
             shape = "x".join(map(str, layer.result.shape))
             lines.append(f"{' + '.join(layer.operators) or 'Copy'} -> {shape}: {arithmetic}")
-        return [*lines, f"activations: {sum(self._sizes) / 1e6:.2f} MB, in {len(self._sizes)} buffer(s)"]
-
-    def _load(self, layer: Layer) -> _Launch:
-        plan = (schedule.for_cpu if self._kind == "cpu" else schedule.for_gpu)(layer, self.runtime.device)
-        planar = layer is self.layers[-1] and min(layer.result.pixels, layer.result.channels) > 1
-        with np.errstate(all="ignore"):  # an absurd scale gives infinities, as it does in any runtime
-            constants = (
-                packing.description(layer, plan.strip, planar),
-                packing.filters(layer),
-                packing.blank(layer),
-            )
-        tensors = layer.source, layer.addend or layer.source, layer.result
-        return _Launch(
-            self._kernel(layer),
-            tuple(map(self.runtime.upload, constants)),
-            tuple(self._places[tensor.name] for tensor in tensors),
-            plan,
-        )
+        return lines
 
     def _kernel(self, layer: Layer) -> Kernel:
         name = f"accel_ros/tensor_{self._kind}_{'int8' if layer.source.quantisation else 'float'}"

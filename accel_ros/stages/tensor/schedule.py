@@ -1,9 +1,8 @@
-"""How a layer's work is shared out on a device, and which tensors may use the same memory."""
+"""How a layer's work is shared out on a device."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from accel_ros.runtime.devices import Device
@@ -21,7 +20,7 @@ class Schedule:
     strip: int = 1
 
 
-def for_cpu(layer: Layer, device: Device) -> Schedule:
+def for_cpu(layer: Layer, device: Device, max_group_size: int) -> Schedule:
     """Long strips reuse their filters, but each thread needs several to balance the load."""
     pixels, wide = layer.result.pixels, is_wide(layer)
     spans = math.ceil(layer.result.channels / SPAN) if wide else 1
@@ -31,10 +30,10 @@ def for_cpu(layer: Layer, device: Device) -> Schedule:
     return Schedule((strips, spans) if wide else (1, strips), (1, 1), strip)
 
 
-def for_gpu(layer: Layer, device: Device) -> Schedule:
+def for_gpu(layer: Layer, device: Device, max_group_size: int) -> Schedule:
     """A convolution's sums are cut into slices until there are enough work-items to hide the latency."""
     pixels, vectors = layer.result.pixels, math.ceil(layer.result.channels / GPU_LANES)
-    items = _power_of_two(min(GPU_ITEMS, device.max_work_group_size))
+    items = _power_of_two(min(GPU_ITEMS, max_group_size))
     if not is_wide(layer):
         across = _power_of_two(min(vectors, 16, items))
         down = items // across
@@ -46,26 +45,6 @@ def for_gpu(layer: Layer, device: Device) -> Schedule:
     down = items // (across * slices)
     size = _round_up(vectors, across), _round_up(tiles, down), slices
     return Schedule(size, (across, down, slices))
-
-
-def share_memory(layers: Sequence[Layer]) -> tuple[dict[str, int], list[int]]:
-    """A buffer for each intermediate tensor, by name, and the bytes of each buffer.
-
-    Largest first, each tensor takes the first buffer that is free for all of its life.
-    """
-    last_read = {tensor.name: time for time, layer in enumerate(layers) for tensor in layer.reads}
-    places: dict[str, int] = {}
-    sizes: list[int] = []
-    busy: list[set[int]] = []
-    for time, layer in sorted(enumerate(layers[:-1]), key=lambda entry: -entry[1].result.nbytes):
-        life = range(time, last_read.get(layer.result.name, time) + 1)
-        place = next((place for place, times in enumerate(busy) if times.isdisjoint(life)), len(busy))
-        if place == len(busy):
-            sizes.append(layer.result.nbytes)
-            busy.append(set())
-        busy[place].update(life)
-        places[layer.result.name] = place
-    return places, sizes
 
 
 def _round_up(number: int, multiple: int) -> int:

@@ -5,7 +5,7 @@ from pypcd4 import PointCloud
 
 from accel_ros.errors import InputError
 from accel_ros.stages.cloud import DeviceCloud, Limits, crop_box, transform, voxel_grid
-from accel_ros.stages.cloud.voxel import downsample
+from accel_ros.stages.cloud.functions import downsample
 
 # Packed, so that nothing after `ring` is aligned.
 POINT = np.dtype(

@@ -142,9 +142,7 @@ def test_pad_is_copy_make_border(runtime, photo, border, value):
     ],
 )
 def test_a_bayer_pattern_follows_its_pixels(cpu, stage, pattern):
-    (result,) = (
-        Pipeline.of([stage]).compile(cpu).plan(Format.image(8, 8, "bayer_rggb8")).trace.outputs.values()
-    )
+    (result,) = Pipeline.of([stage]).compile(cpu).plan(Format.image(8, 8, "bayer_rggb8")).outputs.values()
     assert result.format.encoding == f"bayer_{pattern}8"
 
 

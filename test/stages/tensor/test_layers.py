@@ -1,14 +1,19 @@
 """Generated networks against onnxruntime, with the kernels for either kind of device."""
 
+from functools import cache
+
 import numpy as np
 import onnxruntime
 import pytest
 from onnxruntime.quantization import QuantType
+from pipelines import disguised
 
+from accel_ros import Pipeline
 from accel_ros.bench import graphs
+from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import Runtime
 from accel_ros.runtime.devices import matching
-from accel_ros.stages.tensor import importer, schedule
+from accel_ros.stages.tensor import importer
 from accel_ros.stages.tensor.launcher import Network
 
 SHAPE = (21, 18, 3)
@@ -112,8 +117,19 @@ def layers(path, shape=SHAPE):
     return importer.layers_of(importer.load(path), shape[2], *shape[:2])
 
 
-def run(runtime, path, pixels, **options):
-    return Network(runtime, layers(path, pixels.shape), **options)(runtime.upload(pixels)).download()
+def compiled(runtime, path, **options):
+    stages = [{"op": "network", "model": str(path), **options}]
+    return Pipeline.of(stages, inputs=[{"name": "image", "type": "tensor"}]).compile(runtime)
+
+
+posing = cache(lambda runtime, kind: disguised(runtime, type=kind))
+
+
+def run(runtime, path, pixels, kind=None, **options):
+    """`kind` picks the kernels for a "cpu" or a "gpu"; either runs on any device."""
+    if kind not in (None, runtime.device.type):
+        runtime = posing(runtime, kind)
+    return compiled(runtime, path, **options)(pixels)
 
 
 def literally(path, pixels):
@@ -204,19 +220,21 @@ def test_activations_additions_and_requantisation_launch_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_activations_take_at_most_twice_the_largest_pair(name, tmp_path):
-    found = layers(saved(NETWORKS[name], tmp_path))
+def test_activations_take_at_most_twice_the_largest_pair(cpu, name, tmp_path):
+    found = layers(path := saved(NETWORKS[name], tmp_path))
     pair = max(layer.source.nbytes + layer.result.nbytes for layer in found)
-    assert sum(schedule.share_memory(found)[1]) <= 2 * pair
+    plan = compiled(cpu, path).plan(Format(SHAPE, np.dtype("f4")))
+    ends = plan.inputs["image"].format.nbytes + plan.outputs["network"].format.nbytes
+    assert plan.peak_bytes - plan.table_bytes - ends <= 2 * pair
 
 
 def test_a_steady_stream_takes_its_activations_from_the_pool(runtime, tmp_path):
-    loaded = Network(runtime, layers(saved(NETWORKS["residual"], tmp_path)))
+    loaded = compiled(runtime, saved(NETWORKS["residual"], tmp_path)).on_device
     pixels, pool = runtime.upload(image()), runtime.memory.pool
-    first = loaded(pixels).download().copy()
+    first = loaded(pixels)["network"].download().copy()
     allocations = pool.allocations
     for _ in range(5):
-        np.testing.assert_array_equal(loaded(pixels).download(), first)
+        np.testing.assert_array_equal(loaded(pixels)["network"].download(), first)
     assert pool.allocations == allocations
 
 

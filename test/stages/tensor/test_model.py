@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 import pytest
 
+from accel_ros import Pipeline
 from accel_ros.bench.graphs import Graph
 from accel_ros.errors import InputError
 from accel_ros.stages.tensor import importer
-from accel_ros.stages.tensor.launcher import Network
 
 FILTERS = np.ones((4, 3, 3, 3), np.float32)
 STEP = np.float32(0.1)
@@ -134,5 +134,6 @@ def test_a_model_with_altered_bytes_runs_or_is_refused(cpu, tmp_path):
             assert str(error).startswith(str(path))
             refused += 1
         else:
-            assert Network(cpu, layers)(image).download().shape == layers[-1].result.shape
+            network = Pipeline.of([{"op": "network", "model": str(path)}]).compile(cpu)
+            assert network.on_device(image.as_image())["network"].download().shape == layers[-1].result.shape
     assert rounds / 2 < refused < rounds

@@ -70,7 +70,7 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
         f"{threads} work-items, {layout.local_bytes / 1024:.0f} KiB of local memory"
     )
     groups = (-(-plane.units // across), -(-plane.rows // down))
-    return Generated(source, sizes.words(), groups, threads, summary)
+    return Generated(source, sizes.words(), groups, threads, summary, sizes_by_value=True)
 
 
 def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
