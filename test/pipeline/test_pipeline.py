@@ -241,6 +241,11 @@ def test_the_planner_fuses_what_it_can_and_says_why_it_cuts(cpu, type):
     assert "different sizes" in cuts(runtime, [blur, half], outputs=["gaussian", "resize"])[1][1]
 
 
+def test_a_long_chain_of_filters_is_cut_into_kernels_that_compile_quickly(cpu):
+    groups = cuts(cpu, [SHARPEN] * 30)
+    assert [len(stages) for stages, _ in groups] == [8, 8, 8, 6] and "compiles quickly" in groups[1][1]
+
+
 @pytest.mark.parametrize(("type", "summary"), [("cpu", "strips of 8 rows"), ("gpu", "tiles of 32x8 pixels")])
 def test_a_stage_may_give_its_tile(cpu, type, summary):
     runtime, image = disguised(cpu, type=type), noise(100, 50, "mono8")

@@ -32,6 +32,7 @@ from accel_ros.pipeline.language.plane import Plane, Tap, is_gather, is_static, 
 
 MAX_REACH = 32  # rows that a strip computes again, above and below itself
 MAX_STEPS = 24  # compile time grows with them, and the gain no longer does
+MAX_FILTERS = 8  # stages that read several rows: past that, each one multiplies the compile time
 STRIPS_PER_CORE = 2
 MAX_STREAMS = 6  # that one step prefetches
 WARP_AHEAD = 2  # rows
@@ -41,6 +42,9 @@ def obstacle(group: Group, limits: Limits) -> str | None:
     """Why these steps cannot be one kernel."""
     if len(group.steps) > MAX_STEPS:
         return f"a kernel holds at most {MAX_STEPS} steps"
+    filters = {node for plane, node in group.steps.items() if len({tap.detail.dy for tap in plane.taps}) > 1}
+    if len(filters) > MAX_FILTERS:
+        return f"a kernel holds at most {MAX_FILTERS} filters, so that it compiles quickly"
     for plane in group.steps:
         for source in set(plane.sources) & set(group.steps):
             taps = _taps(plane, source)
