@@ -1,23 +1,16 @@
-"""`accel-ros doctor`"""
+"""Whether each device works, why one is missing, and which firmware can be built."""
 
-from __future__ import annotations
-
-import argparse
 import ctypes
 import os
-import shutil
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from importlib.metadata import entry_points
-from importlib.util import find_spec
 from pathlib import Path
 
 from accel_ros.backends.driver import unregistered
 from accel_ros.cli import firmware
-from accel_ros.cli.common import add_json, print_json
+from accel_ros.cli.doctor import trial
+from accel_ros.cli.doctor.finding import Finding
 from accel_ros.errors import DeviceError
-from accel_ros.runtime.devices import devices, matching, select
-from accel_ros.workspace import index
+from accel_ros.runtime.devices import Device, devices, matching, select
 
 # By PCI vendor: the word in its OpenCL devices' vendor name, its device files, and its driver.
 GPUS = {
@@ -31,48 +24,41 @@ GPUS = {
 }
 
 
-@dataclass(frozen=True)
-class Finding:
-    subject: str
-    status: str  # "ok", "note" for what is optional, or "problem"
-    detail: str
+def findings() -> Iterator[Finding]:
+    yield _default_device()
+    yield from map(examine, devices())
+    yield from _drivers()
+    yield from gpus_without_driver()
+    yield from _firmware()
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_json(parser)
-
-
-def run(args: argparse.Namespace) -> int:
-    findings = [*_devices(), *_drivers(), *gpus_without_driver(), *_firmware(), *_ros()]
-    if args.json:
-        print_json([asdict(finding) for finding in findings])
-    else:
-        print("\n".join(f"{one.status:8}{one.subject}: {one.detail}" for one in findings))
-    return int(any(finding.status == "problem" for finding in findings))
-
-
-def _devices() -> Iterator[Finding]:
+def _default_device() -> Finding:
     try:
-        yield Finding("default device", "ok", str(select()))
+        return Finding("default device", "ok", str(select()))
     except DeviceError as error:
         detail = (
             str(error).removesuffix(" Run `accel-ros doctor`.").replace(", or run `accel-ros doctor`", "")
         )
-        yield Finding("default device", "problem", detail)
-    for device in devices():
-        fault = device.missing_tools()
-        yield Finding(
-            str(device), "note" if fault else "ok", fault or f"{device.type}, driver {device.driver}"
-        )
+        return Finding("default device", "problem", detail)
+
+
+def examine(device: Device) -> Finding:
+    if device.unfit:
+        return Finding(str(device), "note", f"left out of `auto` and `local`: {device.unfit}")
+    if missing := device.missing_tools():
+        return Finding(str(device), "note", missing)
+    if fault := trial.fault(device):
+        return Finding(str(device), "problem", fault)
+    return Finding(str(device), "ok", f"{device.type}, driver {device.driver}; compiled and ran a kernel")
 
 
 def _drivers() -> Iterator[Finding]:
     """What the OpenCL loader was told to load, and cannot."""
     chosen = os.environ.get("OCL_ICD_VENDORS")
     if chosen:
-        detail = f"it hides every driver but {chosen}" + (
-            "" if Path(chosen).exists() else ", which does not exist"
-        )
+        detail = f"it hides every driver but {chosen}"
+        if "/" in chosen and not Path(chosen).exists():  # A bare name is a library on the loader's path.
+            detail += ", which does not exist"
         yield Finding(
             "OCL_ICD_VENDORS", "note" if devices() else "problem", f"{detail}. Unset it to see the others."
         )
@@ -112,25 +98,8 @@ def gpus_without_driver(
 
 def _firmware() -> Iterator[Finding]:
     for one in firmware.survey():
-        status = "ok" if one["available"] else "problem" if one["selected"] else "note"
-        yield Finding(f"firmware {one['name']}", status, one["reason"] or "can be built")
-
-
-def _ros() -> Iterator[Finding]:
-    standalone = "Source ROS 2's setup.bash, or install accel_ros with its `standalone` extra."
-    yield (
-        Finding("rclpy", "ok", "found")
-        if find_spec("rclpy")
-        else Finding("rclpy", "note", f"missing. {standalone}")
-    )
-    if not find_spec("colcon_core"):
-        detail = "not installed for this Python, so `colcon build` may not find our extension."
-        yield Finding("colcon", "note", f"{detail} {standalone}")
-    elif "accel_ros" not in entry_points(group="colcon_core.task.build").names:
-        yield Finding("colcon", "problem", "our extension is not registered. Install accel_ros again.")
-    if shutil.which("ros2") and str(index.own_prefix()) not in os.environ.get("AMENT_PREFIX_PATH", "").split(
-        ":"
-    ):
-        yield Finding(
-            "ros2 run", "note", f"it cannot find our nodes. Add {index.own_prefix()} to AMENT_PREFIX_PATH."
-        )
+        subject = f"firmware {one['name']}"
+        if one["available"]:
+            yield Finding(subject, "ok", "can be built")
+        else:
+            yield Finding(subject, "problem" if one["selected"] else "note", one["reason"])
