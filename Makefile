@@ -20,7 +20,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 # PoCL links each kernel that it compiles.
 DEMO_PACKAGES := python3-venv gcc binutils libc6-dev
-CPP_PACKAGES := g++ cmake clang-format libasan8 libtsan2 libubsan1 libssl-dev nlohmann-json3-dev \
+CPP_PACKAGES := g++ cmake clang-format-14 libasan8 libtsan2 libubsan1 libssl-dev nlohmann-json3-dev \
 	ocl-icd-opencl-dev opencl-clhpp-headers
 BACKEND_PACKAGES := oclgrind clang-15 lld-15 llvm-15 libclc-15 llvm-spirv-15 spirv-tools rocm-device-libs \
 	intel-opencl-icd

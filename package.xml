@@ -9,6 +9,12 @@
   <buildtool_depend>python3-setuptools</buildtool_depend>
   <buildtool_export_depend>python3-colcon-common-extensions</buildtool_export_depend>
 
+  <!-- A C++ package compiles our library's source. -->
+  <build_export_depend>libssl-dev</build_export_depend>
+  <build_export_depend>nlohmann-json-dev</build_export_depend>
+  <build_export_depend>ocl-icd-opencl-dev</build_export_depend>
+  <build_export_depend>opencl-headers</build_export_depend>
+
   <!-- rosdep has no key for pyopencl or for an OpenCL driver, so docs/install.md installs those. -->
   <exec_depend>binutils</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>

@@ -2,6 +2,9 @@ from pathlib import Path
 
 from setuptools import Distribution, setup
 
+# The C++ library goes as source, which each user's package compiles.
+SHARED = ("cmake", "firmware", "include", "launch", "rviz", "schemas", "src")
+
 
 class WithData(Distribution):
     has_data = Distribution.has_data_files  # what an editable install asks, before it installs data files
@@ -20,10 +23,6 @@ setup(
         ("share/accel_ros", ["package.xml"]),
         # Wheels ignore `install_scripts`, so the executables that `ros2 run` looks for are data files.
         *tree("libexec", "lib/accel_ros"),
-        *(
-            item
-            for folder in ("cmake", "config", "firmware", "launch", "rviz", "schemas")
-            for item in tree(folder, f"share/accel_ros/{folder}")
-        ),
+        *(item for folder in SHARED for item in tree(folder, f"share/accel_ros/{folder}")),
     ],
 )
