@@ -1,5 +1,6 @@
 """The main job on Debian's own packages, with only ROS from wheels. `make test-debian` runs this."""
 
+import shutil
 from functools import partial
 from importlib import import_module
 
@@ -9,8 +10,9 @@ import pytest
 from ros_rig import image_array, image_message
 from ros_rig import rig as rig
 from sensor_msgs.msg import Image
-from workspaces import Workspace
+from workspaces import CHECKOUT, Workspace
 
+NOT_SOURCE = shutil.ignore_patterns(".*", "build", "install", "log", "test", "examples", "*.egg-info")
 KERNEL = np.array([[0.1, -0.2, 0.05], [0.3, 0.7, 0.1], [-0.15, 0.0, 0.1]])
 
 
@@ -28,6 +30,14 @@ def test_colcon_builds_a_declared_kernel_that_runs_from_its_artefact(tmp_path):
     workspace.add_example("vector_add")
     assert "vector_add/vadd: built for local" in workspace.colcon("build")
     assert "from artefact: 0 wrong" in workspace.run("install/vector_add/lib/vector_add/vadd")
+
+
+def test_a_clone_in_a_workspace_builds_its_dependants_kernels_the_first_time(tmp_path):
+    workspace = Workspace(tmp_path, "/usr/bin/python3")
+    shutil.copytree(CHECKOUT, tmp_path / "src/accel_ros", ignore=NOT_SOURCE)
+    workspace.add("p")
+    workspace.colcon("build")
+    assert workspace.launch("p/fill") == (14, "artefact")
 
 
 def test_a_node_filters_photos_on_its_tuned_kernel_as_opencv_does(rig, samples):

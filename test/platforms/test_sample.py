@@ -26,6 +26,13 @@ def test_a_convolution_is_filter2d(cpu, schedule):
     assert_within(ours, cv2.filter2D(BGR, -1, np.array(KERNEL)))
 
 
+def test_a_4k_frame_is_whole(cpu):
+    """llvmpipe silently ends long loops, which a small image does not show."""
+    frame = cv2.resize(BGR, (3840, 2160))
+    ours = run(cpu, {"op": "convolve", "kernel": KERNEL}, frame, "bgr8")
+    assert cv2.absdiff(ours, cv2.filter2D(frame, -1, np.array(KERNEL))).max() <= 1
+
+
 def test_a_convolution_of_floats_is_filter2d(cpu):
     image = GREY / np.float32(255)
     ours = run(cpu, {"op": "convolve", "kernel": KERNEL}, image)
