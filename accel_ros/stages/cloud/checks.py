@@ -4,6 +4,7 @@ import numpy as np
 
 from accel_ros.runtime import Runtime
 from accel_ros.stages.cloud import DeviceCloud, Limits, crop_box, transform, voxel_grid
+from accel_ros.stages.cloud.deskew import deskewed
 
 
 def every_filter(runtime: Runtime) -> list[np.ndarray]:
@@ -19,3 +20,12 @@ def every_filter(runtime: Runtime) -> list[np.ndarray]:
         transform(cloud, np.eye(4)[[1, 2, 0, 3]]),
     ]
     return [np.nan_to_num(result.positions().download()) for result in results]
+
+
+def absolute_times(runtime: Runtime) -> np.ndarray:
+    random = np.random.default_rng(0)
+    points = np.zeros(300, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("ring", "u1"), ("timestamp", "f8")])
+    for axis in "xyz":
+        points[axis] = random.uniform(1, 4, len(points))
+    points["timestamp"] = 1.7e9 + random.uniform(0, 0.1, len(points))
+    return deskewed(DeviceCloud.upload(runtime, points), (5, 0, 0, 0, 0, 1)).positions().download()

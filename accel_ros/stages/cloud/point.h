@@ -1,0 +1,62 @@
+// Reads and writes points whose fields may lie at any offset.
+// `layout` holds the offsets of x, y and z, then the size of a point.
+// `count` is on the device, so that a chain of filters never waits for the host.
+
+enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
+
+#define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
+#define EACH_POINT                                                                                          \
+    int i = get_global_id(0);                                                                               \
+    if (i >= *count)                                                                                        \
+        return
+
+static inline uint word_at(global const uchar *p) { return p[0] | p[1] << 8 | p[2] << 16 | (uint)p[3] << 24; }
+
+static inline float float_at(global const uchar *p) { return as_float(word_at(p)); }
+
+static inline void put_float(global uchar *p, float value) {
+    uint word = as_uint(value);
+    p[0] = word, p[1] = word >> 8, p[2] = word >> 16, p[3] = word >> 24;
+}
+
+static inline float number_at(global const uchar *p, int type) {
+    switch (type) {
+    case FLOAT32: return float_at(p);
+    case INT8: return (char)p[0];
+    case INT16: return (short)(p[0] | p[1] << 8);
+    case UINT16: return p[0] | p[1] << 8;
+    case INT32: return (int)word_at(p);
+    case UINT32: return word_at(p);
+    case INT64: return (long)upsample(word_at(p + 4), word_at(p));
+    case UINT64: return upsample(word_at(p + 4), word_at(p));
+    case FLOAT64: { // by hand, since the device may have no doubles
+        ulong bits = upsample(word_at(p + 4), word_at(p));
+        float size = ldexp((float)(bits << 12 >> 12 | 1ul << 52), (int)(bits >> 52 & 0x7ff) - 1075);
+        return bits >> 63 ? -size : size;
+    }
+    default: return p[0];
+    }
+}
+
+static inline float3 position_of(global const uchar *point, int4 layout) {
+    return (float3)(float_at(point + layout.x), float_at(point + layout.y), float_at(point + layout.z));
+}
+
+static inline void put_position(global uchar *point, int4 layout, float3 p) {
+    put_float(point + layout.x, p.x), put_float(point + layout.y, p.y), put_float(point + layout.z, p.z);
+}
+
+static inline void copy_point(global const uchar *from, global uchar *to, int size) {
+    int byte = 0;
+    for (; byte + 4 <= size; byte += 4)
+        put_float(to + byte, float_at(from + byte));
+    for (; byte < size; byte++)
+        to[byte] = from[byte];
+}
+
+static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff) < 0x7f800000; }
+
+// Sensors write "no return" as NaN or as (0, 0, 0).
+static inline bool is_measured(float3 p) {
+    return is_finite(p.x) && is_finite(p.y) && is_finite(p.z) && (p.x != 0 || p.y != 0 || p.z != 0);
+}
