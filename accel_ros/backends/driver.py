@@ -1,4 +1,4 @@
-"""Builds with the OpenCL driver of each device that the firmware serves."""
+"""Builds with the driver of each device that the firmware serves."""
 
 import os
 import platform
@@ -9,8 +9,7 @@ import pyopencl as cl
 
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.declarations.firmware import Firmware
-from accel_ros.runtime.devices import CPU_DRIVER, Device, devices, matching
-from accel_ros.runtime.opencl.driver import OpenCL
+from accel_ros.runtime.devices import CPU_DRIVER, DRIVERS, Device, devices, matching
 
 _ADVICE = {
     "oclgrind": "oclgrind (or `pip install 'pyopencl[oclgrind]'`)",
@@ -33,8 +32,9 @@ def targets(firmware: Firmware) -> list[Target]:
 def build(job: Job, folder: Path) -> Built:
     _reveal_drivers(job.firmware)
     device = next(device for device in devices() if device.fingerprint == job.target.fingerprint)
-    binary = OpenCL.compile(device, "the source", job.source, job.options)
-    OpenCL(device).load("the binary", binary)  # validates it
+    driver = DRIVERS[device.api]
+    binary = driver.compile(device, "the source", job.source, job.options, job.language)
+    driver(device).load("the binary", binary)  # validates it
     (folder / "kernel.bin").write_bytes(binary.code)
     return Built(folder / "kernel.bin", binary.entries)
 
@@ -61,6 +61,7 @@ def _target(device: Device) -> Target:
     return Target(
         name=device.fingerprint,
         compiler=f"{device.platform} {device.driver}",
+        kind="cuda" if device.api == "cuda" else "native",
         devices=(device.name,),
         fingerprint=device.fingerprint,
         machine=platform.machine(),

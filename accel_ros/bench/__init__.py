@@ -2,7 +2,9 @@
 
 SUITES = (
     "build",
+    "compiling",
     "convolution",
+    "cuda",
     "distribution",
     "fusion",
     "graph",

@@ -51,6 +51,17 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    workload: str
+    megabytes: float
+    target: float  # the most that we aim for
+
+    @property
+    def met(self) -> bool:
+        return self.megabytes <= self.target
+
+
+@dataclass(frozen=True)
 class Skipped:
     workload: str
     reason: str

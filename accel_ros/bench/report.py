@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from accel_ros.bench.measure import Result, Skipped
+from accel_ros.bench.measure import Footprint, Result, Skipped
 from accel_ros.runtime.devices import Device
 from accel_ros.runtime.environment import cpu_threads
 
@@ -27,7 +27,7 @@ PACKAGES = (
 )
 
 
-def summary(device: Device, outcomes: Sequence[Result | Skipped]) -> dict[str, Any]:
+def summary(device: Device, outcomes: Sequence[Result | Footprint | Skipped]) -> dict[str, Any]:
     versions = {"python": platform.python_version()}
     for name in PACKAGES:
         with contextlib.suppress(metadata.PackageNotFoundError):
@@ -49,13 +49,17 @@ def summary(device: Device, outcomes: Sequence[Result | Skipped]) -> dict[str, A
         "results": [
             asdict(r) | {"speedup": r.speedup, "met": r.met} for r in outcomes if isinstance(r, Result)
         ],
+        "footprints": [asdict(f) | {"met": f.met} for f in outcomes if isinstance(f, Footprint)],
         "skipped": [asdict(s) for s in outcomes if isinstance(s, Skipped)],
     }
 
 
-def line(outcome: Result | Skipped) -> str:
+def line(outcome: Result | Footprint | Skipped) -> str:
     if isinstance(outcome, Skipped):
         return f"{outcome.workload}: skipped: {outcome.reason}"
+    if isinstance(outcome, Footprint):
+        verdict = "met" if outcome.met else "MISSED"
+        return f"{outcome.workload}: {outcome.megabytes:.0f} MB; target {outcome.target:g} MB {verdict}"
     text = f"{outcome.workload}: {outcome.ours}"
     if outcome.peer:
         text += f"; {outcome.peer_name} {outcome.peer}; {outcome.speedup:.2f}x"

@@ -71,7 +71,8 @@ class Chain:
     ends: str
     stages: Sequence[str] = ()
     ours: bool = True  # whether the stages are our nodes, or rclpy nodes that call OpenCV
-    _processes: list[subprocess.Popen[str]] = field(default_factory=list)
+    cold: bool = False  # whether the nodes start with an empty cache, and so must compile
+    processes: list[subprocess.Popen[str]] = field(default_factory=list)
     _receipts: queue.Queue[str] = field(default_factory=queue.Queue)
 
     def __enter__(self) -> Chain:
@@ -84,23 +85,25 @@ class Chain:
             "ROS_DOMAIN_ID": "101",
         }
         self._env = os.environ | isolation | {"ROS_LOG_DIR": self._folder.name}
+        if self.cold:
+            self._env["ACCEL_ROS_CACHE"] = self._folder.name
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             for hop, role in enumerate(("source", *self.stages, "sink")):
                 self._start(role, hop)
-            lines = self._processes[-1].stdout or ()
+            lines = self.processes[-1].stdout or ()
             threading.Thread(target=self._listen, args=(lines,), daemon=True).start()
             self._settle()
             on_failure.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self._processes:
+        for process in self.processes:
             if process.stdin:  # a source is waiting there
                 with contextlib.suppress(BrokenPipeError):
                     process.stdin.close()
             process.terminate()
-        for process in self._processes:
+        for process in self.processes:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(10)
             process.kill()
@@ -110,7 +113,7 @@ class Chain:
         """When each frame that arrived was sent and received, in seconds."""
         while not self._receipts.empty():
             self._receipts.get()
-        print(frames, period, file=self._processes[0].stdin, flush=True)
+        print(frames, period, file=self.processes[0].stdin, flush=True)
         times: list[list[str]] = []
         with contextlib.suppress(queue.Empty):
             while len(times) < frames:
@@ -131,13 +134,14 @@ class Chain:
             command = [sys.executable, "-m", "accel_ros.nodes.tuned", *command]
         taken, given = _TOPICS[role] if kind == "node" else ("in", "out")
         device = self.session.runtime.device
-        parameters = [f"device:={json.dumps(f'uuid:{device.uuid}' if device.uuid else device.name)}"]
+        selector = f"uuid:{device.uuid}" if device.uuid else device.name
+        parameters = [f"device:={json.dumps('cuda' if device.api == 'cuda' else selector)}"]
         rules = [f"__ns:={self._namespace}", f"{taken}:=hop{hop}", f"{given}:=hop{hop + 1}"]
         command += ["--ros-args", *(word for rule in rules for word in ("-r", rule))]
         command += [word for value in parameters + _PARAMETERS.get(role, []) for word in ("-p", value)]
         with self._log.open("a") as log:
             pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            self._processes.append(
+            self.processes.append(
                 subprocess.Popen(command, env=self._env, cwd=self._folder.name, text=True, **pipes)
             )
 
@@ -145,7 +149,7 @@ class Chain:
         """Waits until frames flow, on the tuned kernels and the final transports, and checks one."""
         give_up = time.monotonic() + START_SECONDS
         while not (len(self.stream(3, 0.1)) == 3 and self._is_warm()):
-            if time.monotonic() > give_up or any(process.poll() is not None for process in self._processes):
+            if time.monotonic() > give_up or any(process.poll() is not None for process in self.processes):
                 raise AccelError(f"the benchmark's nodes did not start:\n{self._log.read_text()[-2000:]}")
         expected = scene()
         for role in self.stages:

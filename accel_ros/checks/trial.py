@@ -62,10 +62,10 @@ class _Runtime(Runtime):
         if isinstance(trial.check.case, Frame):  # a pipeline would give a simulator the GPU's schedule alone
             self.device = replace(self.device, simulated=False)
 
-    def kernel(self, name: str, entry: str | None = None) -> Kernel:
+    def kernel(self, name: str, entry: str | None = None, *, defines: Any = None) -> Kernel:
         version = self._trial.version
-        if name != self._trial.check.name or version.kernel is None:
-            return super().kernel(name, entry)
+        if name != self._trial.check.name or version.kernel is None or defines:
+            return super().kernel(name, entry, defines=defines)
         if (name, entry) not in self._kernels:
             self._kernels[name, entry] = self.declared(version.kernel, entry, version.portable)
         return self._kernels[name, entry]

@@ -19,7 +19,7 @@ LANGUAGES = {".cu": "cuda", ".py": "halide", ".c": "c++", ".cc": "c++", ".cpp": 
 SELF_CONTAINED = ("opencl", "cuda")  # their compilers get one text, with the headers and defines written in
 NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,99}"
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
-_MACRO = rf"{_IDENTIFIER}(\([A-Za-z0-9_, .]*\))?"
+MACRO = rf"{_IDENTIFIER}(\([A-Za-z0-9_, .]*\))?"
 _CUDA_FUNCTION = rf"{_IDENTIFIER}(::{_IDENTIFIER})*(<[\w:<>,*. -]*>)?"  # such as filters::blur<float, 3>
 
 Pairs = tuple[tuple[str, str], ...]
@@ -226,7 +226,7 @@ def _defines(fields: dict[str, Value]) -> Pairs:
     """Numbers stay as they were typed, so 0x10 and 1e-3f reach the compiler. No value means 1, as for -D."""
     found = []
     for key, value in fields["defines"].mapping().items() if "defines" in fields else ():
-        if not re.fullmatch(_MACRO, key):
+        if not re.fullmatch(MACRO, key):
             raise value.error(f'"{key}" is not a macro name')
         is_switch = value.data is None or isinstance(value.data, bool)
         found.append((key, str(int(value.data is not False)) if is_switch else line(value)))

@@ -11,6 +11,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
+from accel_ros.runtime.interop import dlpack
 from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:
@@ -83,6 +84,15 @@ class DeviceArray:
             raise InputError(f"{self} is in the memory of {self.runtime.device}, so NumPy needs a copy")
         values = self.runtime.memory.read(self) if copy is False else self.download()
         return values.astype(dtype or self.dtype, copy=False)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.device_of(self)
+
+    def __dlpack__(
+        self, *, stream: int | None = None, dl_device: Any = None, copy: bool | None = None, **options: Any
+    ) -> Any:
+        """The same memory for another library, whose `stream` then waits for the work queued on it."""
+        return dlpack.export(self, stream, dl_device, copy, **options)
 
     def as_image(self, encoding: str | None = None, header: Any = None) -> DeviceImage:
         return DeviceImage(self.runtime, self.lease, Format.of(self.shape, self.dtype, encoding), header)

@@ -1,5 +1,6 @@
 """What is known of a device before it is opened."""
 
+import re
 import shutil
 from dataclasses import dataclass, field
 from typing import Any
@@ -52,3 +53,9 @@ class Device:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.platform})"
+
+
+def generation(architecture: str | None) -> int:
+    """87 for NVIDIA's "sm_87". A GPU runs the PTX of its own generation and of earlier ones."""
+    found = re.match(r"sm_(\d+)", architecture or "")
+    return int(found[1]) if found else 0

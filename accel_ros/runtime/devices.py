@@ -6,6 +6,8 @@ import os
 from functools import cache
 
 from accel_ros.errors import DeviceError, InputError, suggest
+from accel_ros.runtime.cuda import library
+from accel_ros.runtime.cuda.driver import Cuda
 from accel_ros.runtime.device import Device
 from accel_ros.runtime.driver import Driver
 from accel_ros.runtime.opencl.driver import OpenCL
@@ -13,7 +15,7 @@ from accel_ros.workspace import index
 
 __all__ = ["CPU_DRIVER", "DRIVERS", "Device", "devices", "matching", "select"]
 
-DRIVERS: dict[str, type[Driver]] = {"opencl": OpenCL}
+DRIVERS: dict[str, type[Driver]] = {"opencl": OpenCL, "cuda": Cuda}
 TYPES = ("gpu", "accelerator", "cpu")  # best first
 CPU_DRIVER = "for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`"
 
@@ -31,6 +33,8 @@ def select(selector: str | None = None) -> Device:
     selector = (selector or os.environ.get("ACCEL_ROS_DEVICE") or _firmware_selector()).strip()
     if found := matching(selector):
         return found[0]
+    if selector.lower().startswith("cuda") and (fault := library.fault()):
+        raise DeviceError(fault)
     if not devices():
         raise DeviceError(
             f"no OpenCL driver was found. Install one ({CPU_DRIVER}), or run `accel-ros doctor`."
@@ -49,6 +53,10 @@ def matching(selector: str) -> list[Device]:
 
 
 def _matches(device: Device, selector: str) -> bool:
+    if selector == "cuda":
+        return device.api == "cuda"
+    if _is_second_listing(device):
+        return False
     if selector == "auto":
         return not (device.simulated or device.unfit)
     if selector in TYPES:
@@ -64,6 +72,11 @@ def _matches(device: Device, selector: str) -> bool:
     return selector in f"{device.name}\n{device.platform}".lower()
 
 
+def _is_second_listing(device: Device) -> bool:
+    """A GPU that has OpenCL is listed by CUDA too, and only the selector `cuda` means that listing."""
+    return device.api == "cuda" and any(one.api == "opencl" and one.uuid == device.uuid for one in devices())
+
+
 def _firmware_selector() -> str:
     """The first of the selected firmware's selectors that finds a device, else its first, to fail with."""
     if (name := index.selected_firmware()) is None:
@@ -76,4 +89,5 @@ def _firmware_selector() -> str:
 
 def _rank(device: Device) -> tuple[int, ...]:
     unusual = device.simulated or device.unfit is not None
-    return unusual, TYPES.index(device.type), device.shares_host_memory, -device.compute_units
+    kind = TYPES.index(device.type)
+    return unusual, kind, device.shares_host_memory, -device.compute_units, device.api == "cuda"

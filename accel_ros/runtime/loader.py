@@ -5,14 +5,17 @@ from __future__ import annotations
 import logging
 import os
 import platform
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from accel_ros.declarations.manifest import KernelDeclaration
+from accel_ros.declarations.manifest import MACRO, KernelDeclaration, Pairs
 from accel_ros.declarations.record import Artefact, DamagedError, Target
 from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
-from accel_ros.runtime.devices import Device, matching
+from accel_ros.runtime.device import Device, generation
+from accel_ros.runtime.devices import matching
 from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.kernel import Program
 from accel_ros.runtime.opencl import halide
@@ -24,21 +27,28 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def load(runtime: Runtime, name: str) -> tuple[Program, str]:
+def load(runtime: Runtime, name: str, defines: Pairs = ()) -> tuple[Program, str]:
     """The program of the declared kernel `package/name`, and its declared entry point."""
-    versions = {kernel.name: kernel for kernel in (*index.implementations(name), index.kernel(name))}
+    versions = {
+        kernel.name: _with_defines(kernel, defines)
+        for kernel in (*index.implementations(name), index.kernel(name))
+    }
     built = [one for version in versions for one in index.artefacts(version) if not one.record.pipeline]
     faults: list[str] = []
     for artefact in _best_first(built, runtime.device):
         kernel = versions[artefact.record.name]
         if not artefact.record.matches(kernel):
-            faults.append(f"{artefact.path} is stale: the source has changed since it was built")
-        elif program := _program(runtime, name, artefact):
-            if faults:
-                log.warning("%s: using %s, because %s", name, artefact.path, "; ".join(faults))
-            return program, kernel.entry
-        else:
-            faults.append(f"{artefact.path} is unusable")
+            reason = "has other defines" if defines else "is stale: the source has changed since it was built"
+            faults.append(f"{artefact.path} {reason}")
+            continue
+        try:
+            program = _program(runtime, name, artefact)
+        except (DamagedError, CompileError) as error:
+            faults.append(f"{artefact.path} is unusable: {error}")
+            continue
+        if faults:
+            log.warning("%s: using %s, because %s", name, artefact.path, "; ".join(faults))
+        return program, kernel.entry
     if built and not faults:
         others = ", ".join(sorted({artefact.record.firmware for artefact in built}))
         faults.append(f"its artefacts ({others}) are for another device or driver version")
@@ -48,23 +58,42 @@ def load(runtime: Runtime, name: str) -> tuple[Program, str]:
             f"{name} has no artefact for {runtime.device} ({why}), and `strict` forbids compiling. "
             f"Run `accel-ros build {name.partition('/')[0]}`."
         )
+    if faults and runtime.device.unfit:
+        raise CompileError(f"{name} has no artefact for {runtime.device} ({why}), and {runtime.device.unfit}")
     kernel, options = _for_compiling(list(versions.values()), runtime.device)
-    # Our own kernels have no artefacts after a plain pip install, which is no cause for alarm.
-    level = logging.INFO if name.startswith("accel_ros/") and not faults else logging.WARNING
+    # A variant is meant to be compiled, and our own kernels have no artefacts after a plain pip install.
+    expected = defines or (name.startswith("accel_ros/") and not faults)
     message = "%s: loading from source, for want of an artefact for %s (%s). `accel-ros build` makes one."
-    log.log(level, message, kernel.name, runtime.device, why)
-    return runtime.compile(name, expand(kernel).text, options), kernel.entry
+    log.log(logging.INFO if expected else logging.WARNING, message, kernel.name, runtime.device, why)
+    return runtime.compile(name, expand(kernel).text, options, kernel.language), kernel.entry
+
+
+def as_defines(given: Mapping[str, Any]) -> Pairs:
+    """Macros as a manifest gives them: True and None mean 1, and False means 0."""
+    defines = []
+    for name, value in given.items():
+        text = str(int(value is not False) if value is None or isinstance(value, bool) else value)
+        if not (isinstance(name, str) and re.fullmatch(MACRO, name)) or "\n" in text:
+            raise InputError(f"a define is a macro's name and one line of text, not {name!r}: {value!r}")
+        defines.append((name, text))
+    return tuple(sorted(defines))
 
 
 def prebuilt(runtime: Runtime, source: str) -> Program | None:
     """An artefact for this device that a declared pipeline built from exactly this generated source."""
     digest = Source(source).digest
     built = (one for one in index.artefacts(f"*/*.{digest[:16]}") if one.record.source == digest)
-    programs = (_program(runtime, one.record.name, one) for one in _best_first(built, runtime.device))
-    return next(filter(None, programs), None)
+    for artefact in _best_first(built, runtime.device):
+        try:
+            return _program(runtime, artefact.record.name, artefact)
+        except (DamagedError, CompileError) as error:
+            log.warning("%s: not using an artefact: %s", artefact.record.name, error)
+    return None
 
 
 def serves(target: Target, device: Device) -> bool:
+    if (target.kind == "cuda") != (device.api == "cuda"):
+        return False
     if target.machine not in (None, platform.machine()):
         return False
     if any(os.environ.get(name, "") != value for name, value in target.environment.items()):
@@ -77,34 +106,56 @@ def serves(target: Target, device: Device) -> bool:
 
 
 def _best_first(artefacts: Iterable[Artefact], device: Device) -> list[Artefact]:
-    """Native before SPIR-V; then the selected firmware's, a vendor's, and the driver's own build."""
-    selected, ours = index.selected_firmware(), {path.name for path in index.own_share().glob("firmware/*")}
+    """Native before SPIR-V; then the selected firmware's, a vendor's, the driver's, and the newest PTX."""
+    selected = index.selected_firmware()
+    ours = {path.name for path in index.own_share().glob("firmware/*")}
 
-    def rank(artefact: Artefact) -> tuple[bool, ...]:
-        firmware, target = artefact.record.firmware, artefact.record.target
-        return target.kind == "spirv", firmware != selected, firmware in ours, target.fingerprint is None
+    def rank(artefact: Artefact) -> tuple[int, ...]:
+        firmware = artefact.record.firmware
+        target = artefact.record.target
+        behind = generation(device.architecture) - generation(target.name) if target.kind == "cuda" else 0
+        last_resort = target.kind == "spirv" or behind < 0
+        return last_resort, firmware != selected, firmware in ours, target.fingerprint is None, behind
 
     return sorted((one for one in artefacts if serves(one.record.target, device)), key=rank)
 
 
-def _program(runtime: Runtime, name: str, artefact: Artefact) -> Program | None:
+def _program(runtime: Runtime, name: str, artefact: Artefact) -> Program:
     record = artefact.record
-    try:
-        verified = artefact.read()
-        if record.target.kind == "halide":
-            program = halide.load(runtime, name, artefact.path, record.entries)
-        else:
-            program = runtime.load(name, Binary(verified, record.entries, record.target.kind), "artefact")
-    except (DamagedError, CompileError) as error:
-        log.warning("%s: not using an artefact: %s", name, error)
-        return None
+    verified = artefact.read()
+    if record.target.kind == "halide":
+        program = halide.load(runtime, name, artefact.path, record.entries)
+    elif not record.target.holds_one_binary:
+        program = runtime.load(name, Binary(verified, record.entries, record.target.kind), "artefact")
+    elif runtime.only_binary is None:
+        program = runtime.load(name, Binary(verified, record.entries), "artefact")
+        runtime.only_binary = (record.sha256, program)
+    else:
+        checksum, loaded = runtime.only_binary
+        if checksum != record.sha256:
+            raise AccelError(
+                f"{name} is in another xclbin than {loaded.name}, and the FPGA holds one at a time. "
+                "Give both kernels the same `xclbin` setting (vitis_link_kernel in CMake)."
+            )
+        program = replace(loaded, name=name, entries=record.entries or loaded.entries)
     log.info("%s: loaded the %s artefact %s", name, record.firmware, artefact.path)
     return program
 
 
+def _with_defines(kernel: KernelDeclaration, defines: Pairs) -> KernelDeclaration:
+    """The caller's defines outrank the declared ones, also those for a firmware."""
+    if not defines:
+        return kernel
+    overrides = tuple(replace(one, defines=one.defines + defines) for one in kernel.overrides)
+    return replace(kernel, defines=tuple(dict(kernel.defines + defines).items()), overrides=overrides)
+
+
 def _for_compiling(versions: list[KernelDeclaration], device: Device) -> tuple[KernelDeclaration, list[str]]:
     """The version to compile and its options: the selected firmware's if that serves the device."""
-    original, selected = versions[-1], index.selected_firmware()
+    original = versions[-1]
+    selected = index.selected_firmware()
+    on_cuda = device.api == "cuda"
+    languages = ("opencl", "cuda") if on_cuda else ("opencl",)
     known = index.firmware() if selected or original.only else {}
     candidates = [one for one in known.values() if one.name == selected]
     candidates += [one for one in known.values() if {one.name, one.backend} & set(original.only)]
@@ -112,10 +163,13 @@ def _for_compiling(versions: list[KernelDeclaration], device: Device) -> tuple[K
         if not firmware.devices or any(device in matching(selector) for selector in firmware.devices):
             for version in versions:
                 kernel = version.for_firmware(firmware.name, firmware.backend)
-                if not kernel.skip and kernel.language == "opencl":
+                if not kernel.skip and kernel.language in languages:
                     return kernel, [*firmware.options, *kernel.options]
-    if original.language != "opencl":
-        raise AccelError(f"{original.name} is {original.language}, so it needs an artefact for {device}")
+    if on_cuda and not (kernel := original.for_firmware("cuda", "cuda")).skip:
+        original = kernel
+    if original.language not in languages:
+        advice = 'the device "cuda"' if original.language == "cuda" else f"an artefact for {device}"
+        raise AccelError(f"{original.name} is {original.language}, so it needs {advice}")
     if original.only:
         raise InputError(f"{original.name} is only for {', '.join(original.only)}, not for {device}")
     return original, list(original.options)

@@ -74,6 +74,10 @@ class Memory:
         if start % self._driver.alignment == 0:
             region = self._driver.region(lease.block.buffer, start, nbytes)
             return Lease(Window(lease, start, nbytes, region, None))
+        return self.shadowed(lease, start, nbytes)
+
+    def shadowed(self, lease: Lease, start: int, nbytes: int) -> Lease:
+        """Part of a block that is too loosely aligned for kernels, which get a copy of it."""
         shadow = self.pool.take(nbytes)
         return Lease(Window(lease, start, nbytes, shadow.block.buffer, shadow))
 
@@ -145,11 +149,12 @@ class _Exposure:
 
 
 def exposed(lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    if dtype.names is not None:  # `__array_struct__` describes neither a record's fields nor its flags
+        return exposed(lease, shape, np.dtype(f"V{dtype.itemsize}")).view(dtype)
     exposure = _Exposure()
     exposure.lease = lease
     exposure.__array_struct__ = np.ndarray(shape, dtype, lease.block.host).__array_struct__
-    array = np.asarray(exposure)
-    return array if dtype.names is None else array.view(dtype)  # the description leaves a record's fields out
+    return np.asarray(exposure)
 
 
 def lease_of(array: object) -> Lease | None:

@@ -125,6 +125,8 @@ class Pool:
             block = self._allocate(size)
         except (DeviceError, OSError, MemoryError) as error:
             self._shrink(0)
+            if getattr(error, "fatal", False):
+                raise
             raise DeviceError(
                 f"cannot allocate {size} bytes with {self.used_bytes} in use: {error}"
             ) from None

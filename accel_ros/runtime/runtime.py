@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from accel_ros.declarations.manifest import Pairs
 from accel_ros.errors import InputError, StrictError
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import loader, program_cache
@@ -15,6 +16,7 @@ from accel_ros.runtime.array import DeviceArray, DeviceImage, Shape, layout
 from accel_ros.runtime.compiler import Request
 from accel_ros.runtime.devices import DRIVERS, Device, select
 from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.interop import dlpack
 from accel_ros.runtime.kernel import Kernel, Program
 from accel_ros.runtime.memory import Memory
 from accel_ros.runtime.pool import Lease
@@ -54,18 +56,26 @@ class Runtime:
             pool_cap = min(self.device.memory // 4, 2 << 30)
         self.memory = Memory(self.driver, self.device, self.queues, pool_cap)
         self.cache: dict[object, Any] = {}  # what other layers keep for as long as the runtime lives
-        self._kernels: dict[tuple[str, str | None], Kernel] = {}
+        self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._generated: dict[str, Kernel] = {}
-        self._programs: dict[str, tuple[Program, str]] = {}
+        self._programs: dict[tuple[str, Pairs], tuple[Program, str]] = {}
+        self.only_binary: tuple[str, Program] | None = None  # what an FPGA holds, and its checksum
 
-    def kernel(self, name: str, entry: str | None = None) -> Kernel:
-        """The declared kernel `package/name`, or another entry point of its file."""
-        if (name, entry) not in self._kernels:
-            if name not in self._programs:
-                self._programs[name] = loader.load(self, name)
-            program, declared_entry = self._programs[name]
-            self._kernels[name, entry] = (program.caller or Kernel)(self, program, entry or declared_entry)
-        return self._kernels[name, entry]
+    def kernel(
+        self, name: str, entry: str | None = None, *, defines: Mapping[str, Any] | None = None
+    ) -> Kernel:
+        """The declared kernel `package/name`, or another entry point of its file.
+
+        `defines` are macros that join or replace the declared ones. Such a variant is compiled and cached.
+        """
+        variant = loader.as_defines(defines) if defines else ()
+        key = (name, entry, *variant)
+        if key not in self._kernels:
+            if (name, variant) not in self._programs:
+                self._programs[name, variant] = loader.load(self, name, variant)
+            program, declared_entry = self._programs[name, variant]
+            self._kernels[key] = (program.caller or Kernel)(self, program, entry or declared_entry)
+        return self._kernels[key]
 
     def compile(
         self, name: str, source: str, options: Sequence[str] = (), language: str = "opencl"
@@ -113,9 +123,17 @@ class Runtime:
     def upload(self, array: Any) -> DeviceArray:
         """A copy of `array` on the device."""
         array = np.asarray(array)
-        target = self.empty(array.shape, array.dtype)
+        target = self._for_upload(array)
         self.memory.write(target, array)
         return target
+
+    def from_dlpack(self, source: Any) -> DeviceArray:
+        """Another library's array, in the same memory if the device can work there, and else as a copy.
+
+        Our work on it waits for what that library has queued so far.
+        """
+        adopted = dlpack.adopt(self, source)
+        return self.upload(adopted) if isinstance(adopted, np.ndarray) else DeviceArray(self, *adopted)
 
     def borrow(self, array: np.ndarray) -> DeviceArray:
         """`array` as a read-only input, with no copy on a CPU. Leave it unchanged until the work is done.
@@ -149,3 +167,10 @@ class Runtime:
     def finish(self) -> None:
         """Waits for all queued work."""
         self.queues.finish()
+
+    def _for_upload(self, array: np.ndarray) -> DeviceArray:
+        """A copy is made anyway, so an integrated GPU gets it in the memory that it caches."""
+        if self.device.works_in_host_memory and not self.driver.zero_copy:
+            shape, dtype, nbytes = layout(array.shape, array.dtype)
+            return DeviceArray(self, self.memory.pool.take(nbytes), shape, dtype)
+        return self.empty(array.shape, array.dtype)

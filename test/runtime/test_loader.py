@@ -1,3 +1,4 @@
+import hashlib
 import logging
 import os
 import shutil
@@ -12,6 +13,7 @@ from accel_ros import AccelError, Runtime
 from accel_ros.cli import build, main
 from accel_ros.declarations import firmware
 from accel_ros.errors import DeviceError, InputError
+from accel_ros.runtime import loader
 from accel_ros.runtime.devices import select
 from accel_ros.workspace import index
 
@@ -138,3 +140,27 @@ def test_artefacts_of_a_read_only_prefix_go_to_the_cache_and_are_found_there(pre
     assert main(["build", "p", "--firmware", "cpu"]) == 0
     assert not (prefix / "share/p/artefacts").exists()
     assert launch(strict=True) == (14, "artefact")
+
+
+def test_defines_make_a_variant_that_is_kept(prefix):
+    runtime = Runtime("cpu")
+    variant = runtime.kernel("p/fill", defines={"SCALE": 3})
+    out = runtime.zeros(4, "i4")
+    variant(out, global_size=4)
+    assert (out.download()[3], variant.origin) == (21, "source")
+    assert runtime.kernel("p/fill", defines={"SCALE": "3"}) is variant
+    assert runtime.kernel("p/fill").origin == "artefact"
+    with pytest.raises(InputError, match="a macro's name and one line"):
+        runtime.kernel("p/fill", defines={"2 SCALE": 3})
+
+
+def test_an_fpga_loads_its_one_binary_once_and_refuses_another(prefix):
+    runtime = Runtime("cpu")
+    built = next(index.artefacts("p/fill"))
+    record = replace(built.record, target=replace(built.record.target, holds_one_binary=True))
+    first, second = (loader._program(runtime, name, replace(built, record=record)) for name in ("p/a", "p/b"))
+    assert first.handle is second.handle and second.name == "p/b"
+    built.path.write_bytes(b"another")
+    record = replace(record, sha256=hashlib.sha256(b"another").hexdigest())
+    with pytest.raises(AccelError, match="p/c is in another xclbin than p/a"):
+        loader._program(runtime, "p/c", replace(built, record=record))

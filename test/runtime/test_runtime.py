@@ -11,7 +11,7 @@ from pipelines import disguised
 from accel_ros import Runtime
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.runtime import Kernel, LocalMemory
-from accel_ros.runtime.devices import devices, select
+from accel_ros.runtime.devices import devices, matching, select
 from accel_ros.runtime.environment import cpu_threads
 
 SOURCE = """
@@ -118,6 +118,7 @@ def test_many_threads_call_one_kernel(runtime):
         assert list(threads.map(call, range(400))) == [{2 * n} for n in range(400)]
 
 
+@pytest.mark.pocl
 def test_queued_work_keeps_its_kernel_and_its_memory(runtime):
     y = runtime.zeros(1, np.float32)
     kernel(runtime, "slowly")(runtime.upload(np.ones(1, np.float32)), y, 2_000_000, global_size=1)
@@ -141,7 +142,7 @@ def test_the_pool_reuses_the_latest_block_and_obeys_its_cap(runtime):
 def test_selectors_pick_by_type_name_and_environment(monkeypatch):
     cpu = select("cpu")
     assert cpu.type == "cpu" and select(cpu.name[2:].upper()) is cpu and select("auto") is devices()[0]
-    for device in devices():
+    for device in matching("auto"):
         assert not device.uuid or select(f"uuid:GPU-{device.uuid}") is device
         assert not device.pci or select(f"pci:{device.pci[5:]}") is device
     monkeypatch.setenv("ACCEL_ROS_DEVICE", "abacus")
@@ -165,6 +166,7 @@ print(x.download()[0])
 """
 
 
+@pytest.mark.pocl
 def test_a_kernel_that_never_returns_ends_the_process_at_the_deadline():
     done = python("DEADLINE, ROUNDS = 0.5, -1" + RUN)
     assert done.returncode == 1 and "did not finish within 0.5 s" in done.stderr
@@ -203,6 +205,7 @@ def test_threads_stay_within_a_cpu_quota(tmp_path, files):
     assert cpu_threads(tmp_path, tmp_path / "membership") == 1
 
 
+@pytest.mark.pocl
 def test_the_driver_starts_no_more_threads_than_it_may_use():
     code = "import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
     assert python(code + "print(Runtime('cpu').device.compute_units)").stdout == "1\n"

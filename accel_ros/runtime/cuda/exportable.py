@@ -1,14 +1,14 @@
-"""Allocates NVIDIA memory that has a file descriptor: OpenCL can import such memory, but not make it."""
+"""Allocates NVIDIA memory that has a file descriptor. Both OpenCL and CUDA devices import it."""
 
 import ctypes
 import os
-import uuid
 from ctypes import byref, c_int, c_size_t, c_ubyte, c_ulonglong, c_void_p
-from typing import Any
 
 from accel_ros.errors import DeviceError
+from accel_ros.runtime.cuda import gpus, library
 
 _PINNED = _POSIX_FILE_DESCRIPTOR = _ON_DEVICE = 1
+_NO_FLAGS = c_ulonglong(0)
 
 
 class _Properties(ctypes.Structure):  # CUmemAllocationProp
@@ -26,42 +26,21 @@ class ExportableMemory:
     """The CUDA driver's virtual-memory calls, for the GPU with this UUID. They need no CUDA context."""
 
     def __init__(self, device_uuid: str) -> None:
-        try:
-            self._driver = ctypes.CDLL("libcuda.so.1")
-        except OSError as error:
-            raise DeviceError(f"cannot load the CUDA driver: {error}") from None
-        self._call("cuInit", 0)
-        self._properties = _Properties(_PINNED, _POSIX_FILE_DESCRIPTOR, _ON_DEVICE, self._find(device_uuid))
+        gpu = next((gpu for gpu in gpus.devices() if gpu.uuid == device_uuid), None)
+        if gpu is None:
+            raise DeviceError(library.fault() or f"the CUDA driver lists no GPU with the UUID {device_uuid}")
+        self._properties = _Properties(_PINNED, _POSIX_FILE_DESCRIPTOR, _ON_DEVICE, gpu.handle)
         granule = c_size_t()
-        self._call("cuMemGetAllocationGranularity", byref(granule), byref(self._properties), 0)
+        library.call("cuMemGetAllocationGranularity", byref(granule), byref(self._properties), 0)
         self._granule = granule.value
 
     def allocate(self, nbytes: int) -> tuple[int, int]:
         """A descriptor, and the rounded size. The memory lives until every descriptor and import is gone."""
         extent = -(-nbytes // self._granule) * self._granule
-        handle, fd, no_flags = c_ulonglong(), c_int(), c_ulonglong(0)
-        self._call("cuMemCreate", byref(handle), c_size_t(extent), byref(self._properties), no_flags)
+        handle = library.created("cuMemCreate", c_size_t(extent), byref(self._properties), _NO_FLAGS)
         try:
-            self._call("cuMemExportToShareableHandle", byref(fd), handle, _POSIX_FILE_DESCRIPTOR, no_flags)
+            fd = library.number("cuMemExportToShareableHandle", handle, _POSIX_FILE_DESCRIPTOR, _NO_FLAGS)
         finally:
-            self._call("cuMemRelease", handle)
-        os.set_inheritable(fd.value, False)
-        return fd.value, extent
-
-    def _find(self, device_uuid: str) -> int:
-        count, device, found = c_int(), c_int(), ctypes.create_string_buffer(16)
-        self._call("cuDeviceGetCount", byref(count))
-        for ordinal in range(count.value):
-            self._call("cuDeviceGet", byref(device), ordinal)
-            self._call("cuDeviceGetUuid", found, device)
-            if found.raw == uuid.UUID(device_uuid).bytes:
-                return device.value
-        raise DeviceError(f"the CUDA driver lists no GPU with the UUID {device_uuid}")
-
-    def _call(self, function: str, *arguments: Any) -> None:
-        if not hasattr(self._driver, function):
-            raise DeviceError(f"the CUDA driver is too old: it has no {function}")
-        if status := getattr(self._driver, function)(*arguments):
-            name = ctypes.c_char_p(b"an unknown error")
-            self._driver.cuGetErrorName(status, byref(name))
-            raise DeviceError(f"{function} failed with {name.value.decode() if name.value else status}")
+            library.call("cuMemRelease", handle)
+        os.set_inheritable(fd, False)
+        return fd, extent

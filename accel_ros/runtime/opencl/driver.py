@@ -15,7 +15,7 @@ import pyopencl as cl
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import AccelError, DeviceError, InputError
 from accel_ros.runtime.device import Device
-from accel_ros.runtime.driver import Binary, External, GroupSizeError, Sizes
+from accel_ros.runtime.driver import Binary, Driver, GroupSizeError, Sizes
 from accel_ros.runtime.opencl import external, platforms, programs
 from accel_ros.runtime.opencl.native import suggested_local_size
 
@@ -27,7 +27,7 @@ _ZEROS = np.zeros(16, np.uint8)
 _creating = threading.Lock()  # pyopencl generates Python for each kernel object, and keeps it for ever
 
 
-class OpenCL:
+class OpenCL(Driver):
     devices = staticmethod(platforms.devices)
     compile = staticmethod(programs.compile)
 
@@ -36,7 +36,7 @@ class OpenCL:
         with _reporting(f"cannot open {device}", ". Run `accel-ros doctor`."):
             self.context = cl.Context([device.handle])
             self._mapping_queue = cl.CommandQueue(self.context)
-        self.external: External = external.External(self.context, device)
+        self.external = external.External(self.context, device)
         # Mali copies a buffer in the caller's pages at each mapping, so its driver must allocate them.
         self.zero_copy = device.shares_host_memory and not device.name.startswith("Mali")
         self.alignment = device.handle.mem_base_addr_align // 8

@@ -68,7 +68,7 @@ def load(context: cl.Context, device: Device, name: str, binary: Binary) -> tupl
         if device.type == "accelerator" and error.code == cl.status_code.OUT_OF_RESOURCES:
             cause = (
                 "an FPGA holds one program at a time, and another is loaded. "
-                "Put the kernels in one file, and load each as an entry point of it."
+                "Give the kernels the same `xclbin` setting (vitis_link_kernel in CMake)."
             )
         what = "SPIR-V" if binary.kind == "spirv" else "binary"
         raise CompileError(f"{name}: {device} refused the {what}: {cause}") from None

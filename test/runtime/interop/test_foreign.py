@@ -23,10 +23,10 @@ kernel void slow_add(global uint *data, uint rounds) {
 }"""
 
 
-@pytest.fixture(scope="module")
-def gpu():
+@pytest.fixture(scope="module", params=["gpu", "cuda"])
+def gpu(request):
     needed = {"external_memory_opaque_fd", "external_semaphore_opaque_fd"}
-    able = [device for device in matching("gpu") if needed <= set(device.features)]
+    able = [device for device in matching(request.param) if needed <= set(device.features)]
     if not able:
         pytest.skip("no GPU imports opaque fds")
     return Runtime(able[0], deadline=60)
@@ -70,7 +70,7 @@ def test_cuda_memory_is_imported_and_a_program_that_holds_some_exits(gpu):
 from accel_ros import Runtime
 from accel_ros.runtime import foreign
 from accel_ros.runtime.cuda.exportable import ExportableMemory
-runtime = Runtime("uuid:{gpu.device.uuid}")
+runtime = Runtime("{"cuda" if gpu.device.api == "cuda" else "gpu"}")
 fd, size = ExportableMemory(runtime.device.uuid).allocate(1000)
 first, second = (foreign.import_memory(runtime, fd, 4, "u1", size=size) for _ in range(2))
 runtime.memory.write(first, runtime.zeros(4, "u1").download() + 7)

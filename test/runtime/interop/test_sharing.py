@@ -12,6 +12,7 @@ import pytest
 
 from accel_ros.errors import InputError
 from accel_ros.runtime import Kernel, Runtime
+from accel_ros.runtime.devices import matching
 from accel_ros.runtime.interop.sharing import Sharing
 
 SHAPE = (300, 401)
@@ -20,6 +21,7 @@ READER = """
 import socket, sys
 import numpy as np
 from accel_ros import Runtime
+from accel_ros.runtime.devices import matching
 from accel_ros.runtime.interop.sharing import Sharing
 
 link = socket.socket(fileno=int(sys.argv[1]))
@@ -58,9 +60,11 @@ def opened(sharing, export):
     return sharing.open(os.dup(export.block.fd), export.block.kind, export.block.extent)
 
 
-def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, sharing, count):
+@pytest.mark.parametrize("api", ["opencl", "cuda"] if matching("cuda") else ["opencl"])
+def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, sharing, count, api):
+    reading = "cuda" if api == "cuda" and runtime.device.type == "gpu" else runtime.device.type
     link, far = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    command = [sys.executable, "-c", READER, str(far.fileno()), runtime.device.type]
+    command = [sys.executable, "-c", READER, str(far.fileno()), reading]
     with subprocess.Popen(command, pass_fds=[far.fileno()]) as reader, link:
         far.close()
         reach = link.recv(100).decode().removeprefix("reach=")
