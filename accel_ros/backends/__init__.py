@@ -6,7 +6,7 @@ A backend runs in a process of its own, in its firmware's environment, so it may
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Protocol
@@ -30,6 +30,7 @@ class Job:
     target: Target
     kernel: KernelDeclaration | None  # with the firmware's overrides; None for a pipeline's generated code
     pipeline: str | None = None  # for such code, as in its record
+    linked: tuple[Job, ...] = ()  # all the jobs that share its binary, where the target holds only one
 
     @property
     def settings(self) -> dict[str, str]:
@@ -50,6 +51,7 @@ class Built:
     file: Path  # its suffix is kept
     entries: tuple[Entry, ...]  # empty if only the device's driver can tell
     extras: tuple[Path, ...] = ()  # further files under the job's folder that a board needs
+    aliases: dict[str, Path] = field(default_factory=dict)  # links to those files, to make in lib/PACKAGE
 
 
 class Backend(Protocol):

@@ -1,20 +1,25 @@
 """AMD FPGAs through Vitis's `v++`, after the command lines in its user guide, UG1393.
 
-Settings: `platform`, `config` (a file), `clock` (HZ:KERNEL), `link` and `package` (true or false), and for
-Kria boards' dfx-mgr, `dtsi` and `shell_json` (files).
+Settings: `platform`, `config` and `link_config` (files), `clock` (HZ:KERNEL), `link` and `package` (true or
+false), `xclbin` (a name), and for Kria boards' dfx-mgr, `dtsi` and `shell_json` (files).
 """
 
+import re
 import shutil
+from collections.abc import Hashable
 from pathlib import Path
 
 from accel_ros.backends import Built, Job, Target, UnavailableError, clang, run, tool
+from accel_ros.backends.vitis_object import signature
 from accel_ros.declarations import document
 from accel_ros.declarations.firmware import Firmware
+from accel_ros.declarations.manifest import NAME
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, InputError, suggest
 
 MODES = {"sw_emu": "sw_emu", "hw_emu": "hw_emu", "hw": ""}  # with the XCL_EMULATION_MODE that runs each
-SETTINGS = ("platform", "config", "clock", "link", "package", "dtsi", "shell_json")
+SETTINGS = ("platform", "config", "clock", "link", "link_config", "xclbin", "package", "dtsi", "shell_json")
+LAST_WITH_SW_EMU = "2024.2"
 
 
 def targets(firmware: Firmware) -> list[Target]:
@@ -30,54 +35,116 @@ def targets(firmware: Firmware) -> list[Target]:
             environment={"XCL_EMULATION_MODE": mode},
             optional=name not in (firmware.targets or ["hw"]),
             takes_cpp=True,
+            holds_one_binary=True,
         )
         for name, mode in MODES.items()
     ]
 
 
+def binary_key(job: Job) -> Hashable:
+    """Kernels with the same key are linked into one xclbin. None leaves a kernel by itself."""
+    settings = job.settings
+    if not _is_on(settings, "link", default=True):
+        return None
+    return settings.get("xclbin") or frozenset(settings.items())
+
+
 def build(job: Job, folder: Path) -> Built:
-    settings, kernel = job.settings, job.kernel
+    _refuse_removed_mode(job.target)
+    objects: dict[Path, Entry | None] = {}
+    sources: dict[str, Job] = {}
+    for member in job.linked or [job]:
+        if sources.setdefault(member.source, member) is member or member.language == "c++":
+            objects |= _compile(member, folder)
+    entries = tuple(filter(None, objects.values())) if all(objects.values()) else ()
+    first, *others = objects
+    settings = job.settings
+    if not _is_on(settings, "link", default=True):
+        return Built(first, entries, tuple(others))
+    xclbin = _link(job, list(objects), folder)
+    extras = [path for path in sorted(folder.glob("package/**/*")) if path.is_file()]
+    dfx_files = []
+    if job.target.name == "hw" and "dtsi" in settings:
+        dfx_files = _for_dfx_manager(xclbin, settings)
+    return Built(xclbin, entries, (*extras, *dfx_files), _aliases(job, xclbin, dfx_files))
+
+
+def _refuse_removed_mode(target: Target) -> None:
+    release = re.search(r"\bv(20\d\d\.\d)", target.compiler)
+    if target.name == "sw_emu" and release and release[1] > LAST_WITH_SW_EMU:
+        raise CompileError(
+            f"Vitis {release[1]} has no sw_emu; {LAST_WITH_SW_EMU} was the last with it. Build hw_emu instead."
+        )
+
+
+def _compile(job: Job, folder: Path) -> dict[Path, Entry | None]:
+    """An object file for each kernel of the job, with its signature where that can be had."""
+    settings = job.settings
     for key in set(settings) - set(SETTINGS):
         raise InputError(f'unknown Vitis setting "{key}"{suggest(key, SETTINGS)}')
-    entries: tuple[Entry, ...] = ()
-    if kernel and kernel.language == "c++":
-        names = [kernel.entry]
-        source = [
-            *(f"-I{path}" for path in kernel.include),
-            *(f"-D{k}={v}" for k, v in kernel.defines),
-            kernel.file,
-        ]
+    entries: dict[str, Entry | None]
+    if job.kernel and job.language == "c++":
+        entries = {job.kernel.entry: None}
+        includes = [f"-I{path}" for path in job.kernel.include]
+        defines = [f"-D{name}={value}" for name, value in job.kernel.defines]
+        source = [*includes, *defines, str(job.kernel.file)]
     else:
-        entries = clang.entries(job.source, ())
-        names, source = [entry.name for entry in entries], [job.write_source(folder)]
-    common = ["--target", job.target.name, *_shared_options(settings)]
+        entries = {entry.name: entry for entry in clang.entries(job.source, ())}
+        source = [str(job.write_source(folder))]
     hertz, _, clocked = settings.get("clock", "").partition(":")
-    objects = [folder / f"{name}.xo" for name in names]
-    for name, output in zip(names, objects, strict=True):
+    objects = {}
+    for name, entry in entries.items():
+        output = folder / f"{name}.xo"
+        if output.exists():
+            raise CompileError(
+                f'{job.name} and another kernel of its xclbin both have a function "{name}". '
+                "Give one of them an `xclbin` setting of its own."
+            )
         clock = ["--hls.clock", f"{hertz}:{name}"] if hertz and clocked in ("", name) else []
+        common = _common_options(job, "config")
         _vpp("--compile", *common, "--kernel", name, *clock, *job.options, *source, output=output)
-    if not _is_on(settings, "link", default=True):
-        return Built(objects[0], entries, tuple(objects[1:]))
-    clock = ["--clock.defaultFreqHz", hertz] if hertz else []
-    linked = _vpp("--link", *common, *clock, *objects, output=folder / "linked.xclbin")
+        objects[output] = entry or signature(output, name)
+    return objects
+
+
+def _link(job: Job, objects: list[Path], folder: Path) -> Path:
+    settings = job.settings
+    common = _common_options(job, "link_config" if "link_config" in settings else "config")
+    hertz = settings.get("clock", "").partition(":")[0]
+    clock = ["--clock.defaultFreqHz", hertz] if hertz and "link_config" not in settings else []
+    xclbin = _vpp("--link", *common, *clock, *objects, output=folder / "linked.xclbin")
     if _is_on(settings, "package", default=False):
         where = ("--package.out_dir", folder / "package", "--package.no_image")
-        linked = _vpp("--package", *common, *where, linked, output=folder / "packaged.xclbin")
-    run(tool(["xclbinutil"], "XRT"), "--info", "--input", linked)
-    extras = [path for path in sorted(folder.glob("package/**/*")) if path.is_file()]
-    if job.target.name == "hw" and "dtsi" in settings:
-        extras += _for_dfx_manager(linked, settings)
-    return Built(linked, entries, tuple(extras))
+        xclbin = _vpp("--package", *common, *where, xclbin, output=folder / "packaged.xclbin")
+    run(tool(["xclbinutil"], "XRT"), "--info", "--input", xclbin)
+    return xclbin
 
 
-def _shared_options(settings: dict[str, str]) -> list[str]:
+def _common_options(job: Job, config_key: str) -> list[str]:
     """v++ refuses a platform that is named twice, so a configuration file's own wins."""
-    if "config" not in settings:
-        return ["--platform", settings["platform"]] if "platform" in settings else []
-    lines = _file(settings, "config").read_text(errors="replace").splitlines()
-    has_platform = any(line.partition("=")[0].strip() == "platform" for line in lines)
-    platform = ["--platform", settings["platform"]] if "platform" in settings and not has_platform else []
-    return [*platform, "--config", settings["config"]]
+    settings = job.settings
+    options = ["--target", job.target.name]
+    config = _file(settings, config_key).read_text(errors="replace") if config_key in settings else ""
+    if "platform" in settings and not re.search(r"^\s*platform\s*=", config, re.MULTILINE):
+        options += ["--platform", settings["platform"]]
+    if config_key in settings:
+        options += ["--config", settings[config_key]]
+    return options
+
+
+def _aliases(job: Job, xclbin: Path, dfx_files: list[Path]) -> dict[str, Path]:
+    """The names under which REP-2008's host programs, and dfx-mgr, open the files."""
+    names = {member.name.partition("/")[2] for member in job.linked or [job] if member.kernel}
+    if chosen := job.settings.get("xclbin"):
+        if not re.fullmatch(NAME, chosen):
+            raise InputError(f'the Vitis setting "xclbin" must be a plain name, not "{chosen}"')
+        names.add(chosen)
+    mode = "" if job.target.name == "hw" else f".{job.target.name}"
+    aliases = {}
+    for name in sorted(names):
+        aliases[f"{name}.xclbin{mode}"] = xclbin
+        aliases |= {path.name.replace("kernel", name): path for path in dfx_files}
+    return aliases
 
 
 def _for_dfx_manager(xclbin: Path, settings: dict[str, str]) -> list[Path]:

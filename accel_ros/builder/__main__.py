@@ -42,7 +42,8 @@ def main() -> int:
 
 
 def run(args: argparse.Namespace) -> None:
-    package, args.prefix = Package.at(args.source), absolute(args.prefix)
+    package = Package.at(args.source)
+    args.prefix = absolute(args.prefix)
     if args.manifest:
         package = replace(package, manifest_paths=(*package.manifest_paths, absolute(args.manifest)))
     compiles = (package.kernels or package.pipelines) and not args.skip
@@ -50,6 +51,7 @@ def run(args: argparse.Namespace) -> None:
     before = stamp.states(_inputs(package, wanted))  # so that an edit during the build is seen by the next
     artefacts = build(package, args.prefix, wanted, force=args.force)
     written = [args.prefix / index.BUILT / package.name, *(path for one in artefacts for path in one.files)]
+    written += [args.prefix / "lib" / package.name / name for one in artefacts for name in one.record.aliases]
     if package.name != "accel_ros":  # whose sources are package data
         written += install.sources(package, args.prefix, args.symlink)
     if args.stamp:

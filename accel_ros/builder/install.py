@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
@@ -54,6 +55,7 @@ def artefact(job: Job, built: Built, folder: Path) -> Artefact:
         entries=built.entries,
         extras=checksums,
         pipeline=job.pipeline,
+        aliases={alias: names[path] for alias, path in built.aliases.items()},
     )
     write_atomically(path := Path(f"{stem}{SUFFIX}"), record.to_bytes())
     return Artefact(path, record)
@@ -67,6 +69,24 @@ def remove_all_but(kept: Collection[Artefact], folder: Path) -> None:
                 path.rmdir()
         elif path not in wanted and not path.name.startswith("."):  # another build may be writing those
             path.unlink(missing_ok=True)
+
+
+def aliases(artefacts: Collection[Artefact], prefix: Path, package: str) -> None:
+    """Links the names that the records ask for in lib/PACKAGE, and removes an earlier build's other links."""
+    folder = prefix / "lib" / package
+    wanted = {
+        folder / alias: Path(os.path.relpath(artefact.record_path.parent / name, folder))
+        for artefact in artefacts
+        for alias, name in artefact.record.aliases.items()
+    }
+    ours = os.path.relpath(index.artefact_folder(prefix, package), folder)
+    for path in folder.glob("*"):
+        if path.is_symlink() and path.readlink().is_relative_to(ours) and path.readlink() != wanted.get(path):
+            path.unlink()
+    for path, target in wanted.items():
+        if not os.path.lexists(path):  # a file of the package's own stays
+            folder.mkdir(parents=True, exist_ok=True)
+            path.symlink_to(target)
 
 
 def register(prefix: Path, package: str) -> Path:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_ros.backends import Job, Target, UnavailableError
-from accel_ros.builder import implements, install, plan, toolchain
+from accel_ros.builder import implements, install, linking, plan, toolchain
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.declarations.record import SUFFIX, Artefact, DamagedError
 from accel_ros.errors import AccelError
@@ -39,7 +39,10 @@ def build(
     """Brings the package's artefacts in `prefix` up to date. Unless all compiles, nothing there changes."""
     folder = index.artefact_folder(prefix, package.name)
     names = [name for name in {**package.kernels, **package.pipelines} if not only or name in only]
+    if any(target.holds_one_binary for targets in wanted.values() for target in targets):
+        names = list(dict.fromkeys([*package.kernels, *names]))  # no kernel can be linked by itself
     jobs = [job for one, targets in wanted.items() for job in plan.jobs(package, one, targets, names)]
+    jobs = linking.grouped(jobs)
     old = {artefact.record_path: artefact for artefact in index.artefacts(f"{package.name}/*", [prefix])}
     kept, pending = [], []
     for job in jobs:
@@ -62,6 +65,7 @@ def build(
         else:
             log.info("%s: removed the outdated %s artefact", record.name, record.firmware)
     install.remove_all_but(kept, folder)
+    install.aliases(kept, prefix, package.name)
     install.register(prefix, package.name)
     log.info("%s: %d built, %d up to date", package.name, len(pending), len(jobs) - len(pending))
     return kept

@@ -39,10 +39,10 @@ def source_digest(job: Job) -> str:
 def input_digest(job: Job) -> str:
     """Changes if the artefact could. It holds no path, so a workspace that moves is not rebuilt."""
     settings = {key: _content(value) for key, value in job.settings.items()}
-    firmware, origin = job.firmware, job.kernel.entry if job.kernel else job.pipeline
-    return digest(
-        job.source, job.options, origin, asdict(job.target), firmware.backend, firmware.environment, settings
-    )
+    origin = job.kernel.entry if job.kernel else job.pipeline
+    toolchain = (asdict(job.target), job.firmware.backend, job.firmware.environment)
+    linked = [(member.name, input_digest(member)) for member in job.linked]
+    return digest(job.source, job.options, origin, toolchain, settings, linked)
 
 
 def stem(job: Job) -> str:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from accel_ros import backends
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.builder import worker
+from accel_ros.builder.failures import failure_report
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.declarations.manifest import SELF_CONTAINED
 from accel_ros.errors import AccelError, CompileError, suggest
@@ -44,26 +47,56 @@ def probe_with_libraries(firmware: Firmware) -> tuple[list[Target], list[Path]]:
 
 
 def compile_all(jobs: Sequence[Job], folder: Path) -> list[tuple[Job, Built]]:
-    """Builds in folders under `folder`, on all processors. Raises at the first failure."""
-    firmware = list(dict.fromkeys(job.firmware for job in jobs))
+    """Builds in folders under `folder`, on all processors. Raises one error that tells every failure."""
+    # Of the jobs that share a binary, the first builds it for all.
+    binaries = [replace(job.linked[0], linked=job.linked) if job.linked else job for job in jobs]
+    builders = [binaries.index(binary) for binary in binaries]
+    pending = {number: binaries[number] for number in builders}
+    outcomes: dict[int, Built | AccelError] = {}
+    while pending:  # a compiler that crashes leaves the rest of its share to the next round
+        outcomes |= _round(pending, folder)
+        pending = {number: job for number, job in pending.items() if number not in outcomes}
+    failures = [
+        (binaries[number], error)
+        for number, error in sorted(outcomes.items())
+        if not isinstance(error, Built)
+    ]
+    if failures:
+        raise CompileError(failure_report(failures))
+    return [(job, cast(Built, outcomes[number])) for job, number in zip(jobs, builders, strict=True)]
+
+
+def _round(jobs: dict[int, Job], folder: Path) -> dict[int, Built | AccelError]:
+    outcomes: dict[int, Built | AccelError] = {}
     with ExitStack() as stack:
-        running, done = [], []
-        for one in firmware:
-            own = [(job, folder / str(number)) for number, job in enumerate(jobs) if job.firmware == one]
-            processors = len(os.sched_getaffinity(0)) // len(firmware)
-            count = max(1, min(processors, len(own) // JOBS_WORTH_A_PROCESS))
-            for share in (own[first::count] for first in range(count)):
-                calls = [partial(_build, *item) for item in share]
-                running.append((share, stack.enter_context(_started(calls, one, one.timeout))))
+        running = []
+        for firmware, share in _shares(jobs):
+            calls = [partial(_build, jobs[number], folder / str(number)) for number in share]
+            running.append((share, stack.enter_context(_started(calls, firmware, firmware.timeout))))
         for share, results in running:
-            for job, _ in share:
+            for number in share:
+                job = jobs[number]
                 try:
-                    done.append((job, next(results)))
+                    outcomes[number] = next(results)
                 except AccelError as error:
-                    place = f"{job.kernel.place}: " if job.kernel else ""
-                    raise CompileError(f"{place}{job.name} failed for {job.firmware.name}: {error}") from None
-                log.info("%s: built for %s (%s)", job.name, job.firmware.name, job.target.name)
-    return done
+                    outcomes[number] = error
+                    if isinstance(error, worker.CrashError):
+                        break
+                else:
+                    for member in job.linked or [job]:
+                        log.info("%s: built for %s (%s)", member.name, job.firmware.name, job.target.name)
+    return outcomes
+
+
+def _shares(jobs: dict[int, Job]) -> Iterator[tuple[Firmware, list[int]]]:
+    """The numbers of the jobs that each process takes. A process has one firmware's environment."""
+    firmware = list(dict.fromkeys(job.firmware for job in jobs.values()))
+    processors = len(os.sched_getaffinity(0)) // len(firmware)
+    for one in firmware:
+        numbers = [number for number, job in jobs.items() if job.firmware == one]
+        count = max(1, min(processors, len(numbers) // JOBS_WORTH_A_PROCESS))
+        for first in range(count):
+            yield one, numbers[first::count]
 
 
 def backend_of(firmware: Firmware, language: str) -> str:

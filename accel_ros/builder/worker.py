@@ -19,6 +19,10 @@ Call = Callable[[], Any]  # must be picklable
 Running = contextlib.AbstractContextManager[Iterator[Any]]
 
 
+class CrashError(CompileError):
+    """The process has ended, so the calls after this one were not made."""
+
+
 @contextlib.contextmanager
 def started(calls: Sequence[Call], environment: Mapping[str, str], timeout: int) -> Iterator[Iterator[Any]]:
     """Starts the calls in one process. Gives an iterator that returns or raises as each call did."""
@@ -38,25 +42,24 @@ def started(calls: Sequence[Call], environment: Mapping[str, str], timeout: int)
 
         delivered = 0
 
-        def results() -> Iterator[Any]:
+        def result_of(_: Call) -> Any:
             nonlocal delivered
             assert process.stdout
-            for _ in calls:
-                try:
-                    result = pickle.load(process.stdout)
-                except (EOFError, pickle.UnpicklingError):
-                    ending = _ending(process.wait(), timeout)
-                    output.seek(0)
-                    last_words = output.read()[-4000:].decode(errors="replace")
-                    raise CompileError(f"the compiler {ending}\n{last_words}".strip()) from None
-                delivered += 1
-                if isinstance(result, AccelError):
-                    raise result
-                yield result
+            try:
+                result = pickle.load(process.stdout)
+            except (EOFError, pickle.UnpicklingError):
+                ending = _ending(process.wait(), timeout)
+                output.seek(0)
+                last_words = output.read()[-4000:].decode(errors="replace")
+                raise CrashError(f"the compiler {ending}\n{last_words}".strip()) from None
+            delivered += 1
+            if isinstance(result, AccelError):
+                raise result
+            return result
 
         with process:
             try:
-                yield results()
+                yield map(result_of, calls)  # unlike a generator, it goes on after an error
             finally:
                 if delivered == len(calls):  # it has temporary files to remove
                     with contextlib.suppress(subprocess.TimeoutExpired):

@@ -19,12 +19,11 @@ import numpy as np
 from accel_ros.checks.plan import Check, Frame, Version
 from accel_ros.declarations import cases
 from accel_ros.declarations.manifest import KernelDeclaration
-from accel_ros.declarations.signature import Argument
+from accel_ros.declarations.signature import SCALARS, Argument
 from accel_ros.declarations.source import expand
 from accel_ros.errors import AccelError, CompileError, InputError, suggest
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
-from accel_ros.runtime.arguments import SCALARS
 from accel_ros.runtime.array import Shape
 from accel_ros.runtime.devices import Device, select
 from accel_ros.runtime.pool import Block, Lease

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,20 +15,7 @@ from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError
 
 VERSIONS = (15, 16, 17, 18, 19, 20, 21, 14)  # the one that we test first
-COMMON_EXTENSIONS = (
-    "cl_khr_byte_addressable_store", "cl_khr_fp64",
-    "cl_khr_global_int32_base_atomics", "cl_khr_global_int32_extended_atomics",
-    "cl_khr_local_int32_base_atomics", "cl_khr_local_int32_extended_atomics",
-    "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics",
-)  # fmt: skip
-
-
-def with_extensions(names: Iterable[str]) -> tuple[str, ...]:
-    """Flags that offer exactly these extensions. For SPIR, clang would claim every vendor's at once."""
-    return ("-Xclang", ",".join(["-cl-ext=-all", *(f"+{name}" for name in names)]))
-
-
-SPIR = ("-target", "spir64", *with_extensions([*COMMON_EXTENSIONS, "cl_khr_fp16", "cl_khr_3d_image_writes"]))
+SPIR = ("-target", "spir64")
 UNOPTIMISED_IR = ("-emit-llvm", "-Xclang", "-disable-llvm-passes")
 
 

@@ -11,7 +11,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from accel_ros.compilers.clang import Clang, with_extensions
+from accel_ros.compilers.clang import SPIR, Clang
 from accel_ros.compilers.tools import UnavailableError
 from accel_ros.declarations.signature import HANDLES, SCALARS, Argument, Entry, Layout
 from accel_ros.errors import CompileError
@@ -95,10 +95,9 @@ def _comparison(type: str, built_in: str, number: int) -> str:
 
 
 def _by_clang(source: str, options: Sequence[str], extensions: Iterable[str]) -> dict[str, Layout]:
+    offered = ",".join(["-cl-ext=-all", *(f"+{name}" for name in extensions)])
     try:
-        entries = Clang.installed().entries(
-            source, options, "-target", "spir64", *with_extensions(extensions)
-        )
+        entries = Clang.installed().entries(source, options, *SPIR, "-Xclang", offered)
     except (UnavailableError, CompileError) as error:
         log.info("only the sizes of the kernel's structs are known, for want of clang's account: %s", error)
         return {}

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from accel_ros.compilers.clang import COMMON_EXTENSIONS, UNOPTIMISED_IR, Clang, with_extensions
+from accel_ros.compilers.clang import UNOPTIMISED_IR, Clang
 from accel_ros.compilers.tools import library, run
 from accel_ros.declarations.signature import Entry
 from accel_ros.declarations.source import digest
@@ -30,7 +30,7 @@ def compile(source: str, options: Sequence[str], processor: str) -> tuple[str, t
     """The PTX for `processor`, such as "sm_87", and its kernels."""
     clang = Clang.installed()
     machine = _machine_flags(processor)
-    target = (*machine, *with_extensions(COMMON_EXTENSIONS))
+    target = (*machine, "-Xclang", "-cl-ext=+cl_khr_int64_base_atomics,+cl_khr_int64_extended_atomics")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         path = folder / "kernel.cl"

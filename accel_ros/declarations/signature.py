@@ -38,6 +38,10 @@ class Layout:
         return cls(found[1], int(SCALARS[found[1]][1]) * stored_lanes, lanes)
 
     @property
+    def is_record(self) -> bool:
+        return self.type in ("struct", "union")
+
+    @property
     def name(self) -> str:
         return self.type if self.lanes == 1 else f"{self.type}{self.lanes}"
 
@@ -81,7 +85,7 @@ class Argument:
     def resolved(self) -> str:
         """The type with a typedef replaced by the built-in type that it stands for."""
         element = self.element
-        if element is None or element.type in ("struct", "union"):
+        if element is None or element.is_record:
             return self.type
         if self.space == "private" or element.type in HANDLES:
             return element.name

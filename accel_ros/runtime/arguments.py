@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import re
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from accel_ros.declarations.signature import Argument
+from accel_ros.declarations.signature import HANDLES, Argument, Layout
+from accel_ros.runtime import dtypes
 from accel_ros.runtime.array import DeviceArray
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
-
-SCALARS = {
-    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
-    "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -33,53 +29,96 @@ Value = DeviceArray | LocalMemory | bytes | None  # None is a null pointer
 
 
 def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
-    """A function from what the caller gave to what a device takes. It raises if the two do not agree."""
-    known = re.fullmatch(r"([a-z]+?)(\d*)\*?", argument.type.replace("unsigned ", "u").replace(" ", ""))
-    dtype = np.dtype(SCALARS[known[1]]) if known and known[1] in SCALARS else None
-    lanes = int(known[2] or 1) if known else 1
+    """A function from what the caller gave to what a device takes.
 
-    def array(value: Any) -> DeviceArray:
+    It raises `TypeError` for a value of the wrong kind, and `ValueError` for one that is out of range.
+    """
+    layout = argument.element
+    if layout and layout.type in HANDLES:  # a buffer there crashes the driver
+        return _unsupported
+    if argument.space == "local":
+        return partial(_local, runtime)
+    if argument.space != "private":
+        return _pointer(runtime, layout)
+    if layout is None:
+        return _opaque
+    if layout.is_record:
+        return partial(_record, layout)
+    return _numbers(layout)
+
+
+def _unsupported(value: Any) -> None:
+    raise TypeError("is an OpenCL image or sampler, which is not supported; take a global pointer")
+
+
+def _local(runtime: Runtime, value: Any) -> LocalMemory:
+    if type(value).__name__ != "LocalMemory":  # pyopencl's class of that name is accepted too
+        raise TypeError(f"must be LocalMemory(nbytes), not {type(value).__name__}")
+    nbytes = value.nbytes if isinstance(value, LocalMemory) else value.size
+    if not 0 < nbytes <= runtime.device.local_memory:
+        raise ValueError(f"asks for {nbytes} bytes; the device has {runtime.device.local_memory}")
+    return LocalMemory(nbytes)
+
+
+def _pointer(runtime: Runtime, layout: Layout | None) -> Callable[[Any], DeviceArray | None]:
+    accepted: set[np.dtype] = set()
+
+    def convert(value: Any) -> DeviceArray | None:
+        if value is None:
+            return None
         if not isinstance(value, DeviceArray):
             advice = "; pass runtime.upload(array)" if isinstance(value, np.ndarray) else ""
             raise TypeError(f"must be a device array, not {type(value).__name__}{advice}")
         if value.runtime is not runtime:
             raise ValueError("belongs to another runtime")
-        if dtype is not None and value.dtype != dtype:
-            raise TypeError(f"must be an array of {dtype}, not of {value.dtype}")
+        if layout and value.dtype not in accepted:
+            if not dtypes.can_hold(value.dtype.base, layout):
+                wanted = dtypes.describe(layout) if layout.is_record else dtypes.scalar(layout)
+                raise TypeError(f"must be an array of {wanted}, not of {dtypes.describe_dtype(value.dtype)}")
+            accepted.add(value.dtype)
         return value
 
-    def local(value: Any) -> LocalMemory:
-        if type(value).__name__ != "LocalMemory":  # pyopencl's class of that name is accepted too
-            raise TypeError(f"must be LocalMemory(nbytes), not {type(value).__name__}")
-        nbytes = value.nbytes if isinstance(value, LocalMemory) else value.size
-        if not 0 < nbytes <= runtime.device.local_memory:
-            raise ValueError(f"asks for {nbytes} bytes; the device has {runtime.device.local_memory}")
-        return LocalMemory(nbytes)
+    return convert
 
-    def opaque(value: Any) -> bytes:
-        if not isinstance(value, np.generic | np.ndarray):
-            raise TypeError("has a type of the kernel's own, so it must be a NumPy value of that layout")
+
+def _opaque(value: Any) -> bytes:
+    """A value whose layout is unknown, as in a record of format 1."""
+    if not isinstance(value, np.generic | np.ndarray):
+        raise TypeError("has a type of the kernel's own, so it must be a NumPy value of that layout")
+    return value.tobytes()
+
+
+def _record(layout: Layout, value: Any) -> bytes:
+    if isinstance(value, tuple) and layout.type == "struct" and layout.fields:
+        try:
+            return np.array(value, dtypes.of(layout)).tobytes()
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError(f"must be {dtypes.describe(layout)}, not {value!r}") from None
+    if not isinstance(value, np.generic | np.ndarray):
+        found = type(value).__name__
+    elif value.nbytes == layout.size and dtypes.can_hold(value.dtype, layout):
         return value.tobytes()
-
-    def unsupported(value: Any) -> None:
-        raise TypeError("is an OpenCL image or sampler, which is not supported; take a global pointer")
-
-    if re.search(r"\b(image[123]d\w*|sampler)_t\b", argument.type):  # a buffer there crashes the driver
-        return unsupported
-    if argument.space != "private":
-        return local if argument.space == "local" else array
-    return opaque if dtype is None else _numbers(dtype, lanes)
+    elif value.size == 1:
+        found = dtypes.describe_dtype(value.dtype)
+    else:
+        found = f"{value.size} values of {dtypes.describe_dtype(value.dtype)}"
+    raise TypeError(f"must be a NumPy value of {dtypes.describe(layout)}, not {found}")
 
 
-def _numbers(dtype: np.dtype, lanes: int) -> Callable[[Any], bytes]:
-    # A vector of three has the size of four.
-    layout = struct.Struct(f"{lanes}{dtype.char}{dtype.itemsize * (lanes == 3)}x")
+def _numbers(layout: Layout) -> Callable[[Any], bytes]:
+    dtype = dtypes.scalar(layout)
+    lanes = layout.lanes
+    packer = struct.Struct(f"{lanes}{dtype.char}{layout.size - lanes * dtype.itemsize}x")
     wanted = str(dtype) if lanes == 1 else f"{lanes} values of {dtype}"
 
     def convert(value: Any) -> bytes:
         try:
-            return layout.pack(value) if lanes == 1 else layout.pack(*value)
+            return packer.pack(value) if lanes == 1 else packer.pack(*value)
         except (struct.error, TypeError, OverflowError):
-            raise ValueError(f"must be {wanted}, not {value!r}") from None
+            is_numpy = isinstance(value, np.generic | np.ndarray)
+            if is_numpy and value.nbytes == layout.size and dtypes.can_hold(value.dtype, layout):
+                return value.tobytes()
+        is_wrong_kind = isinstance(value, DeviceArray | LocalMemory)
+        raise (TypeError if is_wrong_kind else ValueError)(f"must be {wanted}, not {value!r}")
 
     return convert
