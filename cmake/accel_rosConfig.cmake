@@ -1,4 +1,4 @@
-# find_package(accel_ros) gives acceleration_kernel(), vitis_acceleration_kernel() and REP-2008's variables.
+# find_package(accel_ros) gives acceleration_kernel(), and REP-2008's Vitis functions and variables.
 #
 # ACCEL_ROS_FIRMWARE lists the firmware to build for. colcon sets it; without colcon, you may.
 
@@ -6,8 +6,7 @@ if(CMAKE_VERSION VERSION_LESS 3.19)
   message(FATAL_ERROR "accel_ros needs CMake 3.19 or later")
 endif()
 
-set(ROS_ACCELERATION FALSE)
-set(ROS_VITIS FALSE)
+# Packages also ask `if(DEFINED ROS_VITIS)`, so a variable that is not true stays unset.
 if(ACCEL_ROS_FIRMWARE)
   set(ROS_ACCELERATION TRUE)
 endif()
@@ -17,5 +16,6 @@ endif()
 
 if(NOT COMMAND acceleration_kernel)
   include("${CMAKE_CURRENT_LIST_DIR}/acceleration_kernel.cmake")
+  include("${CMAKE_CURRENT_LIST_DIR}/vitis.cmake")
   cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL _accel_ros_finish)
 endif()

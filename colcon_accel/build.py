@@ -11,7 +11,7 @@ from colcon_core.shell import create_environment_hook
 
 from accel_ros.errors import AccelError
 from colcon_accel.task import Wrapper
-from colcon_accel.workspace import named_firmware
+from colcon_accel.workspace import has_ament_vitis, named_firmware
 
 if TYPE_CHECKING:
     from accel_ros.declarations.firmware import Firmware
@@ -65,6 +65,8 @@ class BuildTask(Wrapper):
             ours += [f"-DACCEL_ROS_BACKENDS={';'.join(one.backend for one in named)}"]
             if "accel_ros" not in self.context.dependencies:
                 ours += [f"-Daccel_ros_DIR={index.own_share() / 'cmake'}"]
+            if not has_ament_vitis(self.context.dependencies):
+                ours += [f"-Dament_vitis_DIR={index.own_share() / 'cmake/ament_vitis'}"]
             args.cmake_args = [*ours, "--no-warn-unused-cli", *(args.cmake_args or [])]
         if "accel_ros" not in (pkg.name, *self.context.dependencies):
             where = (Path(args.install_base), pkg.name, "AMENT_PREFIX_PATH", str(index.own_prefix()))

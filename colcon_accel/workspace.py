@@ -56,7 +56,8 @@ class Adoption(PackageAugmentationExtensionPoint):
     def augment_packages(self, descs: Collection[PackageDescriptor], **_: Any) -> None:
         args = Arguments.latest
         verb = getattr(args, "verb_name", None)
-        ours = [desc for desc in descs if verb in ("build", "test") and _uses_us(desc)]
+        names = _names_for_us(descs)
+        ours = [desc for desc in descs if verb in ("build", "test") and _mentions(desc, names)]
         try:
             known = _prepare(args, ours, descs) if ours and verb == "build" else {}
         except AccelError as error:
@@ -73,11 +74,24 @@ def named_firmware(args: Namespace, known: dict[str, Firmware]) -> list[Firmware
     return [index.firmware_named(name, known) for name in dict.fromkeys(names)]
 
 
-def _uses_us(desc: PackageDescriptor) -> bool:
+def has_ament_vitis(packages: Collection[str]) -> bool:
+    """Whether REP-2008's own package is among these, or is sourced. Where it is not, we stand in for it."""
+    prefixes = filter(None, os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep))
+    return "ament_vitis" in packages or any(Path(one, "share/ament_vitis").is_dir() for one in prefixes)
+
+
+def _names_for_us(descs: Collection[PackageDescriptor]) -> list[bytes]:
+    if has_ament_vitis([desc.name for desc in descs]):
+        return [b"accel_ros"]
+    return [b"accel_ros", b"ament_vitis"]
+
+
+def _mentions(desc: PackageDescriptor, names: list[bytes]) -> bool:
     if not desc.type.startswith("ros."):
         return False
     with suppress(OSError):
-        return b"accel_ros" in (desc.path / "package.xml").read_bytes()
+        text = (desc.path / "package.xml").read_bytes()
+        return any(name in text for name in names)
     return False
 
 

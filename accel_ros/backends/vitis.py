@@ -73,7 +73,7 @@ def _refuse_removed_mode(target: Target) -> None:
     release = re.search(r"\bv(20\d\d\.\d)", target.compiler)
     if target.name == "sw_emu" and release and release[1] > LAST_WITH_SW_EMU:
         raise CompileError(
-            f"Vitis {release[1]} has no sw_emu; {LAST_WITH_SW_EMU} was the last with it. Build hw_emu instead."
+            f"Vitis {release[1]} has no sw_emu; {LAST_WITH_SW_EMU} was the last with it. Use hw_emu."
         )
 
 
