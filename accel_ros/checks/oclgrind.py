@@ -45,7 +45,12 @@ def wrapper() -> list[str]:
 def environment(header_fd: int) -> dict[str, str]:
     """`HEADER` goes by descriptor, because Oclgrind splits its options at spaces. Keep it open."""
     options = f"{_OPTIONS} -include /proc/{os.getpid()}/fd/{header_fd}"
-    return {"OCLGRIND_DATA_RACES": "1", "OCLGRIND_BUILD_OPTIONS": options}
+    return {"OCLGRIND_BUILD_OPTIONS": options}
+
+
+def look_for_races(wanted: bool) -> None:
+    """Holds for the contexts that this process makes from now on."""
+    os.environ["OCLGRIND_DATA_RACES"] = str(int(wanted))
 
 
 def findings(log: str, locate: Callable[[str, str], str], elsewhere: str) -> list[Finding]:

@@ -20,6 +20,8 @@ class Frame:
     place: str
     encoding: str
     tolerance: float = 1e-4
+    unordered: tuple[str, ...] = ()
+    known_race: bool = False
 
 
 @dataclass(frozen=True)

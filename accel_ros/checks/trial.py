@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import re
 import signal
 import traceback
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -16,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
+from accel_ros.checks import case_values, oclgrind
 from accel_ros.checks.plan import Check, Frame, Version
 from accel_ros.declarations import cases
 from accel_ros.declarations.manifest import KernelDeclaration
-from accel_ros.declarations.signature import SCALARS, Argument
 from accel_ros.declarations.source import expand
 from accel_ros.errors import AccelError, CompileError, InputError, suggest
 from accel_ros.geometry.encoding import Format
-from accel_ros.runtime import DeviceArray, Kernel, LocalMemory, Runtime
+from accel_ros.runtime import DeviceArray, Kernel, Runtime
 from accel_ros.runtime.array import Shape
 from accel_ros.runtime.devices import Device, select
 from accel_ros.runtime.pool import Block, Lease
@@ -57,13 +55,18 @@ class _Runtime(Runtime):
 
     def __init__(self, device: Device, trial: Trial) -> None:
         super().__init__(replace(device, type=trial.posing_as or device.type))
-        self._trial, self.simulates = trial, device.simulated
+        self._trial = trial
+        self.simulates = device.simulated
         if isinstance(trial.check.case, Frame):  # a pipeline would give a simulator the GPU's schedule alone
             self.device = replace(self.device, simulated=False)
 
     def kernel(self, name: str, entry: str | None = None, *, defines: Any = None) -> Kernel:
         version = self._trial.version
-        if name != self._trial.check.name or version.kernel is None or defines:
+        owner = self._trial.check.owner
+        is_ours = name == self._trial.check.name
+        if is_ours and version.kernel is None and owner and owner.language == "cuda":
+            self._require_language(owner)
+        if not is_ours or version.kernel is None or defines:
             return super().kernel(name, entry, defines=defines)
         if (name, entry) not in self._kernels:
             self._kernels[name, entry] = self.declared(version.kernel, entry, version.portable)
@@ -72,8 +75,7 @@ class _Runtime(Runtime):
     def declared(self, kernel: KernelDeclaration, entry: str | None, portable: bool) -> Kernel:
         if kernel.language == "halide":
             return super().kernel(kernel.name, entry)
-        if kernel.language != "opencl":
-            raise _InapplicableError(f"it is {kernel.language}, which only its own firmware builds")
+        self._require_language(kernel)
         try:
             program = self.compile(kernel.name, expand(kernel).text, kernel.options)
         except CompileError as error:
@@ -84,6 +86,10 @@ class _Runtime(Runtime):
                 f"it is for other firmware, and does not compile here: {reason}"
             ) from None
         return Kernel(self, program, entry or kernel.entry)
+
+    def _require_language(self, kernel: KernelDeclaration) -> None:
+        if kernel.language not in ("opencl", self.device.api):
+            raise _InapplicableError(f"it is {kernel.language}, which only its own firmware builds")
 
     def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
         return self.empty(shape, dtype)
@@ -98,8 +104,10 @@ class _Runtime(Runtime):
 
 
 def attempt(trial: Trial) -> Outcome:
+    case = trial.check.case
+    oclgrind.look_for_races(not case.known_race)
     try:
-        runtime, case = _Runtime(select(trial.selector), trial), trial.check.case
+        runtime = _Runtime(select(trial.selector), trial)
         if isinstance(case, cases.Launch):
             results = _launch(runtime, trial, case)
         elif isinstance(case, cases.Call):
@@ -107,7 +115,7 @@ def attempt(trial: Trial) -> Outcome:
         else:
             results = _frame(runtime, trial.check.name, case)
         runtime.finish()
-        return Outcome(_arrays(results, "result"))
+        return Outcome(_in_order(_arrays(results, "result"), case))
     except _InapplicableError as error:
         return Outcome(skipped=str(error))
     except AccelError as error:
@@ -121,51 +129,11 @@ def _launch(runtime: _Runtime, trial: Trial, case: cases.Launch) -> dict[str, De
     declared = kernel.entry.arguments
     if owner is not None and len(trial.check.versions) > 1:  # the versions need not agree on names
         declared = runtime.declared(owner, case.entry, portable=not owner.only).entry.arguments
-    given, names = dict(case.arguments), [argument.name for argument in declared]
-    for name in sorted(given.keys() - names):
-        raise InputError(f'{case.place}: {kernel.name} has no argument "{name}"{suggest(name, names)}')
-    for name in sorted(set(names) - given.keys()):
-        raise InputError(f'{case.place}: the argument "{name}" is missing')
+    values = case_values.arguments(runtime, case, kernel.name, declared)
     if case.global_size is None and type(kernel) is Kernel:
         raise InputError(f'{case.place}: the key "global_size" is missing')
-    values = {}
-    for argument in declared:
-        try:
-            values[argument.name] = _value(runtime, argument, given[argument.name])
-        except (ValueError, OverflowError) as error:
-            raise InputError(f'{case.place}: the argument "{argument.name}": {error}') from None
     kernel(*values.values(), global_size=case.global_size or 1, local_size=case.local_size)
     return {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
-
-
-def _value(runtime: Runtime, argument: Argument, given: cases.Given) -> Any:
-    if isinstance(given, cases.Local):
-        return LocalMemory(given.nbytes)
-    if not isinstance(given, cases.Filled | tuple) or (
-        argument.space == "private" and isinstance(given, tuple)
-    ):
-        return given
-    spelling = getattr(given, "type", None) or re.sub(r"[\d* ]", "", argument.type.replace("unsigned ", "u"))
-    if spelling not in SCALARS:
-        raise InputError(f'give a "type" for its {spelling} elements{suggest(spelling, SCALARS)}')
-    dtype = np.dtype(SCALARS[spelling])
-    if isinstance(given, tuple):
-        return runtime.upload(np.array(given, dtype))
-    return runtime.upload(_random(argument.name, given.shape, dtype, given.limits))
-
-
-def _random(seed: str, shape: tuple[int, ...], dtype: np.dtype, limits: Any = None) -> np.ndarray:
-    generator = np.random.default_rng(zlib.crc32(seed.encode()))
-    if dtype.kind == "f":
-        low, high = limits or (0.0, 1.0)
-        return (
-            np.full(shape, low, dtype)
-            if not low < high
-            else generator.uniform(low, high, shape).astype(dtype)
-        )
-    # Wider values than these would overflow in a sum or a product, which OpenCL leaves undefined.
-    low, high = limits or (0, np.iinfo(dtype).max if dtype.itemsize < 4 else 255)
-    return generator.integers(low, high, shape, dtype, endpoint=True)
 
 
 def _call(runtime: Runtime, case: cases.Call) -> Any:
@@ -186,7 +154,7 @@ def _frame(runtime: _Runtime, name: str, case: Frame) -> Any:
     def run(formats: Sequence[Format]) -> Any:
         camera = prebuild.nominal_cameras(pipeline, formats)
         images = [
-            runtime.upload(_random(source, format.shape, format.dtype)).as_image(format.encoding)
+            runtime.upload(case_values.random(source, format.shape, format.dtype)).as_image(format.encoding)
             for source, format in zip(pipeline.inputs, formats, strict=True)
         ]
         return pipeline.compile(runtime, camera_info=camera).on_device(*images)
@@ -206,9 +174,24 @@ def _arrays(results: Any, name: str) -> dict[str, np.ndarray]:
     if isinstance(results, Mapping):
         return {key: array for label, part in results.items() for key, array in _arrays(part, label).items()}
     array = results.download() if isinstance(results, DeviceArray) else np.asarray(results)
+    if array.dtype.names:
+        return _arrays({f"{name}.{member}": array[member] for member in array.dtype.names}, name)
     if array.dtype.kind not in "biuf":
         raise InputError(f"a case must give arrays of numbers, but its {name} is {results!r}")
     return {name: np.array(array)}
+
+
+def _in_order(arrays: dict[str, np.ndarray], case: cases.Case | Frame) -> dict[str, np.ndarray]:
+    """The arrays, with the rows of each unordered one sorted. A struct's members are sorted together."""
+    for name in case.unordered:
+        parts = [part for part in arrays if name in (part, part.partition(".")[0])]
+        if not parts:
+            raise InputError(f'{case.place}: "unordered" names no array "{name}"{suggest(name, arrays)}')
+        rows = [np.atleast_1d(arrays[part]) for part in parts]
+        columns = [column for one in rows for column in one.reshape(len(one), -1).T]
+        order = np.lexsort(columns[::-1])
+        arrays |= {part: one[order] for part, one in zip(parts, rows, strict=True)}
+    return arrays
 
 
 def serve(fd: int) -> None:

@@ -90,7 +90,8 @@ def _differences(check: Check, found: dict[str, np.ndarray], wanted: dict[str, n
 
 
 def _close(check: Check, array: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    tolerance, is_float = check.case.tolerance, reference.dtype.kind == "f"
+    tolerance = check.case.tolerance
+    is_float = reference.dtype.kind == "f"
     if tolerance is None and not is_float:
         return array == reference
     wide = reference.astype(float)

@@ -8,13 +8,15 @@ from importlib import import_module
 from pathlib import Path
 
 from accel_ros import bench
-from accel_ros.bench import own, report
+from accel_ros.bench import own, own_kernel, report
 from accel_ros.bench.measure import Result, Session, Skipped
 from accel_ros.cli.common import DEADLINE, add_device, add_json, print_json
 from accel_ros.cli.explain import add_input, inputs
+from accel_ros.declarations import document
 from accel_ros.errors import InputError, suggest
 from accel_ros.files import write_atomically
 from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline.tools import prebuild
 from accel_ros.runtime import Runtime
 from accel_ros.runtime.devices import matching, select
 
@@ -23,8 +25,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "suites", nargs="*", metavar="SUITE", help=f"{', '.join(bench.SUITES)}; all by default"
     )
-    parser.add_argument("--pipeline", help="time this pipeline instead, fused and unfused, on each device")
+    instead = parser.add_mutually_exclusive_group()
+    instead.add_argument("--pipeline", help="time this pipeline instead, fused and unfused, on each device")
+    instead.add_argument(
+        "--kernel",
+        metavar="PACKAGE/NAME",
+        help="time this kernel instead, on each device: its `check` cases, or with --input, as a stage",
+    )
     add_input(parser)
+    parser.add_argument("--range", choices=("values", "pixels"), default="values", help="the stage's option")
+    parser.add_argument("--arguments", default="[]", metavar="LIST", help="the stage's, like '[width, 0.5]'")
     parser.add_argument("--data", type=Path, metavar="DIR", help="recorded clouds, for the ndt suite")
     parser.add_argument(
         "--seconds", type=float, default=1.0, help="to time each side of a workload (default: 1)"
@@ -43,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output:
         args.output.mkdir(parents=True, exist_ok=True)
     outcomes = []
-    for outcome in _own(args) if args.pipeline else _built_in(args):
+    for outcome in _own(args) if args.pipeline or args.kernel else _built_in(args):
         outcomes.append(outcome)
         if not args.json:
             print(report.line(outcome), flush=True)
@@ -68,7 +78,16 @@ def _built_in(args: argparse.Namespace) -> Iterator[Result | Skipped]:
 
 
 def _own(args: argparse.Namespace) -> Iterator[Result]:
-    pipeline = Pipeline.load(args.pipeline)
+    if args.pipeline:
+        pipeline = Pipeline.load(args.pipeline)
     for device in [select(args.device)] if args.device else matching("auto"):
         session = Session(Runtime(device, deadline=DEADLINE), args.seconds)
-        yield from own.fused_and_unfused(session, pipeline, *inputs(args, pipeline))
+        if args.pipeline:
+            yield from own.fused_and_unfused(session, pipeline, *inputs(args, pipeline))
+        elif args.input:
+            formats = prebuild.formats("+".join(args.input), len(args.input))
+            arguments = document.parse(args.arguments, "--arguments").plain()
+            stage = {"op": "kernel", "kernel": args.kernel, "range": args.range, "arguments": arguments}
+            yield own_kernel.as_stage(session, stage, formats)
+        else:
+            yield from own_kernel.cases(session, args.kernel)

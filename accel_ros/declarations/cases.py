@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from accel_ros.declarations.document import Value
 
 MAX_ELEMENTS = 1 << 24
+_COMPARISON_KEYS = ("tolerance", "unordered", "known_race")
 _FUNCTION = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*")
 
 
@@ -26,7 +28,7 @@ class Local:
     nbytes: int
 
 
-Given = Filled | Local | int | float | tuple[int | float, ...]
+Given = Filled | Local | int | float | tuple[int | float, ...] | None
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Launch:
     arguments: tuple[tuple[str, Given], ...]
     global_size: tuple[int, ...] | None  # Halide picks its own
     local_size: tuple[int, ...] | None
+    unordered: tuple[str, ...] = ()  # arrays whose rows may come in any order
+    known_race: bool = False
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Call:
     place: str
     tolerance: float | None
     function: str  # "module:name"
+    unordered: tuple[str, ...] = ()
+    known_race: bool = False
 
 
 Case = Launch | Call
@@ -60,11 +66,11 @@ def parse(value: Value) -> tuple[Case, ...]:
 
 def _case(value: Value) -> Case:
     if "call" in value.mapping():
-        fields = value.fields(["call"], ["tolerance"])
+        fields = value.fields(["call"], _COMPARISON_KEYS)
         if not _FUNCTION.fullmatch(fields["call"].text()):
             raise fields["call"].error('"call" must have the form module:function')
-        return Call(value.place, _tolerance(fields), fields["call"].text())
-    fields = value.fields(["arguments"], ["entry", "global_size", "local_size", "tolerance", "call"])
+        return Call(value.place, _tolerance(fields), fields["call"].text(), **_freedoms(fields))
+    fields = value.fields(["arguments"], ["entry", "global_size", "local_size", *_COMPARISON_KEYS, "call"])
     return Launch(
         place=value.place,
         tolerance=_tolerance(fields),
@@ -72,7 +78,15 @@ def _case(value: Value) -> Case:
         arguments=tuple((name, _given(given)) for name, given in fields["arguments"].mapping().items()),
         global_size=_sizes(fields["global_size"]) if "global_size" in fields else None,
         local_size=_sizes(fields["local_size"]) if "local_size" in fields else None,
+        **_freedoms(fields),
     )
+
+
+def _freedoms(fields: dict[str, Value]) -> dict[str, Any]:
+    """What a correct kernel may do differently from one run to the next."""
+    unordered = fields["unordered"].one_or_more() if "unordered" in fields else []
+    known_race = "known_race" in fields and fields["known_race"].boolean()
+    return {"unordered": tuple(name.text() for name in unordered), "known_race": known_race}
 
 
 def _tolerance(fields: dict[str, Value]) -> float | None:
@@ -84,6 +98,8 @@ def _tolerance(fields: dict[str, Value]) -> float | None:
 
 
 def _given(value: Value) -> Given:
+    if value.data is None:
+        return None
     if isinstance(value.data, list):
         return tuple(map(_number, value.items()))
     if not isinstance(value.data, dict):
