@@ -56,7 +56,9 @@ def build(job: Job, folder: Path) -> Built:
     for member in job.linked or [job]:
         if sources.setdefault(member.source, member) is member or member.language == "c++":
             objects |= _compile(member, folder)
-    entries = tuple(filter(None, objects.values())) if all(objects.values()) else ()
+    entries = tuple(filter(None, objects.values()))
+    if len(entries) < len(objects):  # the driver is then asked for all of them
+        entries = ()
     first, *others = objects
     settings = job.settings
     if not _is_on(settings, "link", default=True):

@@ -18,7 +18,7 @@ YARDSTICK = {"op": "box", "size": 5}
 
 
 def cases(session: Session, name: str) -> Iterator[Result]:
-    """One launch with its wait. The arrays are made once, so a kernel that works in place sees its results."""
+    """One launch with its wait. The arrays are made once, so a kernel may see its own last results."""
     launches = [case for case in index.kernel(name).checks if isinstance(case, Launch)]
     if not launches:
         raise InputError(
