@@ -16,7 +16,7 @@ def attach(distribution: Any) -> None:
     if HANDLED in os.environ or not manifest.is_file() or b"<accel_ros" not in manifest.read_bytes():
         return
     root, run_commands = manifest.resolve().parent, distribution.run_commands
-    under_colcon = "colcon_distutils_commands" in os.environ.get("PYTHONPATH", "")
+    under_colcon = "prefix_override" in os.environ.get("PYTHONPATH", "")
 
     def run_with_kernels() -> None:  # only by now has setup.cfg been read
         if distribution.get_name().replace("-", "_") == "accel_ros":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from accel_ros.compilers import debug_types
 from accel_ros.compilers.debug_types import Type
@@ -23,7 +24,7 @@ def entries(module: str) -> tuple[Entry, ...]:
 
 
 def _entry(name: str, attached: dict[str, str], metadata: _Metadata) -> Entry:
-    keys = ("name", "type", "base_type", "addr_space")
+    keys = ("name", "type", "base_type", "addr_space", "access_qual")
     columns = [metadata.items(attached.get(f"kernel_arg_{key}")) for key in keys]
     prototype = metadata.fields(metadata.fields(attached["dbg"])["type"])
     _, *types = map(metadata.type, metadata.items(prototype["types"]))
@@ -32,15 +33,17 @@ def _entry(name: str, attached: dict[str, str], metadata: _Metadata) -> Entry:
     return Entry(name, arguments, size or None)
 
 
-def _argument(name: str, spelling: str, base_type: str, space: str, type: Type | None) -> Argument:
-    argument = Argument(name, spelling, _SPACES.get(space, "global"))
+def _argument(
+    name: str, spelling: str, base_type: str, space: str, access: str, type: Type | None
+) -> Argument:
+    argument = Argument(name, spelling, _SPACES.get(space, "global"), access=access.removeprefix("none"))
     if argument.element:
         return argument
     if base_type in HANDLES:
-        return Argument(name, spelling, argument.space, Layout(base_type))
+        return replace(argument, layout=Layout(base_type))
     if pointer := debug_types.pointer_behind(type):
         type = pointer.base
-    return Argument(name, spelling, argument.space, debug_types.layout(type))
+    return replace(argument, layout=debug_types.layout(type))
 
 
 class _Metadata:

@@ -47,24 +47,19 @@ class _Output:
 
 def compile(source: str, options: Sequence[str], processor: str) -> tuple[str, tuple[Entry, ...]]:
     """The PTX for `processor`, such as "sm_87", and its kernels."""
-    _bindings()
-    from accel_ros.compilers import dwarf  # which needs a package of the same extra
-
-    options = _for_cuda(options)
     number = _known_processor(processor)
-    code = _compiled(source, [f"--gpu-architecture=compute_{number}", *options])
-    # Only a debug build has the names and layouts of the arguments.
-    debug = _compiled(source, [f"--gpu-architecture=sm_{number}", *options, "--device-debug"])
-    symbols = re.findall(r"\.entry ([\w$]+)", code.ptx)
-    entries = []
-    for entry in dwarf.entries(debug.cubin, symbols):
-        arguments = entry.arguments
-        if _uses_dynamic_shared_memory(code.ptx, entry):
-            arguments += (Argument("shared", "void*", "local"),)
-        entries.append(
-            replace(entry, name=code.names.get(entry.symbol or "", entry.name), arguments=arguments)
-        )
-    return code.ptx, tuple(entries)
+    code = _compiled(source, options, f"compute_{number}")
+    return code.ptx, _entries(code, source, options, number)
+
+
+def compile_for_gpu(source: str, options: Sequence[str], processor: str) -> tuple[bytes, tuple[Entry, ...]]:
+    """A module for a GPU at hand. It is a cubin if NVRTC knows the GPU, since NVRTC is often newer than the
+    driver, which would refuse its PTX.
+    """
+    number = _known_processor(processor)
+    code = _compiled(source, options, f"sm_{number}")
+    module = code.cubin if processor == f"sm_{number}" else code.ptx.encode()
+    return module, _entries(code, source, options, number)
 
 
 def version() -> str:
@@ -85,6 +80,21 @@ def _bindings() -> Any:
     return nvrtc
 
 
+def _entries(code: _Output, source: str, options: Sequence[str], number: str) -> tuple[Entry, ...]:
+    from accel_ros.compilers import dwarf  # which needs a package of the `cuda` extra
+
+    # Only a debug build has the names and layouts of the arguments.
+    debug = _compiled(source, [*options, "--device-debug"], f"sm_{number}")
+    entries = []
+    for entry in dwarf.entries(debug.cubin, re.findall(r"\.entry ([\w$]+)", code.ptx)):
+        arguments = entry.arguments
+        if _uses_dynamic_shared_memory(code.ptx, entry):
+            arguments += (Argument("shared", "void*", "local"),)
+        name = code.names.get(entry.symbol or "", entry.name)
+        entries.append(replace(entry, name=name, arguments=arguments))
+    return tuple(entries)
+
+
 def _for_cuda(options: Sequence[str]) -> list[str]:
     """A `.cu` override also gets the options that were declared for the OpenCL version."""
     kept = [option for option in options if not option.startswith("-cl-")]
@@ -102,7 +112,7 @@ def _known_processor(processor: str) -> str:
     return str(max((number for number in supported if number <= int(wanted)), default=wanted))
 
 
-def _compiled(source: str, options: Sequence[str]) -> _Output:
+def _compiled(source: str, options: Sequence[str], architecture: str) -> _Output:
     nvrtc = _bindings()
     headers = {
         name.encode(): f"{text}{_AS_STD}".encode()
@@ -124,7 +134,8 @@ def _compiled(source: str, options: Sequence[str]) -> _Output:
         instances = re.findall(rf"^{INSTANTIATE}(.*)$", source, re.MULTILINE)
         for name in instances:
             nvrtc.nvrtcAddNameExpression(program, name.encode())
-        words = [word.encode() for word in (*_include_options(), *options)]
+        flags = [f"--gpu-architecture={architecture}", *_include_options(), *_for_cuda(options)]
+        words = [flag.encode() for flag in flags]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(words), words)
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
             raise CompileError(

@@ -68,6 +68,7 @@ class Argument:
     type: str  # as OpenCL reports it: "float*", "uint", "real4*"
     space: str  # "global", "constant", "local" or "private"
     layout: Layout | None = None  # for a type of the kernel's own; a pointer has its elements' layout
+    access: str = ""  # of an image: "read_only", "write_only" or "read_write"
 
     @property
     def element_type(self) -> str:
@@ -94,7 +95,7 @@ class Argument:
     @classmethod
     def from_json(cls, data: Any) -> Argument:
         layout = data.get("layout")
-        return cls(data["name"], data["type"], data["space"], layout and Layout.from_json(layout))
+        return cls(**data | {"layout": layout and Layout.from_json(layout)})
 
 
 @dataclass(frozen=True)

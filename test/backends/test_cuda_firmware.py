@@ -9,7 +9,7 @@ import pytest
 from scratch_packages import build
 
 from accel_ros import Runtime
-from accel_ros.compilers import ptxas
+from accel_ros.compilers import nvrtc, ptxas
 from accel_ros.errors import InputError
 from accel_ros.runtime import LocalMemory, devices, dtypes
 from accel_ros.workspace import index
@@ -112,6 +112,12 @@ def test_a_mistake_names_its_file_and_line_and_host_code_its_remedy(prefix, tmp_
     errors = build(tmp_path, "p", files, tmp_path / "prefix", "cuda").stderr
     assert 'a.cu:2: error: identifier "missing" is undefined' in errors
     assert errors.count("#ifndef __CUDACC_RTC__") == 1
+
+
+def test_source_for_a_gpu_at_hand_is_a_cubin_unless_the_gpu_is_newer_than_nvrtc(prefix):
+    module, (entry,) = nvrtc.compile_for_gpu(FILES["fill.cu"], [], "sm_87")
+    assert module.startswith(b"\x7fELF") and entry.name == "fill"
+    assert b".entry fill" in nvrtc.compile_for_gpu(FILES["fill.cu"], [], "sm_990")[0]
 
 
 @pytest.mark.skipif(not any(one.api == "cuda" for one in devices.devices()), reason="no CUDA device")

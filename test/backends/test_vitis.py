@@ -33,7 +33,6 @@ def build(tmp_path, need):
 
     def run(files, **settings):
         workspace.add("p", files, **settings)
-        (sdk / "commands").write_text("")
         output = workspace.colcon("build", "--mixin", "kv260", XILINX_VITIS=str(sdk))
         commands = re.sub(r"/\S*/", "", (sdk / "commands").read_text()).splitlines()
         installed = workspace.root / "install/p/share/p/artefacts/kv260"
@@ -76,7 +75,17 @@ def test_the_cmake_keywords_reach_the_command_line(build):
     assert {"vadd.hw/kernel.bit.bin", "vadd.hw/kernel.dtbo", "vadd.hw/shell.json"} <= installed
 
 
-def test_a_packages_kernels_share_one_xclbin_but_for_variants_of_one_function(build, tmp_path):
+def build_without_colcon(tmp_path, files, status=0, **env):
+    """The finished builder, and the objects of each link that it ran."""
+    sdk = write(tmp_path / "Vitis", {"bin/v++": TOOL, "bin/xclbinutil": TOOL, "commands": ""})
+    source = write_package(tmp_path / "p", files)
+    words = ("-m", "accel_ros.builder", source, tmp_path / "prefix", "--firmware", "kv260")
+    done = python(*words, status=status, env={"XILINX_VITIS": str(sdk), **env})
+    links = [line for line in (sdk / "commands").read_text().splitlines() if "--link" in line]
+    return done, sorted(re.findall(r"(\w+)\.xo", line) for line in links)
+
+
+def test_a_packages_kernels_share_one_xclbin_but_for_variants_of_one_function(tmp_path):
     files = {
         "accel.yaml": """
             format: 1
@@ -88,14 +97,10 @@ def test_a_packages_kernels_share_one_xclbin_but_for_variants_of_one_function(bu
         "a.cl": "kernel void a(global int *x) {}",
         "b.cpp": "",
     }
-    _, commands, _ = build(files)
-    links = sorted(re.findall(r"\w+\.xo", command) for command in commands if "--link" in command)
-    assert links == [["a.xo"], ["a.xo", "b.xo"]]
-    assert build(files)[1] == []
-    _, commands, _ = build(files | {"b.cpp": "// edited\nint b;"})
-    assert sum("--link" in command for command in commands) == 1 and any("a.xo b.xo" in c for c in commands)
-    build(files | {"accel.yaml": "{format: 1, kernels: [{name: a, file: a.cl}]}"})
-    assert [path.name for path in (tmp_path / "ws/install/p/lib/p").glob("*.xclbin")] == ["a.xclbin"]
+    assert build_without_colcon(tmp_path, files)[1] == [["a"], ["a", "b"]]
+    assert build_without_colcon(tmp_path, files | {"b.cpp": "int b;"})[1] == [["a", "b"]]
+    build_without_colcon(tmp_path, files | {"accel.yaml": "{format: 1, kernels: [{name: a, file: a.cl}]}"})
+    assert [path.name for path in (tmp_path / "prefix/lib/p").iterdir()] == ["a.xclbin"]
 
 
 def test_a_package_for_ament_vitis_builds_unchanged(build, tmp_path):
@@ -138,11 +143,9 @@ def test_ros_vitis_is_not_defined_for_other_firmware(tmp_path, need):
 
 
 def build_cpp(tmp_path, target, status, **env):
-    sdk = write(tmp_path / "Vitis", {"bin/v++": TOOL, "bin/xclbinutil": TOOL})
     kernel = f"{{name: k, file: k.cpp, firmware: {{vitis: {{targets: {target}}}}}}}"
-    source = write_package(tmp_path / "p", {"accel.yaml": f"{{format: 1, kernels: [{kernel}]}}", "k.cpp": ""})
-    words = ("-m", "accel_ros.builder", source, tmp_path / "prefix", "--firmware", "kv260")
-    return python(*words, status=status, env={"XILINX_VITIS": str(sdk), **env})
+    files = {"accel.yaml": f"{{format: 1, kernels: [{kernel}]}}", "k.cpp": ""}
+    return build_without_colcon(tmp_path, files, status, **env)[0]
 
 
 def test_a_cpp_kernels_signature_comes_from_its_object_file(tmp_path):

@@ -1,4 +1,4 @@
-"""The translation is judged by NVIDIA's assembler here, and by its results in backends/test_cuda_firmware.py."""
+"""NVIDIA's assembler judges the translation here. On a GPU, every test of a kernel does."""
 
 import itertools
 import struct

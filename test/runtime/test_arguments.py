@@ -112,7 +112,8 @@ def test_with_only_the_driver_a_typedef_is_resolved_and_a_struct_has_its_size(tm
         from accel_ros.runtime import Kernel, Runtime
         runtime = Runtime("cpu")
         program = runtime.compile("own types", {SOURCE!r})
-        print(Kernel(runtime, program, "scale").dtype("factor"), Kernel(runtime, program, "copy").dtype("camera"))
+        print(Kernel(runtime, program, "scale").dtype("factor"))
+        print(Kernel(runtime, program, "copy").dtype("camera"))
     """
     done = python("-c", code, env={"PATH": os.fspath(tmp_path), "ACCEL_ROS_CACHE": str(tmp_path)})
     assert done.stdout.split() == ["float32", "|V64"]
