@@ -9,8 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import InputError, SignatureError, suggest
+from accel_ros.runtime import dtypes
 from accel_ros.runtime.arguments import LocalMemory, Value, converter
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.driver import Function, Sizes
@@ -60,6 +63,10 @@ class Kernel:
     def max_group_size(self) -> int:
         """The most work-items that a group of this kernel may have, which can be fewer than the device's."""
         return self.function.max_group_size
+
+    def dtype(self, argument: str) -> np.dtype:
+        """The NumPy layout of the argument with that name, or of its elements if it is a pointer."""
+        return dtypes.of_argument(self.entry, argument)
 
     def __call__(
         self,
