@@ -77,7 +77,7 @@ class _Runtime(Runtime):
             return super().kernel(kernel.name, entry)
         self._require_language(kernel)
         try:
-            program = self.compile(kernel.name, expand(kernel).text, kernel.options)
+            program = self.compile(kernel.name, expand(kernel).text, kernel.options, kernel.language)
         except CompileError as error:
             if portable:
                 raise

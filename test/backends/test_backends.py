@@ -12,13 +12,14 @@ from workspaces import CHECKOUT, Workspace, write_package
 
 from accel_ros import Pipeline, Runtime
 from accel_ros.runtime import LocalMemory
-from accel_ros.runtime.devices import matching
+from accel_ros.runtime.devices import devices, matching
 from accel_ros.workspace import index
 
 TOOLS = ("clang-15", "llvm-spirv-15", "spirv-val", "ld.lld-15", "ocloc")
 MAGIC = {
     "cpu": b"poclbin",
     "nvidia": b"//",
+    "jetson": b"//",
     "amd": b"\x7fELF",
     "intel-gpu": b"\x7fELF",
     "spirv": b"\x03\x02\x23\x07",
@@ -71,28 +72,25 @@ def check_artefacts_run(selector):
     np.testing.assert_array_equal(result, expected.clip(0, 255))
 
 
-def declared(artefact):
-    (entry,) = artefact.record.entries
-    return entry.name, entry.work_group_size, [(one.name, one.type, one.space) for one in entry.arguments]
-
-
 def check_in_child(selector, prefix, env):
     code = f"from backends.test_backends import check_artefacts_run; check_artefacts_run({selector!r})"
     python("-c", code, sourced=prefix, env={"PYTHONPATH": str(CHECKOUT / "test"), **env})
 
 
-def test_five_firmware_build_side_by_side_and_agree_on_the_signature(tmp_path, monkeypatch, need):
+def test_six_firmware_build_side_by_side_and_agree_on_the_signature(tmp_path, monkeypatch, need):
     need(all(map(shutil.which, TOOLS)), " or ".join(TOOLS))
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(build(tmp_path, *MAGIC)))
     artefacts = {one.record.firmware: one for one in index.artefacts("p/places")}
     assert {one.record.firmware for one in index.artefacts("p/edge")} == set(artefacts) == set(MAGIC)
     for name, artefact in artefacts.items():
         assert artefact.read().startswith(MAGIC[name])
-        assert declared(artefact) == declared(artefacts["cpu"])  # which the driver reported
+        assert artefact.record.entries == artefacts["cpu"].record.entries  # which the driver reported
     assert re.search(r"\.entry places\([^)]*\)\s*\.reqntid 4, 2, 1", artefacts["nvidia"].read().decode())
     check_artefacts_run("cpu")
     if matching("NVIDIA CUDA"):
         check_artefacts_run("NVIDIA CUDA")
+    if any(device.api == "cuda" for device in devices()):
+        check_artefacts_run("cuda")
 
 
 @pytest.mark.parametrize("firmware", MAGIC)
