@@ -19,8 +19,10 @@ from rclpy.signals import SignalHandlerOptions
 from accel_ros.errors import AccelError, DeviceError, InputError
 from accel_ros.ros.node import AcceleratedNode, NodeOptions, node_options
 from accel_ros.ros.process import tuning
+from accel_ros.ros.process.deadline import exit_after
 
 HEALTHY_SECONDS = 60.0  # a device that fails again sooner than this is given up
+SHUTDOWN_SECONDS = 5
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
@@ -29,20 +31,24 @@ def run(make_node: Callable[[], AcceleratedNode], args: Sequence[str] | None = N
     for number in _SIGNALS:
         signal.signal(number, signal.default_int_handler)
     sys.setswitchinterval(0.0005)  # by default, a frame may wait 5 ms for another thread's Python
+    status = 1
     try:
         advice = tuning.apply()
         _init(args)
         threading.Thread(target=tuning.keep_sweeping, daemon=True).start()
         _Supervisor(make_node, advice).run()
+        status = 0
     except KeyboardInterrupt:
-        pass
+        status = 0
     except AccelError as error:
         print(f"{Path(sys.argv[0]).stem}: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        status = 2 if isinstance(error, InputError) else 1
+        sys.exit(status)
     finally:
         for number in _SIGNALS:  # `ros2 launch` repeats the terminal's signal
             signal.signal(number, signal.SIG_IGN)
-        rclpy.try_shutdown()
+        with exit_after(SHUTDOWN_SECONDS, status):
+            rclpy.try_shutdown()
 
 
 def _init(args: Sequence[str] | None) -> None:
@@ -89,10 +95,11 @@ class _Supervisor:
             except DeviceError as error:
                 self._plan_recovery(node, error)
             finally:
-                node.destroy_node()
-            del node
-            gc.unfreeze()
-            gc.collect()
+                with exit_after(SHUTDOWN_SECONDS, 0 if self._stopping else 1):
+                    node.destroy_node()
+                    del node
+                    gc.unfreeze()
+                    gc.collect()
 
     def _spin(self, node: AcceleratedNode) -> None:
         for number in _SIGNALS:

@@ -14,6 +14,7 @@ from pathlib import Path
 import rclpy
 
 from accel_ros.errors import AccelError
+from accel_ros.ros.process import participants
 from accel_ros.ros.process.profile import RECEIVE_BYTES, SEGMENT_BYTES, VARIABLES, Profile
 
 SHARED_MEMORY = Path("/dev/shm")
@@ -21,6 +22,7 @@ SWEEP_SECONDS = 5.0
 _SEGMENTS = [f"{library}_{'[0-9a-f]' * 16}" for library in ("fastrtps", "fastdds")]
 _SEGMENT_SIZES = range(SEGMENT_BYTES + 1, SEGMENT_BYTES * 9 // 8)  # with Fast DDS's own bookkeeping
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
+_LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way. It overrides the range, and the static peers.
 # By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_": (-1, 128 << 20)}
 
@@ -28,9 +30,8 @@ _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20), "MALLOC_TRIM_THRESHOLD_"
 def settings(for_node: bool = False) -> tuple[dict[str, str], str]:
     """The environment variables that tune a process, and advice if something holds them back."""
     found, advice = _fast_dds(for_node)
-    if "glibc.malloc" not in os.environ.get("GLIBC_TUNABLES", "") and _ALLOCATOR.keys().isdisjoint(
-        os.environ
-    ):
+    has_tunable = "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
+    if not has_tunable and _ALLOCATOR.keys().isdisjoint(os.environ):
         found |= {name: str(value) for name, (_, value) in _ALLOCATOR.items()}
     return found, advice
 
@@ -90,12 +91,18 @@ def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     if chosen or "fastrtps" not in rclpy.get_rmw_implementation_identifier():
         return {}, ""
     # That range adds a transport of each kind, and with two of UDP every datagram is sent twice.
-    localhost = os.environ.get(_RANGE) == "LOCALHOST"
-    found, advice = {}, ""
+    localhost_only = os.environ.get(_LOCALHOST_ONLY) == "1"
+    localhost = localhost_only or os.environ.get(_RANGE) == "LOCALHOST"
+    found = {}
+    advice = ""
     if fault := _shared_memory_fault():
         advice = f"{fault}, so messages go over UDP. In a container, use --ipc=host."
-        profile = Profile(shared_memory=False, loopback=localhost and not os.environ.get("ROS_STATIC_PEERS"))
-        found = {_RANGE: "SYSTEM_DEFAULT"} if profile.loopback else {}
+        loopback = localhost_only or (localhost and not os.environ.get("ROS_STATIC_PEERS"))
+        profile = Profile(shared_memory=False, loopback=loopback)
+        if loopback:
+            found[_RANGE] = "SYSTEM_DEFAULT"
+        if localhost_only:
+            found |= {_LOCALHOST_ONLY: "", "ROS_STATIC_PEERS": ""}
     elif for_node and _socket_buffer_limit() >= 4 << 20:
         # An untuned camera overflows its own small segment, and the repairs take three times as long.
         profile = Profile(receive_by_udp=True)
@@ -126,19 +133,11 @@ def _shared_memory_fault() -> str:
     free = shutil.disk_usage(SHARED_MEMORY).free if os.access(SHARED_MEMORY, os.W_OK) else 0
     if free < 2 * SEGMENT_BYTES:
         return f"{SHARED_MEMORY} has only {free >> 20} MiB free"
-    for _ in range(5):  # a neighbour that is starting or stopping has its sockets but not its files
-        ports = _neighbours_ports()
+    for _ in range(5):  # a participant that is starting or stopping has its sockets but not its files
+        ports = participants.ports()
         if not ports or any(next(SHARED_MEMORY.glob(f"fast*_port{port}"), None) for port in ports):
             return ""
         time.sleep(0.1)
-    return f"{SHARED_MEMORY} is not shared with the other ROS processes of this host"
-
-
-def _neighbours_ports() -> set[int]:
-    """The UDP ports in use that the RTPS standard gives to the participants of this domain."""
-    with contextlib.suppress(OSError, ValueError):
-        first = 7400 + 250 * int(os.environ.get("ROS_DOMAIN_ID") or 0)
-        sockets = Path("/proc/net/udp").read_text().splitlines()[1:]
-        ports = {int(line.split()[1].partition(":")[2], 16) for line in sockets}
-        return ports & set(range(first + 10, first + 250))
-    return set()
+    if participants.any_shares_memory(ports):
+        return f"{SHARED_MEMORY} is not shared with the other ROS processes of this host"
+    return ""

@@ -1,7 +1,10 @@
 import fcntl
 import mmap
 import os
+import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +41,28 @@ def test_a_sweep_removes_only_our_segments_and_only_those_of_the_dead(tmp_path, 
         fcntl.flock(lock, fcntl.LOCK_EX)
         tuning.sweep()
     assert set(tmp_path.iterdir()) == kept
+
+
+@pytest.mark.parametrize("setting", ["ROS_LOCALHOST_ONLY=1", "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST"])
+def test_loopback_mode_gets_no_second_udp_transport(monkeypatch, setting):
+    monkeypatch.delenv("ROS_AUTOMATIC_DISCOVERY_RANGE", raising=False)
+    monkeypatch.setenv(*setting.split("="))
+    monkeypatch.setattr(tuning, "_shared_memory_fault", lambda: "")
+    profile = Path(tuning.settings()[0]["FASTDDS_DEFAULT_PROFILES_FILE"]).read_text()
+    assert "SHM" in profile and "UDP" not in profile
+
+
+def test_a_participant_of_another_vendor_is_no_sign_of_a_private_shared_memory(monkeypatch, tmp_path):
+    """Cyclone DDS takes the standard's ports too, and answers with its own vendor id."""
+    monkeypatch.setattr(tuning, "SHARED_MEMORY", tmp_path)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as cyclone, ThreadPoolExecutor() as pool:
+        monkeypatch.setenv("ROS_DOMAIN_ID", "19")
+        cyclone.bind(("127.0.0.1", 7400 + 250 * 19 + 10))
+        cyclone.settimeout(60)
+        fault = pool.submit(tuning._shared_memory_fault)
+        announcement, sender = cyclone.recvfrom(1000)
+        cyclone.sendto(announcement[:6] + b"\x01\x10" + announcement[8:], sender)
+        assert fault.result() == ""
 
 
 def test_any_command_can_run_with_the_tuning(rig):
