@@ -121,12 +121,13 @@ class Pairer(Generic[Frame]):
             self._give_up(stream, [entry for entry in waiting if entry.overtaken or not overtaken_only])
         self.undecided &= overtaken_only
 
-    def is_far_ahead(self, stream: int) -> bool:
-        """Whether one more frame of `stream` would push out a frame whose partner is still to come."""
-        if len(self._waiting[stream]) < self._capacity:
-            return False
+    def room(self, stream: int) -> int:
+        """How many frames `stream` can add without pushing out one whose partner is still to come."""
+        if free := self._capacity - len(self._waiting[stream]):
+            return free
         latest = self.histories[stream].recent[-1][0]
-        return any(not history.recent or history.recent[-1][0] < latest for history in self.histories)
+        is_ahead = any(not history.recent or history.recent[-1][0] < latest for history in self.histories)
+        return 0 if is_ahead else 1
 
     def _pair(self, decided_up_to: float) -> list[list[Frame]]:
         groups: list[list[Frame]] = []

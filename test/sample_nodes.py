@@ -1,5 +1,6 @@
 """Small nodes, written as a maintainer would, for the tests to start."""
 
+import ctypes
 import faulthandler
 import os
 import random
@@ -10,7 +11,8 @@ import zlib
 from collections import deque
 
 import numpy as np
-from sensor_msgs.msg import CameraInfo, Image
+from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from sensor_msgs.msg import CameraInfo, Image, Range
 from std_msgs.msg import Header
 
 from accel_ros.errors import DeviceError
@@ -21,6 +23,9 @@ from accel_ros.runtime import Kernel
 SOURCE = """
 kernel void invert(global const uchar *in, global uchar *out) {
     out[get_global_id(0)] = ~in[get_global_id(0)];
+}
+kernel void spin(global const uchar *in, volatile global uchar *out, int rounds) {
+    while (rounds--) out[0] += in[0];
 }
 kernel void hang(volatile global uchar *flag) { while (flag[0] != 1) flag[1]++; }
 """
@@ -104,9 +109,56 @@ class Relay(AcceleratedNode):
     def process(self, image):
         if image.header.frame_id == "device error":
             raise DeviceError("the device fell off the bus")
+        if image.header.frame_id == "ruined context":
+            error = DeviceError("an illegal access ruined the context")
+            error.fatal = True
+            raise error
         if image.header.frame_id == "compile":
             kernel(self.runtime, "invert")
         return image
+
+
+class Maps(AcceleratedNode):
+    """Passes on a type that has no form on the device. On `fresh`, the author fixes the QoS."""
+
+    def __init__(self):
+        super().__init__("maps")
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        self.accelerate(Range, "map", Range, self.output(Range, "copy", latched), lambda message: message)
+        self.accelerate(Range, "fresh", [], [], lambda message: None, qos=qos_profile_sensor_data)
+
+
+class Outdated(AcceleratedNode):
+    """A strict node that calls an installed kernel as an older version of it was called."""
+
+    def __init__(self):
+        super().__init__("outdated")
+        self.runtime.strict = False
+        invert = kernel(self.runtime, "invert")
+        self.runtime.strict = True
+        self.accelerate(Image, "image", [], [], lambda image: invert(image, global_size=1))
+
+
+class Busy(AcceleratedNode):
+    """Its kernel takes as long as the parameter `rounds` says."""
+
+    def __init__(self):
+        super().__init__("busy")
+        self.spin = kernel(self.runtime, "spin")
+        self.rounds = self.parameter("rounds", 1, "Of the kernel's loop")
+        self.accelerate(Image, "image", Image, "spun", self.process)
+
+    def process(self, image):
+        result = image.empty_like()
+        self.spin(image, result, self.rounds, global_size=1)
+        return result
+
+
+class Stuck(Relay):
+    """Its shutdown never ends, and holds the GIL meanwhile."""
+
+    def destroy_node(self):
+        ctypes.PyDLL(None).pause()
 
 
 class Skewed(AcceleratedNode):
@@ -152,6 +204,26 @@ class Camera(AcceleratedNode):
 
 def is_whole(image):
     return str(zlib.crc32(image.runtime.memory.read(image))) == image.header.frame_id
+
+
+class Numbered(AcceleratedNode):
+    """A driver that leaves its stamps at zero. The first pixels hold a zero and the frame's number."""
+
+    def __init__(self):
+        super().__init__("numbered")
+        self.camera = self.output(Image, "image")
+        self.sent = 0
+        self.parameter("frames", 0, "How many to have sent")
+        self.parameter("width", 2, "Of its one row")
+        self.create_timer(0.004, self.capture)
+
+    def capture(self):
+        if self.sent < self.get_parameter("frames").value:
+            pixels = np.zeros((1, self.get_parameter("width").value), np.uint16)
+            pixels[0, 1] = self.sent
+            self.camera.publish(HostImage(pixels, "mono16"))
+            self.sent += 1
+            self.status.values["sent"] = self.sent
 
 
 class Robot(Camera):

@@ -51,3 +51,15 @@ def lend_data(message: Any, array: np.ndarray) -> Any:
     """
     message._data = array.reshape(-1).view(np.uint8).data
     return message
+
+
+def bare(message_type: Any, **slots: Any) -> Any:
+    """A message from all of its slots, such as `_width`.
+
+    Its constructor would first build every default, nested messages included, and cost more than a kernel.
+    """
+    message = object.__new__(message_type)
+    message._check_fields = False
+    for name, value in slots.items():
+        setattr(message, name, value)
+    return message

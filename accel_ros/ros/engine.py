@@ -31,9 +31,6 @@ class Engine:
         if self.trace is not None:
             self.trace.watch(self.runtime)
 
-    def begin_work(self) -> "Work":
-        return Work(self)
-
     def close(self) -> None:
         if self.trace is not None:
             self.trace.close()
@@ -52,7 +49,9 @@ class Work:
     def queued(self, values: Iterable[Any]) -> None:
         """Notes that the commands on the device arrays among `values` are all in the queue."""
         self._queued = time.perf_counter()
-        self._events = {value.block.event for value in values if isinstance(value, DeviceArray)} - {None}
+        for value in values:
+            if isinstance(value, DeviceArray) and value.block.event is not None:
+                self._events.add(value.block.event)
         if self._events:
             self._engine.last_work = self
 

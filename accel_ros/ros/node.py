@@ -296,10 +296,10 @@ class AcceleratedNode(Node):
         give_up = time.monotonic() + patience
         while self._flows:
             self._flows.pop().thread.join(max(0, give_up - time.monotonic()))
-        while self._outputs:
-            self._outputs.pop().close()
         if self.engine is not None and self.owns_engine:
             self.engine.close()
+        while self._outputs:
+            self._outputs.pop().close()
         self._flow_context.opened = self.status.trace = None
 
     def _refresh(self) -> None:

@@ -99,3 +99,17 @@ def test_two_nodes_of_one_name_are_refused(rig):
 def test_a_wrong_entry_is_named_with_its_line(entry, message):
     with pytest.raises(InputError, match=f"graph.yaml:2: .*{message}"):
         read_component(document.parse(f"\n{entry}", "graph.yaml"))
+
+
+def test_a_node_is_charged_with_its_own_kernels_only(rig):
+    nodes = [
+        {"type": "sample_nodes:Busy", "name": "heavy", "parameters": {"rounds": 100_000_000}},
+        {"type": "sample_nodes:Busy", "name": "light", "remappings": {"image": "spun", "spun": "done"}},
+    ]
+    rig.start("container", nodes=json.dumps(nodes))
+    camera, results = rig.publisher(Image, "image"), rig.collect(Image, "done")
+    rig.status("light", lambda status: status["in /spun"] == "in process")
+    for _ in range(5):
+        rig.ask(camera, frame(), results)
+    heavy, light = (float(rig.status(name)["compute_ms"]) for name in ("heavy", "light"))
+    assert 0 < light < heavy / 2

@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from accel_ros.pairing import Calibrations, History, Pairer
 from accel_ros.ros.flow.input import Frame
@@ -12,12 +11,8 @@ BURST_SECONDS = 0.5  # a backlog that clears sooner is a burst, and is worked of
 NEARER_SECONDS = 0.05  # the longest wait for a partner with a nearer stamp
 CAMERA_INFO_SECONDS = 0.2  # the longest wait for a frame's own CameraInfo
 KEPT_CAMERA_INFOS = 512  # they are read at once, so they run ahead of the frames in every queue
+MAX_READ = 256  # frames of one input between two runs, so that a flood cannot starve `process`
 Drop = Callable[[Sequence[int], str], None]  # takes the positions of the inputs that lose a frame, and why
-
-
-class Group(NamedTuple):
-    frames: list[Frame]  # one for each input
-    after_jump: bool  # whether the stamps have jumped back since the group before
 
 
 class Backlog:
@@ -31,6 +26,7 @@ class Backlog:
         self.ready: deque[list[Frame]] = deque()  # the streams' frames
         self.paired_at = time.monotonic()
         self.timeout: float | None = None  # how soon time alone may let `take` give a group
+        self.jumped = False  # whether the last group's stamps lie far before those of the one before it
         self._size = size
         self._waits = waits
         self._drop = drop
@@ -48,10 +44,11 @@ class Backlog:
         self._busy_since: float | None = None
         self._overloaded = False
 
-    def has_room(self, position: int) -> bool:
+    def room(self, position: int) -> int:
+        """How many frames the input may add now."""
         if not self._waits or position in self._latched:
-            return True
-        return len(self.ready) < self._size and not self._pairer.is_far_ahead(self.streams.index(position))
+            return MAX_READ
+        return min(max(0, self._size - len(self.ready)), self._pairer.room(self.streams.index(position)))
 
     def add(self, position: int, frame: Frame) -> None:
         if position in self._latched:
@@ -74,8 +71,8 @@ class Backlog:
             else:
                 self._drop(self.streams, "they wait for a CameraInfo")
 
-    def take(self) -> Group | None:
-        """The next group, if one is complete."""
+    def take(self) -> list[Frame] | None:
+        """The next group, with a frame for each input, if one is complete."""
         now = time.monotonic()
         self.timeout = None
         if self._pairer.undecided or self._undecided_since:
@@ -84,11 +81,15 @@ class Backlog:
             self._overloaded = False
         elif self._overloaded or now - (self._busy_since or now) > BURST_SECONDS:
             self.shed(keep=1)
-        while self.ready and self._is_due(self.ready[0], now):
-            if group := self._completed(self.ready.popleft()):
+        while self.ready and (not self._latched or self._is_due(self.ready[0], now)):
+            frames = self.ready.popleft()
+            first = frames[0]
+            if not self._latched or self._add_camera_infos(frames):
                 self._busy_since = self._busy_since or now
                 self.timeout = 0
-                return group
+                self.jumped = self._taken.jumps_back(first)
+                self._taken.add(first)
+                return frames
         self._busy_since = None
         return None
 
@@ -133,9 +134,9 @@ class Backlog:
                 return False
         return True
 
-    def _completed(self, frames: list[Frame]) -> Group | None:
-        """The frames with their CameraInfo, unless the only one is another camera's."""
-        group = list(frames)
+    def _add_camera_infos(self, group: list[Frame]) -> bool:
+        """Drops the group instead, if the only CameraInfo is another camera's."""
+        frames = list(group)
         for position, infos in self._latched.items():
             info = infos.find(frames)
             assert info is not None
@@ -143,7 +144,7 @@ class Backlog:
                 self._misnamed.discard(position)
             elif any(seen.has_camera(info.frame_id, frames[0].stamp) for seen in self._pairer.histories):
                 self._drop(self.streams, f'the camera "{frames[0].frame_id}" has no CameraInfo of its own')
-                return None
+                return False
             else:
                 self._misnamed.add(position)
             if any(frame.stamp == info.stamp for frame in frames):
@@ -151,9 +152,7 @@ class Backlog:
             elif info.stamp < frames[0].stamp:
                 self._in_step.discard(position)
             group.insert(position, info)
-        after_jump = self._taken.jumps_back(frames[0])
-        self._taken.add(frames[0])
-        return Group(group, after_jump)
+        return True
 
 
 def _is_misnamed(info: Frame, frames: list[Frame]) -> bool:

@@ -1,6 +1,5 @@
 """Takes a result's memory over from the node, so that nothing writes to it while subscribers read it."""
 
-import copy
 import threading
 
 from accel_ros.runtime import DeviceArray
@@ -31,8 +30,7 @@ class Claim:
             if not isinstance(array.lease.release, _Sublet):
                 array.lease.release = _Sublet(array.lease)
             self._sublet = array.lease.release
-        self._array = copy.copy(array)
-        self._array.lease = self._sublet.lease
+        self._array = DeviceArray(array.runtime, self._sublet.lease, array.shape, array.dtype)
 
     def array(self) -> DeviceArray:
         """The array or its copy. Call this when `process` has returned, and its result is forgotten."""

@@ -3,7 +3,7 @@
 import errno
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from sensor_msgs.msg import CameraInfo
@@ -13,7 +13,7 @@ from accel_ros.ros.conversion import conversion_for
 from accel_ros.ros.flow.ledger import Ledger
 from accel_ros.ros.transport import qos, route
 from accel_ros.ros.transport.poller import EventFd, Poller
-from accel_ros.ros.transport.protocol import Packed, Request, address
+from accel_ros.ros.transport.protocol import Packed, Request, address, header_of
 from accel_ros.ros.transport.route import MAX_TWINS, Overlap, Route, Twin
 from accel_ros.ros.transport.subscription import Subscription
 from accel_ros.ros.transport.writer import Link, connect
@@ -35,7 +35,7 @@ class Frame:
     header: Any
     value: Any
     on_device: bool  # or else `value` is still a message
-    arrived: float
+    arrived: float = field(default_factory=time.monotonic)
 
 
 class Input:
@@ -50,13 +50,14 @@ class Input:
         self.publishers = 0
         self.heard_at: float | None = None
         self.has_news = False
+        self.is_behind = False  # whether a writer waits for room to send a newer frame than any that was read
         self.links: dict[Gid, Link] = {}
         self._context = context
         self._engine = context.engine
         self._spec = topic
         self._poller = poller
         self._graph_change = graph_change
-        self._frames: deque[Frame] = deque()
+        self._frames: list[Frame] = []
         self._subscriptions: list[Subscription] = []  # two while the QoS changes, the older first
         self._seen: dict[tuple[int, int | None], int] = {}  # when each message's subscription was created
         self._closed_overlaps: deque[Overlap] = deque(maxlen=16)  # DDS may yet bring their twins
@@ -66,21 +67,15 @@ class Input:
         self._connected: object = None  # the route that suffices
         self._connected_at = 0.0
 
-    def read(self) -> Frame | None:
-        """The next frame that has arrived."""
-        while self.has_news and not self._frames:
-            self._fetch()
-        return self._frames.popleft() if self._frames else None
-
-    @property
-    def has_frames(self) -> bool:
-        """Whether `read` may have one."""
-        return self.has_news or bool(self._frames)
-
-    @property
-    def is_behind(self) -> bool:
-        """Whether a writer holds a newer frame than any that was read, and waits for room to send it."""
-        return any(link.behind and link.overlap.leads for link in self.links.values())
+    def read(self, limit: int) -> list[Frame]:
+        """Up to `limit` of the frames that have arrived. `has_news` stays true if there may be more."""
+        frames = self._frames
+        has_more = True
+        while has_more and len(frames) < limit:
+            has_more = self._fetch()
+        self._frames = frames[limit:]
+        self.has_news = has_more or len(frames) > limit
+        return frames[:limit]
 
     def refresh(self) -> None:
         """Follows the graph."""
@@ -113,20 +108,23 @@ class Input:
         self._seen.clear()
         self.transport = "idle"
 
-    def _fetch(self) -> None:
-        """Takes at most one message, and then all handles, among which is that message's twin."""
-        taken = self._take_message()
+    def _fetch(self) -> bool:
+        """Takes at most one message, and then all handles, among which is that message's twin.
+
+        Returns whether there was a message.
+        """
+        taken = self._take_message() if self._subscriptions else None
         for link in self.links.values():
             link.read()
         is_new = taken is not None and not self._is_repeat(*taken)
+        self.is_behind = False
         for link in self.links.values():
-            for packed in link.overlap.release():
-                self._add_handle(packed)
-        if taken is None:
-            self.has_news = False
-            self._count_losses()
-        elif is_new:
-            self._add(getattr(taken[0], "header", None), taken[0], on_device=False)
+            if link.overlap.leads:
+                self._add_handles(link.overlap.frames)
+                self.is_behind |= link.behind
+        if taken is not None and is_new:
+            self._add_message(taken[0])
+        return taken is not None
 
     def _take_message(self) -> tuple[Any, dict[str, Any], Subscription] | None:
         for subscription in self._subscriptions:
@@ -138,6 +136,12 @@ class Input:
                     self.ledger.unreadable(f"its text is not UTF-8: {error}")
             if taken is not None:
                 return *taken, subscription
+        lost = self._subscriptions[0].new_losses()
+        for newer in self._subscriptions[1:]:
+            newer.new_losses()  # they are the same frames
+        if lost and not self.is_latched:
+            self.ledger.lose(lost - self._twins_skipped, f"DDS lost them on {self.topic}")
+        self._twins_skipped = 0
         return None
 
     def _is_repeat(self, message: Any, info: dict[str, Any], subscription: Subscription) -> bool:
@@ -149,41 +153,33 @@ class Input:
             del self._seen[next(iter(self._seen))]
         if not (self.links or self._closed_overlaps):
             return False
-        header = getattr(message, "header", None)
-        fields = (header.stamp.sec, header.stamp.nanosec, header.frame_id) if header else (0, 0, "")
+        twin = Twin(*identity, _fields(getattr(message, "header", None)))
         for overlap in (*(link.overlap for link in self.links.values()), *self._closed_overlaps):
-            skipped = overlap.cancel(Twin(*identity, fields))
+            skipped = overlap.cancel(twin)
             if skipped is not None:
-                self._twins_skipped += sum(twin.sent > subscription.created for twin in skipped)
+                self._twins_skipped += sum(each.sent > subscription.created for each in skipped)
                 return True
         return False
 
-    def _count_losses(self) -> None:
-        if not self._subscriptions:
-            return
-        losses = [subscription.new_losses() for subscription in self._subscriptions]
-        if losses[0] and not self.is_latched:
-            self.ledger.lose(losses[0] - self._twins_skipped, f"DDS lost them on {self.topic}")
-        self._twins_skipped = 0
+    def _add_handles(self, handles: list[Packed]) -> None:
+        self.heard_at = time.monotonic() if handles else self.heard_at
+        for array, details, (sec, nanosec, frame_id), _ in handles:
+            header = header_of(sec, nanosec, frame_id)
+            try:
+                value = self.conversion.unpack(array, details, header)
+            except Exception as error:
+                self.ledger.unreadable(f"a bad handle: {error}")
+            else:
+                self.ledger.received += 1
+                self._frames.append(Frame(sec * 10**9 + nanosec, frame_id, header, value, on_device=True))
+        handles.clear()
 
-    def _add_handle(self, packed: Packed) -> None:
-        header = packed.header()
-        try:
-            value = self.conversion.unpack(packed.array, packed.details, header)
-        except Exception as error:
-            self.ledger.unreadable(f"a bad handle: {error}")
-        else:
-            self._add(header, value, on_device=True)
-
-    def _add(self, header: Any, value: Any, on_device: bool) -> None:
+    def _add_message(self, message: Any) -> None:
+        self.heard_at = time.monotonic()
         self.ledger.received += 1
-        self.heard_at = now = time.monotonic()
-        stamp = getattr(header, "stamp", None)
-        if stamp is None:
-            self._frames.append(Frame(0, "", None, value, on_device, now))
-        else:
-            nanoseconds = stamp.sec * 10**9 + stamp.nanosec
-            self._frames.append(Frame(nanoseconds, header.frame_id, header, value, on_device, now))
+        header = getattr(message, "header", None)
+        sec, nanosec, frame_id = _fields(header)
+        self._frames.append(Frame(sec * 10**9 + nanosec, frame_id, header, message, on_device=False))
 
     def _note_news(self) -> None:
         self.has_news = True
@@ -254,7 +250,7 @@ class Input:
         already_open = Route.NONE
         if self.links:
             already_open |= Route.HANDLES
-        if len(self._subscriptions) > 0:
+        if self._subscriptions:
             already_open |= Route.MESSAGES
         connected_seconds = time.monotonic() - self._connected_at
         keep = route.to_keep_open(wanted, already_open, connected_seconds)
@@ -265,26 +261,17 @@ class Input:
         elif connected_seconds > route.OVERLAP_SECONDS or len(self._subscriptions) > 2:
             self._unsubscribe(keep=1)
 
-    def _drain(self) -> None:
-        self.has_news = True
-        for _ in range(MAX_TWINS):  # a flood must not keep the thread here
-            if self.has_news:
-                self._fetch()
-
     def _unlink(self) -> None:
-        if self.links:
-            for link in self.links.values():
-                link.close()
-                link.read()
-            for gid in list(self.links):
-                self._forget(gid)
+        for gid, link in list(self.links.items()):
+            link.close()
+            link.read()
+            self._forget(gid)
 
     def _forget(self, gid: Gid) -> None:
         """Drops a link that has ended. If it never took the lead, DDS brings its frames."""
         overlap = self.links.pop(gid).overlap
         if overlap.leads:
-            for packed in overlap.release():
-                self._add_handle(packed)
+            self._add_handles(overlap.frames)
             if self._subscriptions:
                 self._closed_overlaps.append(overlap)
         overlap.frames.clear()
@@ -293,11 +280,19 @@ class Input:
         if len(self._subscriptions) <= keep:
             return
         self._subscriptions[0].ask_for_losses()
-        self._drain()
+        for _ in range(MAX_TWINS):  # a flood must not keep the thread here
+            if not self._fetch():
+                break
         while len(self._subscriptions) > keep:
             self._subscriptions.pop(0).close()
         if not keep:
             self._closed_overlaps.clear()
             for link in self.links.values():
                 link.overlap.leads = True
-        self.has_news = True
+
+
+def _fields(header: Any) -> tuple[int, int, str]:
+    if header is None:
+        return 0, 0, ""
+    stamp = header.stamp
+    return stamp.sec, stamp.nanosec, header.frame_id

@@ -1,6 +1,7 @@
 """What `accelerate` makes: one thread that polls the inputs, pairs their frames, runs and publishes."""
 
 import contextlib
+import sys
 import threading
 import time
 import traceback
@@ -10,7 +11,8 @@ from typing import Any
 
 from accel_ros.errors import AccelError, DeviceError, InputError, SignatureError, StrictError
 from accel_ros.ros.context import Context
-from accel_ros.ros.flow.backlog import Backlog, Group
+from accel_ros.ros.engine import Work
+from accel_ros.ros.flow.backlog import Backlog
 from accel_ros.ros.flow.input import OUT_OF_DESCRIPTORS, Frame, Input, Topic
 from accel_ros.ros.flow.output import Outgoing, Output
 from accel_ros.ros.status import speaker
@@ -18,7 +20,6 @@ from accel_ros.ros.transport.poller import EventFd, Poller
 from accel_ros.runtime import DeviceArray
 
 SILENCE_SECONDS = 3.0
-MAX_READ = 256  # frames of one input between two runs, so that a flood cannot starve `process`
 MAX_MISFITS = 3  # frames that may fail on a kernel's signature, before any has worked, under `strict`
 
 
@@ -59,6 +60,8 @@ class Flow:
         self._backlog = Backlog(is_latched, context.queue_size, task.slop, context.waits, self._drop)
         self._streams = [source for source in self.inputs if not source.is_latched]
         self._misfits = 0
+        self._uploads_ahead = not self._engine.runtime.device.shares_host_memory
+        self._allocation = contextlib.ExitStack()
         self.thread = threading.Thread(target=self._work, name=context.node.get_name(), daemon=True)
         self.thread.start()
 
@@ -78,57 +81,51 @@ class Flow:
                 self._follow_graph()
                 self._poll(0)
             if group := self._backlog.take():
-                self._attempt(group)
-                del group  # or its frames would stay held until the next ones come
+                try:
+                    self._run(group)
+                except Exception as error:
+                    self._reject(error)
 
     def _poll(self, timeout: float | None) -> None:
         """Moves the frames that have arrived into the backlog, as far as it has room."""
         backlog = self._backlog
         for position, source in enumerate(self.inputs):
-            if source.has_frames and backlog.has_room(position):
+            if source.has_news and backlog.room(position):
                 timeout = 0
         self._poller.wait(timeout)
         for position, source in enumerate(self.inputs):
-            if not source.has_frames:
-                continue
-            lost = source.ledger.lost
-            for _ in range(MAX_READ):
-                if not (backlog.has_room(position) and (frame := source.read())):
-                    break
-                backlog.add(position, frame)
-            if source.is_behind:
-                backlog.shed(keep=0)
-            elif source.ledger.lost > lost and len(backlog.ready) >= self._context.queue_size:
-                backlog.shed(keep=1)
+            if source.has_news:
+                lost = source.ledger.lost
+                for frame in source.read(backlog.room(position)):
+                    backlog.add(position, frame)
+                if source.is_behind:
+                    backlog.shed(keep=0)
+                elif source.ledger.lost > lost and len(backlog.ready) >= self._context.queue_size:
+                    backlog.shed(keep=1)
 
-    def _attempt(self, group: Group) -> None:
-        try:
-            self._run(group)
-        except Exception as error:
-            self._reject(error)
-        else:
-            for source in self._streams:
-                source.ledger.processed += 1
-            self._context.status.count("processed")
-
-    def _run(self, group: Group) -> None:
-        engine = self._engine
-        values = list(map(self._on_device, self.inputs, group.frames))
-        header = group.frames[self._backlog.streams[0]].header
-        group.frames.clear()
-        work = engine.begin_work()
-        results = self._process(values, header, group.after_jump)
+    def _run(self, group: list[Frame]) -> None:
+        status = self._context.status
+        frames = group.copy()
+        group.clear()  # or its frames would stay held until the next ones come
+        header = frames[self._backlog.streams[0]].header
+        values = list(map(self._on_device, self.inputs, frames))
+        work = Work(self._engine)
+        results = self._process(values, header)
         for outgoing in results:
             outgoing.settle()
-        work.queued([*values, *(outgoing.array for outgoing in results)])
-        del values
+            values.append(outgoing.array)
+        work.queued(values)
+        del frames, values
         for outgoing in results:
             outgoing.output.hand_over(outgoing)
-        if not engine.runtime.device.shares_host_memory:
+        if self._uploads_ahead:
             self._upload_next()
-        self._context.status.took("compute", *work.wait())
+        status.took("compute", *work.wait())
         for outgoing in results:
             outgoing.output.send(outgoing)
+        for source in self._streams:
+            source.ledger.processed += 1
+        status.count("processed")
 
     def _on_device(self, source: Input, frame: Frame) -> Any:
         if source.is_latched:
@@ -154,19 +151,15 @@ class Flow:
                 for source, frame in zip(self._streams, self._backlog.ready[0], strict=True):
                     self._on_device(source, frame)
 
-    def _process(self, values: list[Any], header: Any, after_jump: bool) -> list[Outgoing]:
+    def _process(self, values: list[Any], header: Any) -> list[Outgoing]:
         """Calls the node's own code, which queues the kernels."""
         task = self._task
         with self._context.callback_lock:
             if self.closed:
                 return []
-            if after_jump and task.on_reset is not None:
+            if self._backlog.jumped and task.on_reset is not None:
                 task.on_reset()
-            if any(output.exporting for output in self.outputs):
-                with self._engine.sharing.allocating():
-                    results = task.process(*values)
-            else:
-                results = task.process(*values)
+            results = task.process(*values)
             if results is None or not self.outputs:
                 return []
             if not isinstance(results, tuple | list):
@@ -220,6 +213,7 @@ class Flow:
         finally:
             with contextlib.suppress(Exception):  # ROS may have been shut down under this thread
                 self._pause()
+            self._allocation.close()
             self._poller.close()
 
     def _note_graph_change(self) -> None:
@@ -232,6 +226,9 @@ class Flow:
             self._pause()
             return
         self._open_since = self._open_since or time.monotonic()
+        self._allocation.close()
+        if any(output.exporting for output in self.outputs):  # so that results need no copy
+            self._allocation.enter_context(self._engine.sharing.allocating())
         for source in self.inputs:
             try:
                 source.refresh()
@@ -244,7 +241,7 @@ class Flow:
         self._open_since = None
         for position, source in enumerate(self.inputs):
             source.close()
-            while frame := source.read():
+            for frame in source.read(sys.maxsize):
                 self._backlog.add(position, frame)
         self._backlog.clear()
 

@@ -179,9 +179,10 @@ class Output:
             if (shared := self._conversion.pack(value)) is None:
                 raise InputError(f"this {self._type.__name__} cannot be shared")
             parts = shared
-        twin = (time.time_ns(), self._published + 1) if outgoing.as_message else None
+        twin = (time.time_ns(), self._published + 1) if outgoing.as_message else (0, 0)
         header = outgoing.header or Header()
-        return Packed(*parts, header.stamp.sec, header.stamp.nanosec, header.frame_id, twin)
+        stamp = header.stamp
+        return Packed(*parts, (stamp.sec, stamp.nanosec, header.frame_id), twin)
 
     def _message(self, outgoing: Outgoing) -> Any:
         value = outgoing.value
@@ -196,4 +197,4 @@ class Output:
 
 
 def _is_among(array: DeviceArray, inputs: Sequence[Any]) -> bool:
-    return any(isinstance(value, DeviceArray) and value.lease is array.lease for value in inputs)
+    return array.lease in [value.lease for value in inputs if isinstance(value, DeviceArray)]

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats.messages import pixels
 from accel_ros.geometry.encoding import Format
-from accel_ros.ros.conversion import Array, Conversion, lend_data, register
+from accel_ros.ros.conversion import Array, Conversion, bare, lend_data, register
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 
 
@@ -32,11 +33,18 @@ class ImageConversion(Conversion):
     def to_message(self, value: Any) -> Image:
         array, encoding = self.pack(value)
         form = Format.of(array.shape, array.dtype, encoding)
-        message = Image(width=form.width, height=form.height, encoding=encoding)
-        message.step, message.is_bigendian = form.nbytes // form.shape[0], int(sys.byteorder == "big")
-        return lend_data(
-            message, array if isinstance(array, np.ndarray) else array.runtime.memory.read(array)
+        message = bare(
+            Image,
+            _header=getattr(value, "header", None) or Header(),
+            _width=form.width,
+            _height=form.height,
+            _encoding=encoding,
+            _is_bigendian=int(sys.byteorder == "big"),
+            _step=form.nbytes // form.shape[0],
         )
+        if isinstance(array, DeviceArray):
+            array = array.runtime.memory.read(array)
+        return lend_data(message, array)
 
     def pack(self, value: Any) -> tuple[Array, str]:
         if isinstance(value, DeviceImage):

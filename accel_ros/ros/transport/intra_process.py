@@ -26,7 +26,7 @@ class IntraProcessLink:
         self._waits = request.waits
         self._stalled = False
         self._frames: deque[Packed] = deque(maxlen=request.window)
-        self._published: deque[tuple[tuple[int, int] | None, tuple[int, int, str]]] = deque(maxlen=MAX_TWINS)
+        self._published: deque[tuple[int, int, tuple[int, int, str]]] = deque(maxlen=MAX_TWINS)
         self._sent = 0
         self._room = threading.Condition(threading.Lock())
         self._arrival = EventFd()
@@ -50,15 +50,15 @@ class IntraProcessLink:
             if not self.ready:
                 return
             self._frames.append(frame)  # the oldest falls out of a full queue
-            self._published.append((frame.twin, (frame.sec, frame.nanosec, frame.frame_id)))
+            self._published.append((*frame.twin, frame.header))
             self._sent += 1
         self._arrival.signal()
 
     def read(self) -> None:
         with self._room:
             self.overlap.frames += self._frames
-            for twin, header in self._published:
-                self.overlap.expect(twin, header)
+            for twin in self._published:
+                self.overlap.expect(*twin)
             missed = self._sent - len(self._frames)
             self._frames.clear()
             self._published.clear()

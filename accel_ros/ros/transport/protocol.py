@@ -7,15 +7,19 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+from builtin_interfaces.msg import Time
 from std_msgs.msg import Header
 
-from accel_ros.ros.conversion import Array
+from accel_ros.ros.conversion import Array, bare
 
 FORMAT = 2  # part of the address, so that releases which disagree never meet
 MAX_PACKET = 1 << 14
 STALL_SECONDS = 10.0  # the longest that a writer waits for a reader that asked it to
 TRANSPORTS = {"host": "shared memory", "device": "shared device memory"}
 WELCOME = b"welcome"
+# A descriptor starts with the frame's number, its block's id (0 if the reader had no room for it), its stamp
+# and its twin. The layout follows as JSON, but only when it has changed.
+DESCRIPTOR = struct.Struct("<QQiIqQ")
 ACKNOWLEDGEMENT = struct.Struct("<Q?")  # the number of a frame that is let go, and whether it was opened
 FILE_DESCRIPTOR = struct.Struct("i")
 NO_WAIT = int(socket.MSG_DONTWAIT | socket.MSG_NOSIGNAL | socket.MSG_CMSG_CLOEXEC)
@@ -26,16 +30,12 @@ class Packed(NamedTuple):
 
     array: Array
     details: Any
-    sec: int
-    nanosec: int
-    frame_id: str
-    twin: tuple[int, int] | None = None  # if DDS carries it too: a time just before, and its sequence number
+    header: tuple[int, int, str]  # sec, nanosec and frame_id
+    twin: tuple[int, int] = (0, 0)  # if DDS carries it too: a time just before that, and its sequence number
 
-    def header(self) -> Header:
-        header = Header(frame_id=self.frame_id)
-        header.stamp.sec = self.sec
-        header.stamp.nanosec = self.nanosec
-        return header
+
+def header_of(sec: int, nanosec: int, frame_id: str) -> Header:
+    return bare(Header, _stamp=bare(Time, _sec=sec, _nanosec=nanosec), _frame_id=frame_id)
 
 
 class Request(NamedTuple):

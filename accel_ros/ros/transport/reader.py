@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import operator
 import os
 import socket
 import weakref
@@ -15,6 +14,7 @@ from accel_ros.errors import DeviceError, InputError
 from accel_ros.ros.engine import Engine
 from accel_ros.ros.transport.protocol import (
     ACKNOWLEDGEMENT,
+    DESCRIPTOR,
     FILE_DESCRIPTOR,
     MAX_PACKET,
     NO_WAIT,
@@ -41,11 +41,13 @@ class Reader:
         self.transport = TRANSPORTS["host"]
         self.failure = ""  # why this process could not open the writer's memory
         self.ready = self.ended = False
+        self.behind = False  # whether the writer has a newer frame, which it sends as soon as one is let go
         self.overlap = Overlap()
         self._sharing = engine.sharing
         self._receiver = receiver
         self._request = request
         self._memories: dict[int, Any] = {}
+        self._layout: dict[str, Any] = {}
         self._delivered = self._published = 0  # the latest frame numbers
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         weakref.finalize(self, self._socket.close).atexit = False
@@ -54,11 +56,6 @@ class Reader:
         if not same_user(self._socket):
             raise PermissionError
         self.fd = self._socket.fileno()
-
-    @property
-    def behind(self) -> bool:
-        """Whether the writer has a newer frame, which it sends as soon as one is let go."""
-        return self._published > self._delivered
 
     def start(self) -> None:
         self._send(json.dumps(self._request._asdict()).encode())
@@ -80,25 +77,41 @@ class Reader:
             if packet == WELCOME:
                 self.ready = True
             elif packet:
-                fds = [fd for _, _, data in rights for (fd,) in FILE_DESCRIPTOR.iter_unpack(data)]
-                self._receive(packet, fds, flags)
+                self._receive(packet, rights, flags)
             else:
                 self.ended = True
+                self.behind = False
                 self._memories.clear()
                 self._receiver.missed(self._published - self._delivered)
-                self._delivered = self._published
 
-    def _receive(self, packet: bytes, fds: list[int], flags: int) -> None:
+    def _receive(self, packet: bytes, rights: list[Any], flags: int) -> None:
+        fds = list(FILE_DESCRIPTOR.unpack(rights[0][2])) if rights and rights[0][2] else []
+        number = 0
         try:
-            descriptor = json.loads(packet.decode())
-            number = operator.index(descriptor["number"])
+            number, block, sec, nanosec, *twin = DESCRIPTOR.unpack_from(packet)
             if number <= self._delivered:
                 raise InputError(f"frame {number} is stale: {self._delivered} has been seen")
-            if "skipped" in descriptor:
-                self._announce(number, descriptor)
-            else:
-                self._deliver(number, descriptor, fds)
+            is_news = number > self._published
+            self._published = number
+            self.behind = not block
+            if block:
+                if number > self._delivered + 1:
+                    self._receiver.missed(number - self._delivered - 1)
+                self._delivered = number
+            if len(packet) > DESCRIPTOR.size:
+                self._change_layout(packet[DESCRIPTOR.size :], block, fds)
+            layout = self._layout
+            header = (sec, nanosec, layout["frame_id"])
+            if is_news:
+                self.overlap.expect(twin[0], twin[1], header)
+            if block:
+                if block not in self._memories:
+                    raise InputError(f"it names memory that is not open: {block}")
+                acknowledge = partial(self._send, ACKNOWLEDGEMENT.pack(number, True))
+                array = self._memories[block].array(layout["shape"], layout["dtype"], acknowledge)
+                self.overlap.frames.append(Packed(array, layout["details"], header))
         except Exception as error:  # whatever the packet holds, the link goes on
+            self._send(ACKNOWLEDGEMENT.pack(number, False))
             if flags & _NO_ROOM_FOR_FILE:
                 self._receiver.unreadable("this process is out of file descriptors")
             else:
@@ -106,30 +119,17 @@ class Reader:
         for fd in fds:
             os.close(fd)
 
-    def _announce(self, number: int, descriptor: dict[str, Any]) -> None:
-        if number > self._published:
-            self._published = number
-            self.overlap.expect(descriptor.get("twin"), tuple(descriptor["value"][1:]))
-
-    def _deliver(self, number: int, descriptor: dict[str, Any], fds: list[int]) -> None:
-        self._receiver.missed(number - self._delivered - 1)
-        self._delivered = number
-        try:
-            self._announce(number, descriptor)
-            details, *header = descriptor["value"]
-            if list(map(type, header)) != [int, int, str]:
-                raise InputError(f"{header} is no header")
-            shape, dtype = descriptor["array"]
-            acknowledge = partial(self._send, ACKNOWLEDGEMENT.pack(number, True))
-            array = self._memory(descriptor, fds).array(tuple(shape), np.dtype(dtype), acknowledge)
-        except Exception:
-            self._send(ACKNOWLEDGEMENT.pack(number, False))  # so the memory's descriptor is sent again
-            raise
-        self.overlap.frames.append(Packed(array, details, *header))
-
-    def _memory(self, descriptor: dict[str, Any], fds: list[int]) -> Any:
-        block, kind, extent = descriptor["block"]
+    def _change_layout(self, text: bytes, block: int, fds: list[int]) -> None:
+        """Reads what stays the same for frame after frame, and opens a block that is new."""
+        self._layout = {}
+        layout = json.loads(text)
+        if not isinstance(layout["frame_id"], str):
+            raise InputError(f"{layout['frame_id']} is no frame_id")
+        self._layout = layout | {"dtype": np.dtype(layout["dtype"])}
+        for gone in self._memories.keys() - set(layout["alive"]):
+            del self._memories[gone]
         if fds:
+            kind, extent = layout["memory"]
             self.transport = TRANSPORTS[kind]
             try:
                 self._memories[block] = self._sharing.open(fds.pop(), kind, extent)
@@ -137,11 +137,6 @@ class Reader:
                 self.failure = str(error)
                 self.close()
                 raise
-        if block not in self._memories:
-            raise InputError(f"it names memory that is not open: {block}")
-        for gone in self._memories.keys() - {block, *descriptor["alive"]}:
-            del self._memories[gone]
-        return self._memories[block]
 
     def _send(self, packet: bytes) -> None:
         with contextlib.suppress(OSError):  # reading will find that the writer has gone

@@ -51,13 +51,12 @@ class Overlap:
         self.frames: list[Packed] = []
         self.twins: deque[Twin] = deque(maxlen=MAX_TWINS)
 
-    def expect(self, twin: Sequence[int] | None, header: tuple[int, int, str]) -> None:
+    def expect(self, sent: int, number: int, header: tuple[int, int, str]) -> None:
         """Notes a frame that the writer has published, whether or not the link had room for it."""
-        if twin is None:
-            self.leads = True  # the writer sends nothing over DDS
-        else:
-            sent, number = map(int, twin)
+        if number:
             self.twins.append(Twin(sent, number, header))
+        else:
+            self.leads = True  # the writer sends nothing over DDS
 
     def cancel(self, message: Twin) -> list[Twin] | None:
         """None unless the link has brought this frame. Else the older twins, which DDS will never bring."""
@@ -71,10 +70,3 @@ class Overlap:
             self.twins.popleft()
         self.leads = True
         return skipped
-
-    def release(self) -> list[Packed]:
-        if not self.leads:
-            return []
-        frames = self.frames
-        self.frames = []
-        return frames

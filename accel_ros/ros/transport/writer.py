@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import json
 import select
 import socket
@@ -10,6 +11,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from accel_ros.ros.engine import Engine
 from accel_ros.ros.transport.intra_process import IntraProcessLink
 from accel_ros.ros.transport.protocol import (
     ACKNOWLEDGEMENT,
+    DESCRIPTOR,
     FILE_DESCRIPTOR,
     MAX_PACKET,
     NO_WAIT,
@@ -129,7 +132,8 @@ class _Subscriber:
         self._events = events
         self._request = request
         self._held: dict[int, Any] = {}  # exports, by frame number
-        self._opened: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # blocks, by id
+        self._opened: dict[int, weakref.ref[Any]] = {}  # the blocks that the reader has, by id
+        self._layout: object = None  # the last that was sent
         self._number = 0
         self._newest: Packed | None = None  # a frame for which the reader had no room
         self._lock = threading.Lock()
@@ -140,13 +144,15 @@ class _Subscriber:
         self.ready = True
         with self._lock:
             self._writer.update(self)
-            self._transmit(WELCOME)
+            self._transmit(WELCOME, [])
         while self._events.poll()[0][1] == select.EPOLLIN:
             with self._lock, contextlib.suppress(AccelError):
                 self._catch_up()
         self.close()
         with self._lock:  # a `send` under way still uses the socket
             self._newest = None
+            self._held.clear()
+            self._opened.clear()
 
     def send(self, frame: Packed, exports: dict[str, Any]) -> None:
         with self._lock:
@@ -156,9 +162,10 @@ class _Subscriber:
             if self._request.waits and self._newest is None:
                 self._wait_for_room()
             self._newest = None
-            if not (self._has_room() and self._deliver(frame, exports)):
+            has_room = len(self._held) < self._request.window or self.collect() < self._request.window
+            if not (has_room and self._deliver(frame, exports)):
                 self._newest = frame
-                self._transmit(self._descriptor(frame, skipped=True))
+                self._describe(frame, None)
                 self._events.modify(self._socket, select.EPOLLRDHUP | select.EPOLLIN)
 
     def collect(self) -> int:
@@ -169,7 +176,7 @@ class _Subscriber:
                     number, opened = ACKNOWLEDGEMENT.unpack(packet)
                     export = self._held.pop(number, None)
                     if export is not None and not opened:
-                        self._opened.pop(export.block.id, None)
+                        self._forget(export.block.id)
         except OSError:
             pass
         return len(self._held)
@@ -181,12 +188,9 @@ class _Subscriber:
         with contextlib.suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
-    def _has_room(self) -> bool:
-        return len(self._held) < self._request.window or self.collect() < self._request.window
-
     def _wait_for_room(self) -> None:
         give_up = time.monotonic() + STALL_SECONDS
-        while self.ready and not self._has_room() and time.monotonic() < give_up:
+        while self.ready and self.collect() >= self._request.window and time.monotonic() < give_up:
             acknowledgement = select.poll()
             acknowledgement.register(self._socket, select.POLLIN)
             acknowledgement.poll(100)
@@ -204,31 +208,43 @@ class _Subscriber:
         if self._kind not in exports:
             exports[self._kind] = self._writer.engine.sharing.export(frame.array, self._request.device_uuid)
         export = exports[self._kind]
-        block = export.block
-        packet = self._descriptor(
-            frame,
-            block=[block.id, block.kind, block.extent],
-            alive=list(self._opened),
-            array=[frame.array.shape, frame.array.dtype.str],
-        )
-        is_new = block.id not in self._opened
-        if not self._transmit(packet, block.fd if is_new else None):
+        if not self._describe(frame, export.block):
             return False
         self._held[self._number] = export
-        if is_new:
-            self._opened[block.id] = block
         self.collect()  # this costs less than a thread that wakes for each acknowledgement
         return True
 
-    def _descriptor(self, frame: Packed, **fields: Any) -> bytes:
-        value = [frame.details, frame.sec, frame.nanosec, frame.frame_id]
-        packet = json.dumps({"number": self._number, "value": value, "twin": frame.twin, **fields}).encode()
+    def _describe(self, frame: Packed, block: Any) -> bool:
+        """Sends a descriptor. With no block, it tells of a frame for which the reader has no room."""
+        sec, nanosec, frame_id = frame.header
+        packet = DESCRIPTOR.pack(self._number, block.id if block else 0, sec, nanosec, *frame.twin)
+        layout = (frame_id, frame.array.shape, frame.array.dtype, frame.details)
+        is_new = block is not None and block.id not in self._opened
+        if layout == self._layout and not is_new:
+            return self._transmit(packet, [])
+        fields = {"frame_id": frame_id, "shape": frame.array.shape, "dtype": frame.array.dtype.str}
+        fields |= {"details": frame.details, "alive": list(self._opened)}
+        rights = []
+        if is_new:
+            fields["memory"] = [block.kind, block.extent]
+            rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, FILE_DESCRIPTOR.pack(block.fd))]
+        packet += json.dumps(fields).encode()
         if len(packet) > MAX_PACKET:
             raise InputError(f"the frame's header and layout are past the limit of {MAX_PACKET} bytes")
-        return packet
+        self._layout = copy.deepcopy(layout)
+        if not self._transmit(packet, rights):
+            self._layout = None
+            return False
+        if is_new:
+            self._opened[block.id] = weakref.ref(block, partial(self._forget, block.id))
+        return True
 
-    def _transmit(self, packet: bytes, fd: int | None = None) -> bool:
-        rights = [] if fd is None else [(socket.SOL_SOCKET, socket.SCM_RIGHTS, FILE_DESCRIPTOR.pack(fd))]
+    def _forget(self, block_id: int, _block: object = None) -> None:
+        """The next descriptor tells the reader to close the block, or brings it again."""
+        self._opened.pop(block_id, None)
+        self._layout = None
+
+    def _transmit(self, packet: bytes, rights: list[Any]) -> bool:
         try:
             self._socket.sendmsg([packet], rights, NO_WAIT)
         except ConnectionError:

@@ -23,7 +23,7 @@ class Bench:
     def put(self, position, *stamps, camera=""):
         for stamp in stamps:
             value = f"{camera}{stamp}" if camera else stamp
-            self.backlog.add(position, Frame(stamp * MS, camera, None, value, False, time.monotonic()))
+            self.backlog.add(position, Frame(stamp * MS, camera, None, value, False))
 
     def take(self):
         """Sleeps for as long as the backlog asks, as a flow does."""
@@ -32,7 +32,7 @@ class Bench:
         return group
 
     def drain(self):
-        return [[frame.value for frame in group.frames] for group in iter(self.take, None)]
+        return [[frame.value for frame in group] for group in iter(self.take, None)]
 
 
 @pytest.fixture(autouse=True)
@@ -103,11 +103,11 @@ def test_a_jump_back_in_time_clears_the_queues_and_is_reported():
     bench = Bench([False, False])
     bench.put(0, 900, 901)
     bench.put(1, 900)
-    assert not bench.take().after_jump
+    assert bench.take() and not bench.backlog.jumped
     bench.put(1, 1, 2)
     bench.put(0, 1)
     group = bench.take()
-    assert [frame.value for frame in group.frames] == [1, 1] and group.after_jump and bench.dropped == 1
+    assert [frame.value for frame in group] == [1, 1] and bench.backlog.jumped and bench.dropped == 1
 
 
 def test_a_camera_info_that_came_once_serves_every_frame_even_those_before_it():
@@ -164,10 +164,10 @@ def test_a_backlog_that_waits_pairs_as_the_reference_does_with_a_short_queue(syn
             if arrival:
                 unread[arrival[0]].append(arrival[1])
             for position, frames in enumerate(unread):
-                while frames and bench.backlog.has_room(position):
+                while frames and bench.backlog.room(position):
                     stamp, camera, number = frames.pop(0)
                     bench.backlog.add(position, Frame(stamp, camera, None, number, False, 0))
             if group := bench.backlog.take():
-                groups.append([frame.value for frame in group.frames])
+                groups.append([frame.value for frame in group])
         expected = [[frame.value for frame in group] for group in reference(arrivals, period / 2)]
         assert sorted(groups + bench.drain()) == expected, seed

@@ -16,7 +16,7 @@ import pytest
 from mutation import mutated
 
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.transport.protocol import Packed, Request, address
+from accel_ros.ros.transport.protocol import DESCRIPTOR, Packed, Request, address
 from accel_ros.ros.transport.writer import Writer, connect
 from accel_ros.runtime.devices import matching
 
@@ -77,7 +77,7 @@ def read(where, device="cpu", **options):
 def send(writer, value, size=SIZE):
     with writer.engine.sharing.allocating():
         array = writer.engine.runtime.upload(np.full(size, value, np.uint8))
-    frame = Packed(array, {"value": value}, 1, 2, "caméra")
+    frame = Packed(array, {"value": value}, (1, 2, "caméra"))
     writer.hand_over(frame)
     writer.send(frame)
 
@@ -93,7 +93,7 @@ def test_frames_cross_between_any_two_devices_in_a_few_recycled_buffers(where, w
     for value in range(50):
         send(writer, value)
         frame = reader.next()
-        assert whole(frame) and (frame.sec, frame.nanosec, frame.frame_id) == (1, 2, "caméra")
+        assert whole(frame) and frame.header == (1, 2, "caméra")
         del frame
         until(lambda: not writer.other_process[0].collect())
     on_one_gpu = device == writer.engine.runtime.device.type == "gpu" and writer.engine.sharing.reach
@@ -163,10 +163,12 @@ def test_memory_of_a_size_that_the_stream_has_left_is_unmapped_by_the_reader(whe
 def test_a_stale_or_malformed_handle_is_rejected_and_the_next_good_one_goes_through(where):
     export = engine().sharing.export(np.full(SIZE, 5, np.uint8))
     good = {
-        "block": [1, "host", export.block.extent],
-        "alive": [],
-        "array": [[SIZE], "|u1"],
-        "value": [{"value": 5}, 1, 2, ""],
+        "memory": ["host", export.block.extent],
+        "alive": [1],
+        "shape": [SIZE],
+        "dtype": "|u1",
+        "details": {"value": 5},
+        "frame_id": "",
     }
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
         server.bind(where)
@@ -177,31 +179,30 @@ def test_a_stale_or_malformed_handle_is_rejected_and_the_next_good_one_goes_thro
         connection.send(b"welcome")
         numbers = iter(range(1, 1000))
 
-        def offer(fds=(), **changes):
-            socket.send_fds(
-                connection, [json.dumps({"number": next(numbers), **good, **changes}).encode()], fds
-            )
+        def offer(fds=(), number=None, block=1, text=None, **changes):
+            packet = DESCRIPTOR.pack(number or next(numbers), block, 1, 2, 0, 0)
+            socket.send_fds(connection, [packet + (text or json.dumps(good | changes).encode())], fds)
             return receiver.next()
 
         assert whole(offer([export.block.fd]))
         assert "stale" in offer(number=1)
-        assert "not open" in offer(block=[2, "host", SIZE])
-        assert "does not fit" in offer(array=[[SIZE, 100], "|u1"])
+        assert "not open" in offer(block=2)
+        assert "does not fit" in offer(shape=[SIZE, 100])
         unsealed = os.memfd_create("plain")
-        assert "sealed" in offer([unsealed], block=[3, "host", SIZE])
+        assert "sealed" in offer([unsealed], block=3)
         os.close(unsealed)
-        for field in ("number", *good):
-            for wrong in (None, "text", -1.5, [], [[1], "O"], {"a": 1}):
-                if field != "alive":
-                    assert "a bad handle" in offer(**{field: wrong})
-        for packet in (b"\xff", b"{", b"[]", b"[" * 5000):
-            connection.send(packet)
+        for wrong in (None, "text", -1.5, [[1], "O"], {"a": 1}):
+            assert "a bad handle" in offer([export.block.fd], block=4, memory=wrong)
+            assert "a bad handle" in offer(shape=wrong) and "a bad handle" in offer(frame_id=[wrong])
+        for text in (b"\xff", b"{", b"[]", b"[" * 5000):
+            assert "a bad handle" in offer(text=text)
+            connection.send(text[:30])
             assert "a bad handle" in receiver.next()
         rng = random.Random(0)
         for _ in range(300):
             frame = offer(**mutated(good, rng, [None, "text", -1, 2**63, 1.5, [], [[1]], {"a": 1}]))
             assert "a bad handle" in frame if isinstance(frame, str) else frame.array.nbytes <= SIZE
-        assert whole(offer())
+        assert whole(offer([export.block.fd]))
 
 
 def test_another_user_gets_nothing(where, writer, need):
