@@ -33,6 +33,7 @@ def test_a_4k_frame_is_whole(cpu):
     assert cv2.absdiff(ours, cv2.filter2D(frame, -1, np.array(KERNEL))).max() <= 1
 
 
+@pytest.mark.pocl  # llvmpipe takes very long to compile this kernel, and the next.
 def test_a_convolution_of_floats_is_filter2d(cpu):
     image = GREY / np.float32(255)
     ours = run(cpu, {"op": "convolve", "kernel": KERNEL}, image)
@@ -40,10 +41,12 @@ def test_a_convolution_of_floats_is_filter2d(cpu):
 
 
 def test_a_fused_chain_of_integer_stages_is_exact(cpu):
-    ours = run(cpu, [{"op": "median", "size": 3}, {"op": "dilate", "size": 3}], GREY)
-    assert_within(ours, cv2.dilate(cv2.medianBlur(GREY, 3), np.ones((3, 3))), 0)
+    ours = run(cpu, [{"op": "dilate"}, {"op": "threshold", "value": 100}], BGR)
+    _, expected = cv2.threshold(cv2.dilate(BGR, np.ones((3, 3))), 100, 255, cv2.THRESH_BINARY)
+    assert_within(ours, expected, 0)
 
 
+@pytest.mark.pocl
 def test_debayer_is_opencvs_bilinear(cpu):
     raw = mosaic(BGR)
     ours = run(cpu, {"op": "debayer"}, raw, "bayer_rggb16")
