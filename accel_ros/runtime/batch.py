@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from accel_ros.runtime.driver import Buffer, Queue
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 # Queues work, given the buffers that the batch uses, in the order of their numbers.
 Bound = Callable[[Sequence[Buffer]], None]
+_buffer_of = attrgetter("block.buffer")
 
 
 class Batch:
@@ -30,19 +32,13 @@ class Batch:
             if not _is_empty(command)
         ]
         self._name = "+".join(dict.fromkeys(name for name, _ in self._each))
-        if len(self._each) == 1:
-            self._all = self._each[0][1]
-        else:
-            self._all = self._queue.replayable(partial(_in_turn, [bound for _, bound in self._each]))
+        in_turn = [bound for _, bound in self._each]
+        self._all = self._queue.replayable(in_turn[0] if len(in_turn) == 1 else partial(_in_turn, in_turn))
 
     def submit(self, leases: Sequence[Any]) -> None:
         """`leases` has a lease for each buffer that the commands name, at that buffer's number."""
-        held = []
-        buffers = []
-        for number in self._used:
-            lease = leases[number]
-            held.append(lease)
-            buffers.append(lease.block.buffer)
+        held = [*map(leases.__getitem__, self._used)]
+        buffers = [*map(_buffer_of, held)]
         if self._each and self._queues.observer is None:
             self._queues.submit(self._name, self._queue, held, self._all, buffers)
             return

@@ -79,6 +79,7 @@ class Memory:
     def shadowed(self, lease: Lease, start: int, nbytes: int) -> Lease:
         """Part of a block that is too loosely aligned for kernels, which get a copy of it."""
         shadow = self.pool.take(nbytes)
+        self._queues.wait(shadow.block.event)  # from here on, the whole's last command stands for both
         return Lease(Window(lease, start, nbytes, shadow.block.buffer, shadow))
 
     def write(self, target: DeviceArray, source: np.ndarray, wait: bool = True) -> None:

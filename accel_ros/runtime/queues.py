@@ -52,22 +52,22 @@ class Queues:
         The blocks and the arguments live until it is done. Pooled memory may be leased again at once, for
         its next use waits. Any other lease is kept.
         """
-        blocks = []
-        lent = []
-        for lease in leases:
-            block = lease.block
-            blocks.append(block)
-            if not block.pooled:
+        with self._lock:
+            blocks = []
+            lent = []
+            after = []
+            for lease in leases:
+                block = lease.block
+                blocks.append(block)
+                if block.queue is not queue and block.event is not None:  # a queue keeps its own order
+                    after.append(block.event)
+                if block.pooled:
+                    continue
                 lent.append(lease)
                 if type(block) is Window and block.shadow is not None:
                     blocks.append(block.shadow.block)
                     arguments = (queue, block, command, arguments)
                     command = _through_shadow
-        with self._lock:
-            after = []
-            for block in blocks:
-                if block.queue is not queue and block.event is not None:  # a queue keeps its own order
-                    after.append(block.event)
             event = queue.submit(name, after, command, arguments)
             for block in blocks:
                 block.event = event

@@ -14,6 +14,7 @@ def test_an_empty_list_of_drivers_is_no_list():
 def test_with_no_driver_the_error_names_the_fix(tmp_path):
     code = "from accel_ros import Runtime; Runtime()"
     hidden = os.environ | {"OCL_ICD_VENDORS": str(tmp_path / "none.so"), "OCL_ICD_FILENAMES": ""}
+    hidden["CUDA_VISIBLE_DEVICES"] = ""
     said = subprocess.run([sys.executable, "-c", code], env=hidden, capture_output=True, text=True).stderr
     assert "DeviceError: no OpenCL driver was found" in said and "apt install pocl-opencl-icd" in said
 

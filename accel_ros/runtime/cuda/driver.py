@@ -73,10 +73,7 @@ class Cuda(Driver):
 
     def done(self, event: Event) -> bool:
         if event.status == NOT_READY:
-            context = self.context
-            context.push(context.handle)
-            event.status = self._query(event.handle)
-            context.pop(None)
+            event.status = self._query(event.handle)  # the one call that needs no current context
         return event.status != NOT_READY
 
     def wait(self, event: Event) -> None:

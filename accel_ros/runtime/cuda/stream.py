@@ -6,6 +6,7 @@ import ctypes
 import time
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_uint, c_ulonglong, c_void_p
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ KEPT_GRAPHS = 16  # for one batch: the pool hands a steady stream only a few set
 _NON_BLOCKING = 1
 _NO_TIMING = 2
 _LAUNCH_REFUSED = (1, 701)  # an invalid value; too many registers for the block
+_serial_of = attrgetter("serial")
 Command = Callable[[Sequence[Buffer]], None]
 
 
@@ -137,15 +139,15 @@ class Stream:
         graphs: dict[tuple[int, ...], Owned | None] = {}
 
         def replay(buffers: Sequence[Buffer]) -> None:
-            key = tuple([buffer.serial for buffer in buffers])
-            if key not in graphs:
-                command(buffers)
-                if len(graphs) >= KEPT_GRAPHS:
-                    del graphs[next(iter(graphs))]
-                graphs[key] = None
-                return
-            graph = graphs[key]
+            key = (*map(_serial_of, buffers),)
+            graph = graphs.get(key)
             if graph is None:
+                if key not in graphs:
+                    command(buffers)
+                    if len(graphs) >= KEPT_GRAPHS:
+                        del graphs[next(iter(graphs))]
+                    graphs[key] = None
+                    return
                 graph = graphs[key] = self._recorded(command, buffers)
             if status := self._quick.cuGraphLaunch(graph, self.handle):
                 raise CudaError("cuGraphLaunch failed", status)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import weakref
 from collections.abc import Callable, Sequence
@@ -71,7 +72,9 @@ def imported(runtime: Runtime, take_over: Callable[..., Any], fd: int, *argument
     try:
         return take_over(duplicate, *arguments)
     except DeviceError as error:
-        os.close(duplicate)
+        with contextlib.suppress(OSError):  # CUDA may have closed it even so
+            if os.path.sameopenfile(fd, duplicate):
+                os.close(duplicate)
         raise DeviceError(
             f"{runtime.device} cannot import file descriptor {fd}: {error}. "
             "It must have been exported from the same device, and as this kind of handle."
