@@ -1,6 +1,7 @@
 """Where we keep files between runs, and how we write them so that a crash leaves no half."""
 
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Collection, Iterator
@@ -32,11 +33,24 @@ def replacing(path: Path) -> Iterator[Path]:
 def reading(path: Path | str) -> Iterator[None]:
     """Puts the file's name in front of what goes wrong inside."""
     try:
+        refuse_lfs_pointer(Path(path))
         yield
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    is_small = path.is_file() and path.stat().st_size < 1024
+    if is_small and path.read_bytes().startswith(b"version https://git-lfs"):
+        raise InputError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+
+
+def in_counting_order(path: Path) -> list[str | int]:
+    """A key that sorts 9.png before 10.png."""
+    parts = re.split("([0-9]+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:

@@ -16,6 +16,7 @@ from accel_ros.files import reading
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000  # counted after aliases are expanded
+_LONG = 1 << 14  # characters
 
 # YAML 1.2's plain scalars. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and `no` is false.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,64}|0x[0-9a-fA-F]{1,64}")
@@ -42,6 +43,8 @@ class Value:
 
     def about(self, label: str) -> Value:
         """The same value, with `label` in its errors and in those of the values inside it."""
+        if label == self.label:
+            return self
         return replace(self, label=label)
 
     def mapping(self) -> dict[str, Value]:
@@ -136,11 +139,11 @@ def read_text(path: Path) -> str:
 
 
 def parse(text: str, name: str) -> Value:
-    if pasted := _NO_BREAK_SPACE.search(text):
+    if "\xa0" in text and (pasted := _NO_BREAK_SPACE.search(text)):
         line = text.count("\n", 0, pasted.end()) + 1
         raise InputError(f"{name}:{line}: a no-break space, as web pages have; type a plain space instead")
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = _compose(text, name)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -154,6 +157,27 @@ def parse(text: str, name: str) -> Value:
     if root is None:
         raise InputError(f"{name}:1: the file is empty")
     return _Reader(name).value(root, 0)
+
+
+def _compose(text: str, name: str) -> yaml.Node | None:
+    """PyYAML's own parser has the better messages, but takes ten seconds for a mebibyte."""
+    if len(text) < _LONG:
+        return yaml.compose(text, yaml.BaseLoader)
+    # The limits come first, since libyaml's composer would overflow the stack on deep nesting.
+    depth = 0
+    count = 0
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        count += isinstance(event, yaml.NodeEvent)
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        _check_limits(f"{name}:{event.start_mark.line + 1}", depth - 1, count)
+    return yaml.compose(text, yaml.CBaseLoader)
+
+
+def _check_limits(place: str, depth: int, count: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH} levels")
+    if count > MAX_VALUES:
+        raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
 
 
 def wrap(data: Any, place: str = "", key: str = "") -> Value:
@@ -175,10 +199,7 @@ class _Reader:
     def value(self, node: yaml.Node, depth: int) -> Value:
         place = f"{self.name}:{node.start_mark.line + 1}"
         self.count += 1
-        if depth > MAX_DEPTH:
-            raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH} levels")
-        if self.count > MAX_VALUES:
-            raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
+        _check_limits(place, depth, self.count)
         if isinstance(node, yaml.ScalarNode):
             bare = not node.style
             return Value(_scalar(node.value) if bare else node.value, place, spelling=node.value, bare=bare)

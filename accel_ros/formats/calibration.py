@@ -31,6 +31,8 @@ _NAMES = {
 _PARTS = {name: part for part, names in _NAMES.items() for name in names}
 _REGION = ("x_offset", "y_offset", "width", "height")
 _TRANSLATIONS = {"t", "tvec", "tvecs", "translation"}
+_LIKE_DISTORTION = re.compile(r"dist|coef|radial|tangential|(^|[._])(kc|[kpd]_?[0-9]+)$", re.IGNORECASE)
+_MAX_KEYS = 2000
 _COUNTS = {"k": 9, "r": 9, "p": 12, "size": 2}
 _NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
@@ -41,7 +43,7 @@ def read(path: Path | str) -> Calibration:
     text = document.read_text(Path(path)).replace("\r\n", "\n").replace("\r", "\n")
     if text.lstrip().startswith("<"):
         return _interpret(_xml(text, name), foreign=True)
-    if re.search(r"^\s*\[image\]", text, re.MULTILINE | re.IGNORECASE):
+    if re.search(r"^[ \t]*\[image\]", text, re.MULTILINE | re.IGNORECASE):
         return _interpret(_ini(text, name))
     # OpenCV's first line is not YAML. JSON is, but for tabs and OpenCV's comments.
     # `ros2 topic echo` ends a message with ---.
@@ -62,6 +64,8 @@ def warn_if_doubtful(camera: Calibration, source: str) -> None:
 
 def _parts(root: Value, foreign: bool) -> dict[str, Value]:
     """`foreign` files hold whatever keys their author chose, so a near miss there is no misspelling."""
+    if len(root.mapping()) > _MAX_KEYS:
+        raise root.error(f"this is not a camera calibration: it has over {_MAX_KEYS} keys")
     parts: dict[str, Value] = {}
     for key, value in root.mapping().items():
         name = re.sub(r"[_ ]", "", key.lower())
@@ -70,9 +74,12 @@ def _parts(root: Value, foreign: bool) -> dict[str, Value]:
                 raise value.error(f'"{key}" contradicts "{first.key}" (at {first.place}); keep one of them')
         elif name not in _PARTS and not foreign and get_close_matches(name, _PARTS, cutoff=0.85):
             raise value.error(f'unknown key "{key}"; check its spelling')
-    for part, names in (("k", "camera_matrix or K"), ("d", "distortion_coefficients or D")):
-        if part not in parts:
-            raise root.error(f"this is not a camera calibration in ROS's or OpenCV's layout: no {names}")
+    if "k" not in parts:
+        raise root.error(
+            "this is not a camera calibration in ROS's or OpenCV's layout: no camera_matrix or K"
+        )
+    if "d" not in parts:
+        _expect_no_distortion(root)
     keys = set(map(str.lower, root.mapping()))
     if "r" in keys and keys & _TRANSLATIONS and "p" not in parts and (turn := parts.pop("r", None)):
         log.warning(
@@ -80,6 +87,16 @@ def _parts(root: Value, foreign: bool) -> dict[str, Value]:
             "left out. If it is the rectification, call it rectification_matrix."
         )
     return parts
+
+
+def _expect_no_distortion(root: Value) -> None:
+    """Coefficients under a name that we do not know must not pass for a perfect lens."""
+    for key, value in root.mapping().items():
+        if _LIKE_DISTORTION.search(key) and isinstance(value.data, list | dict | float):
+            raise value.error(
+                f'"{key}" may be the distortion; list its numbers as distortion_coefficients or D'
+            )
+    log.warning(f"{root.place} has no distortion_coefficients or D, so the lens is taken to have none")
 
 
 def _interpret(root: Value, foreign: bool = False) -> Calibration:

@@ -12,8 +12,14 @@ from accel_ros.formats.images import Frame
 from accel_ros.geometry.encoding import Format
 
 TRANSPORTS = ("compressed", "compressedDepth")
+_OTHER_CODECS = re.compile(r"zstd|rvl|h\.?26[456]|hevc|av1|vp[89]|theora", re.IGNORECASE)
 _DEPTH_HEADER = struct.Struct("<iff")  # a format number, then a and b in: metres = a / (level - b)
 _DEPTH_MAX, _DEPTH_QUANTISATION = 10.0, 100.0  # metres; compressed_depth_image_transport's defaults
+
+
+def can_decode(message: Any) -> bool:
+    """False for video, and for the other image_transport plug-ins that use CompressedImage."""
+    return not _OTHER_CODECS.search(message.format)
 
 
 def decode(message: Any) -> Frame:
@@ -21,12 +27,17 @@ def decode(message: Any) -> Frame:
     original, _, stored = (part.strip() for part in message.format.rpartition(";"))
     if "compressedDepth" in stored:
         return _decode_depth(memoryview(message.data), original, stored)
+    if not can_decode(message):
+        raise InputError(f'the format "{message.format}" is not supported; use JPEG or PNG')
     pixels = images.decode(message.data)
-    order = "rgb" if "compressed rgb" in stored else "bgr"
+    if pixels.dtype == np.uint8 and "jp" in stored and re.match(r"16UC|[a-z_]+16$", original):
+        pixels = pixels.astype(np.uint16) << 8  # The publisher kept only the high bytes.
     if pixels.ndim == 2 and re.match("bayer|(8|16)UC1", original):
         return Frame(pixels, Format.of(pixels.shape, pixels.dtype, original).encoding)
+    order = "rgb" if "compressed rgb" in stored else "bgr"
     if original.startswith(("rgb", "bgr")) and original[:3] != order:
-        pixels, order = images.swap_red_and_blue(pixels), original[:3]
+        pixels = images.swap_red_and_blue(pixels)
+        order = original[:3]
     return Frame(pixels, images.plain_encoding(pixels, order))
 
 

@@ -1,6 +1,7 @@
 """Reads and writes image files. Colour is in RGB order unless the encoding says bgr."""
 
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -10,6 +11,7 @@ import numpy as np
 
 from accel_ros.errors import AccelError, InputError, suggest
 from accel_ros.files import reading
+from accel_ros.formats import jpeg, tiff
 from accel_ros.geometry.encoding import SEMIPLANAR, Format, generic_encoding
 
 # The element types and channel counts that each kind of file keeps. OpenCV would convert the rest silently.
@@ -27,6 +29,7 @@ _HOLDS = {
     ".tiff": _TIFF,
 }
 SUFFIXES = (*_HOLDS, ".npy")
+_ANIMATED = re.compile(rb"\x89PNG(?:(?!IDAT).){,4096}?acTL|RIFF....WEBPVP8X.{14,4096}?ANIM", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ def read(path: Path, encoding: str | None = None) -> Frame:
     """`encoding` says what a file cannot, such as a Bayer pattern. A .npy array is taken as it is."""
     with reading(path):
         if path.suffix.lower() == ".npy":
-            pixels = _load(path)
+            pixels = load_array(path)
             return Frame(pixels, Format.of(pixels.shape, pixels.dtype, encoding).encoding)
         pixels = decode(path.read_bytes())
         encoding = Format.of(pixels.shape, pixels.dtype, encoding or plain_encoding(pixels, "rgb")).encoding
@@ -84,6 +87,13 @@ def encode(frame: Frame, suffix: str, jpeg_quality: int = 95) -> bytes:
 def decode(data: Any) -> np.ndarray:
     """The pixels of a file's bytes, with colour in BGR order."""
     cv2 = _opencv()
+    data = memoryview(data)
+    if data[:2] == jpeg.MAGIC and (decoded := jpeg.decode(data)) is not None:
+        return decoded
+    if data[:4] in tiff.MAGICS:
+        data = tiff.for_opencv(data)
+    if _ANIMATED.match(data):
+        raise InputError("the image is an animation; save each frame as a file of its own")
     try:
         pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     except cv2.error:
@@ -109,7 +119,7 @@ def swap_red_and_blue(pixels: np.ndarray) -> np.ndarray:
     return swapped
 
 
-def _load(path: Path) -> np.ndarray:
+def load_array(path: Path) -> np.ndarray:
     try:
         stored = np.lib.format.open_memmap(path, "r")
     except (ValueError, TypeError, OverflowError, SyntaxError, TokenError) as error:  # the header is Python

@@ -81,3 +81,11 @@ def test_whatever_yaml_writes_is_read_back_and_damage_is_only_ever_an_input_erro
         cut = rng.randrange(len(text))
         with contextlib.suppress(InputError):
             document.parse(text[:cut] + rng.choice("[]{}:&*!|'\"\0\t%?-") + text[cut + 1 :], "f").plain()
+
+
+def test_a_long_file_has_the_same_values_and_limits_as_a_short_one():
+    padding = "# a comment\n" * 2000
+    assert document.parse(padding + "a: [1e-3, '2', no]", "f").plain() == {"a": [0.001, "2", "no"]}
+    for text, cause in (("[" * 500_000, "f:2001: .*nest"), ("[" + "1," * 400_000, "200000 values")):
+        with pytest.raises(InputError, match=cause):
+            document.parse(padding + text, "f")

@@ -202,3 +202,13 @@ def test_pcls_xml_gives_its_depth_camera_and_any_damage_is_read_or_refused_by_na
             refused += 1
             assert str(path) in str(error)
     assert refused > 50
+
+
+def test_no_d_means_no_distortion_unless_it_may_go_by_another_name(tmp_path):
+    path = tmp_path / "camera.yaml"
+    path.write_text("K: [50, 0, 32, 0, 50, 24, 0, 0, 1]\n")
+    assert (read(path).fx, read(path).d) == (50, ())
+    for other in ("k1: -0.2", "lens_distortion: [-0.2, 0, 0, 0, 0]"):
+        path.write_text(f"K: [50, 0, 32, 0, 50, 24, 0, 0, 1]\n{other}\n")
+        with pytest.raises(InputError, match="may be the distortion"):
+            read(path)

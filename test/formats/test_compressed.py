@@ -98,3 +98,10 @@ def test_any_format_text_and_any_damage_give_a_consistent_frame_or_an_input_erro
         else:
             assert Format.of(frame.pixels.shape, frame.pixels.dtype, frame.encoding) == frame.format
     assert 100 < refused < 900
+
+
+@pytest.mark.parametrize("encoding", ["mono16", "16UC1", "bayer_rggb16", "rgb16"])
+def test_a_jpeg_of_sixteen_bits_holds_their_high_bytes(encoding):
+    grey = np.full((8, 8, 3) if encoding == "rgb16" else (8, 8), 100, np.uint8)
+    frame = decode(f"{encoding}; jpeg compressed ", cv2.imencode(".jpg", grey)[1].tobytes())
+    assert (frame.encoding, np.unique(frame.pixels).tolist()) == (encoding, [25600])

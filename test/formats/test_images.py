@@ -1,9 +1,10 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from accel_ros.errors import InputError
-from accel_ros.formats import images
+from accel_ros.formats import calibration, cloud, images, jpeg
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.encoding import Format
 
@@ -81,3 +82,55 @@ def test_a_npy_file_may_be_big_endian_and_a_damaged_one_is_refused(tmp_path):
         path.write_bytes(whole.replace(old, new))
         with pytest.raises(InputError, match="not a NumPy array"):
             images.read(path)
+
+
+def jpeg_bytes():
+    return images.encode(Frame(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), ".jpg")
+
+
+def test_a_jpeg_cut_short_is_refused_without_simplejpeg_too(monkeypatch):
+    monkeypatch.setattr(jpeg, "simplejpeg", None)
+    whole = jpeg_bytes()
+    thumbnail = b"\xff\xe1\x00\x06\xff\xd8\xff\xd9"
+    assert images.decode(whole + b"trailer").shape == (120, 200, 3)
+    with pytest.raises(InputError, match="cut short"):
+        images.decode(whole[:2] + thumbnail + whole[2:-900])
+
+
+def test_a_jpeg_damaged_in_the_middle_is_refused_but_a_webcams_padding_is_not(need):
+    need(jpeg.simplejpeg, "simplejpeg")
+    whole = jpeg_bytes()
+    for damage in (b"", bytes(2000), b"\xff\xd9"):
+        with pytest.raises(InputError, match="damaged"):
+            images.decode(whole[:5000] + damage + whole[7000:])
+    for padding in (b"abc", bytes(500)):
+        np.testing.assert_array_equal(images.decode(whole[:-2] + padding + whole[-2:]), images.decode(whole))
+
+
+@pytest.mark.parametrize("big_tiff", [False, True])
+def test_a_tiffs_alpha_leaves_its_colours_alone(tmp_path, big_tiff):
+    pixels = noise("rgba8").pixels
+    Image.fromarray(pixels).save(tmp_path / "a.tiff", big_tiff=big_tiff)
+    np.testing.assert_array_equal(images.read(tmp_path / "a.tiff").pixels, pixels)
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "options", "cause"),
+    [
+        ("a.tiff", "LA", {}, "grey with alpha"),
+        ("a.tiff", "RGB", {"tiffinfo": {274: 6}}, "rotation"),
+        *((name, "RGB", {"save_all": True}, "save each") for name in ("a.tiff", "a.png", "a.webp")),
+    ],
+)
+def test_a_file_that_opencv_would_misread_is_refused(tmp_path, name, mode, options, cause):
+    first, second = (Image.new(mode, (8, 6), colour) for colour in ("white", "black"))
+    first.save(tmp_path / name, append_images=[second] * ("save_all" in options), **options)
+    with pytest.raises(InputError, match=cause):
+        images.read(tmp_path / name)
+
+
+@pytest.mark.parametrize("read", [images.read, cloud.read, calibration.read])
+def test_a_git_lfs_pointer_is_named(tmp_path, read):
+    (tmp_path / "file").write_text("version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+    with pytest.raises(InputError, match="git lfs pull"):
+        read(tmp_path / "file")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import AccelError, InputError
+from accel_ros.files import refuse_lfs_pointer
 
 MAX_BYTES = 1 << 30
 MAX_NODES = 10_000
@@ -46,6 +47,7 @@ def read(path: Path, operators: Collection[str]) -> Model:
     try:
         if not path.is_file() or path.stat().st_size > MAX_BYTES:
             raise InputError(f"past the limit of {MAX_BYTES >> 30} GiB" if path.is_file() else "no such file")
+        refuse_lfs_pointer(path)
         proto = onnx.load_model_from_string(path.read_bytes())
         for tensor in _stored_tensors(proto.graph):
             if onnx.external_data_helper.uses_external_data(tensor):
