@@ -63,6 +63,16 @@ def _cases() -> Iterator[Case]:
             )
     for encoding in ("rgb8", "mono8"):
         yield {"op": "rectify"}, encoding, lambda a, out: cv2.remap(a, *maps, cv2.INTER_LINEAR, out)
+        yield (
+            {"op": "rectify", "interpolation": "cubic"},
+            encoding,
+            lambda a, out: cv2.remap(a, *maps, cv2.INTER_CUBIC, out),
+        )
+    yield (
+        {"op": "debayer", "method": "edge_aware"},
+        "bayer_rggb8",
+        lambda a, out: cv2.cvtColor(a, cv2.COLOR_BayerRGGB2RGB_EA, out),
+    )
     conversions = {
         ("bayer_rggb8", "rgb8"): cv2.COLOR_BayerRGGB2RGB,
         ("bayer_rggb16", "rgb16"): cv2.COLOR_BayerRGGB2RGB,

@@ -73,7 +73,8 @@ class Calibration:
         x, y, columns, rows = self.roi
         columns = columns or (self.width - x if self.width else width * across)
         rows = rows or (self.height - y if self.height else height * down)
-        if (columns // across, rows // down) != (width, height):
+        # image_proc's resize rounds its image's size, but truncates the size in its CameraInfo.
+        if not {width - columns // across, height - rows // down} <= {0, 1}:
             after = " after binning and its region of interest" if across * down > 1 or any(self.roi) else ""
             raise InputError(
                 f"the calibration is for {columns // across}x{rows // down}{after}, "

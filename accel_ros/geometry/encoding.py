@@ -22,8 +22,12 @@ _NAMED = {
     for name, channels in (_COLOURS | _BAYER).items()
     for bits in (8, 16)
 }
-# The first four hold two pixels in four bytes. The last two put half as many rows of chroma below the luma.
-UYVY, YUYV, SEMIPLANAR = ("yuv422", "uyvy"), ("yuv422_yuy2", "yuyv"), ("nv12", "nv21")
+# These hold two pixels in four bytes.
+UYVY = ("yuv422", "uyvy")
+YUYV = ("yuv422_yuy2", "yuyv")
+# These put their chroma below the luma. Each has this many rows in all for two rows of pixels.
+_ROWS_FOR_TWO = {"nv12": 3, "nv21": 3, "nv24": 6}
+SEMIPLANAR = tuple(_ROWS_FOR_TWO)
 _NAMED |= dict.fromkeys(UYVY + YUYV, ("u1", 2)) | dict.fromkeys(SEMIPLANAR, ("u1", 1))
 
 
@@ -59,13 +63,13 @@ class Format:
         dtype, channels = element_type(encoding)
         if width < 1 or height < 1:
             raise InputError(f"the image is empty: {width}x{height}")
-        if max(width, height) > MAX_SIDE or width * height * channels > MAX_ELEMENTS:
+        rows = height * _ROWS_FOR_TWO.get(encoding, 2) // 2
+        if max(width, height) > MAX_SIDE or width * rows * channels > MAX_ELEMENTS:
             raise InputError(f"{width}x{height} is past the limit of {MAX_SIDE} a side and 2^30 values")
-        if encoding in UYVY + YUYV + SEMIPLANAR and width % 2:
+        if encoding in (*UYVY, *YUYV, "nv12", "nv21") and width % 2:
             raise InputError(f"{encoding} needs an even width, not {width}")
-        if encoding in SEMIPLANAR and height % 2:
+        if encoding in ("nv12", "nv21") and height % 2:
             raise InputError(f"{encoding} needs an even height, not {height}")
-        rows = height * 3 // 2 if encoding in SEMIPLANAR else height
         return cls((rows, width) if channels == 1 else (rows, width, channels), dtype, encoding)
 
     @classmethod
@@ -76,7 +80,7 @@ class Format:
             raise InputError(f"an image has rows, columns and perhaps channels, but this has shape {shape}")
         channels = shape[2] if len(shape) == 3 else 1
         encoding = encoding or generic_encoding(dtype, channels)
-        found = cls.image(shape[1], shape[0] * 2 // 3 if encoding in SEMIPLANAR else shape[0], encoding)
+        found = cls.image(shape[1], shape[0] * 2 // _ROWS_FOR_TWO.get(encoding, 2), encoding)
         if (found.dtype, found.channels, found.shape[0]) != (dtype, channels, shape[0]):
             raise InputError(
                 f"{encoding} has {found.channels} channel(s) of {found.dtype}, "
@@ -90,7 +94,7 @@ class Format:
 
     @property
     def height(self) -> int:
-        return self.shape[0] * 2 // 3 if self.encoding in SEMIPLANAR else self.shape[0]
+        return self.shape[0] * 2 // _ROWS_FOR_TWO.get(self.encoding, 2)
 
     @property
     def channels(self) -> int:

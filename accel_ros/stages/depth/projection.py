@@ -9,24 +9,26 @@ from accel_ros.pipeline.language.expr import Operand, argument, with_bits
 from accel_ros.pipeline.language.plane import X, Y, step
 from accel_ros.stages.image.colour import letters
 from accel_ros.stages.options import Real
+from accel_ros.stages.units import in_millimetres
 
 
 @stage(needs_camera=True, makes=("xyz", "xyzrgb"))
 def depth_to_cloud(depth: Plane, colour: Plane | None = None, *, invalid_depth: Real = 0.0) -> Plane:
     """32FC4: x, y and z in metres, then 1 or the colour packed as PCL does.
 
-    Depth is in millimetres if 16-bit and metres if float. Where there is none, the point is NaN, or at
-    `invalid_depth` metres if that is not zero.
+    Depth is in millimetres if it came as 16 bits, and in metres if it came as floats. Where there is none,
+    the point is NaN, or at `invalid_depth` metres if that is not zero.
     """
     source, camera = depth.format, depth.camera
     assert camera is not None
     if source.encoding not in ("16UC1", "mono16", "32FC1"):
         raise InputError(f"depth must be 16UC1, mono16 or 32FC1, not {source.encoding}")
     measured = depth.tap()
-    if source.encoding == "32FC1":
-        z = where(abs(measured) < math.inf, measured, invalid_depth or math.nan)
+    missing = invalid_depth or math.nan
+    if not in_millimetres(depth):
+        z = where(abs(measured) < math.inf, measured, missing)
     else:
-        z = where(measured > 0, as_float(measured) * 0.001, invalid_depth or math.nan)
+        z = where(measured > 0, as_float(measured) * 0.001, missing)
     x = (as_float(X) - argument(camera.cx)) * z * argument(1 / camera.fx)
     y = (as_float(Y) - argument(camera.cy)) * z * argument(1 / camera.fy)
     fourth = 1.0 if colour is None else _packed(colour, source)

@@ -12,6 +12,7 @@ from accel_ros.pipeline import Plane, fma, stage, where
 from accel_ros.pipeline.language.expr import Expr, Operand, argument, type_bounds
 from accel_ros.pipeline.language.plane import step, table
 from accel_ros.stages.options import Real, Type, finite, require_whole_pixels
+from accel_ros.stages.units import in_units_of
 
 PerChannel = Annotated[tuple[float, ...], lambda value: tuple(map(finite, value.one_or_more()))]
 
@@ -41,7 +42,9 @@ def threshold(
         }
         return where(v > level, *outcomes[type])
 
-    return image.map(choose)
+    if type.startswith("binary"):
+        return image.map(choose)
+    return in_units_of(image, image.map(choose))
 
 
 @stage

@@ -19,6 +19,7 @@ from accel_ros.stages.image.sums import (
     whole_multiples,
 )
 from accel_ros.stages.options import MAX_KERNEL, Type, Window, doubt_mixing, finite
+from accel_ros.stages.units import in_units_of, keeps_units
 
 PRESETS = {
     "gaussian": np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256,
@@ -55,8 +56,14 @@ def convolve(
     given = [weights for weights in (kernel, preset) if weights is not None]
     if len(given) != 1:
         raise InputError('give either "kernel" or "preset"')
-    weights, dtype = given[0], np.dtype(to or image.dtype)
     doubt_mixing(image, "filtering")
+    result = _correlated(image, given[0], border, np.dtype(to or image.dtype))
+    if abs(given[0].sum() - 1) < 0.1:  # The weights make a mean.
+        return in_units_of(image, result)
+    return result
+
+
+def _correlated(image: Plane, weights: np.ndarray, border: Border, dtype: np.dtype) -> Plane:
     if image.dtype == np.uint8 and weights.any() and (exact := whole_multiples(weights)):
         return _in_integers(image, *exact, border, dtype)
     if factors := _factors(weights):
@@ -83,6 +90,7 @@ def convolve(
 
 
 @stage
+@keeps_units
 def box(
     image: Plane, *, size: Window = (3, 3), border: Border = "reflect101", to: Type | None = None
 ) -> Plane:

@@ -12,6 +12,7 @@ from accel_ros.pipeline.language.plane import Border, Neighbours
 from accel_ros.stages.image.convolve import centred, separable
 from accel_ros.stages.image.sums import integer_sum, scaled
 from accel_ros.stages.options import MAX_KERNEL, Type, Window, doubt_mixing, finite, pair
+from accel_ros.stages.units import keeps_units
 
 # What OpenCV uses for small sizes when no sigma is given.
 _FIXED = {
@@ -24,6 +25,7 @@ _FIXED = {
 
 
 @stage
+@keeps_units
 def gaussian(
     image: Plane,
     *,

@@ -8,9 +8,14 @@ from accel_ros.pipeline import Plane, stage, where
 from accel_ros.pipeline.language.expr import argument, saturated
 from accel_ros.pipeline.language.plane import ZERO, Border, X, Y, step
 from accel_ros.stages.options import Offset, Real, Side, doubt_mixing, require_whole_pixels, whole
+from accel_ros.stages.units import keeps_units
+
+MAX_DECIMATION = 64
+Decimation = Annotated[int, whole(1, MAX_DECIMATION)]
 
 
 @stage
+@keeps_units
 def crop(
     image: Plane, *, x: Offset = 0, y: Offset = 0, width: Side | None = None, height: Side | None = None
 ) -> Plane:
@@ -31,6 +36,7 @@ def crop(
 
 
 @stage
+@keeps_units
 def pad(
     image: Plane,
     *,
@@ -59,6 +65,7 @@ def pad(
 
 
 @stage
+@keeps_units
 def flip(image: Plane, *, horizontal: bool = False, vertical: bool = False) -> Plane:
     if not (horizontal or vertical):
         raise InputError('set "horizontal" or "vertical" to true')
@@ -76,9 +83,8 @@ def flip(image: Plane, *, horizontal: bool = False, vertical: bool = False) -> P
 
 
 @stage
-def decimate(
-    image: Plane, *, x: Annotated[int, whole(1, 64)] = 1, y: Annotated[int, whole(1, 64)] = 1
-) -> Plane:
+@keeps_units
+def decimate(image: Plane, *, x: Decimation = 1, y: Decimation = 1) -> Plane:
     """Keeps the first pixel of each whole cell of `x` by `y`."""
     require_whole_pixels(image, "decimate")
     if x % 2 == 0 or y % 2 == 0:

@@ -15,6 +15,7 @@ from accel_ros.pipeline.language.expr import Expr
 from accel_ros.pipeline.language.plane import partial_step, step, table
 from accel_ros.stages.image.sums import float_sum, integer_sum, scaled, whole_multiples
 from accel_ros.stages.options import Side, doubt_mixing, finite, pair, require_whole_pixels
+from accel_ros.stages.units import keeps_units
 
 Interpolation = Literal["nearest", "linear", "cubic", "area", "lanczos"]
 # Pixels in and out of the patterns that are compiled in, and so need no tables. 3:2 is 1080p to 720p.
@@ -51,6 +52,7 @@ class Axis:
 
 
 @stage
+@keeps_units
 def resize(
     image: Plane,
     *,

@@ -49,6 +49,8 @@ class Scaled:
 
     def symmetric(self, axis: int) -> tuple[np.ndarray, np.ndarray] | None:
         """As int8 with no zero point and a scale for each index of `axis`, if that loses nothing."""
+        if self.values.dtype.name.lstrip("u")[:3] != "int":  # float8 and float4 have fractions
+            return None
         centred = self.values.astype(np.int64) - self.zero
         if self.scale.size != self.scale.shape[axis] or centred.min() < -128 or centred.max() > 127:
             return None

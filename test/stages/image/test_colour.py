@@ -5,6 +5,7 @@ from pipelines import assert_within, interpreted, run
 
 from accel_ros import Pipeline
 from accel_ros.bench.scenes import noise
+from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
 
 
@@ -117,3 +118,50 @@ def test_depth_to_cloud_gives_the_kinects_own_cloud(runtime, samples, encoding):
     assert_within(cloud[..., :3], expected.astype(np.float32), 1e-6)
     assert np.array_equal(cloud.view(np.uint8)[..., 12:15], colour)
     assert pipeline.kinds == {"depth_to_cloud": "xyzrgb"}
+
+
+@pytest.mark.parametrize(("pattern", "bits"), [("rggb", 8), ("gbrg", 16)])
+def test_edge_aware_debayer_is_opencvs(runtime, pattern, bits):
+    mosaic = noise(131, 20, f"mono{bits}")
+    ours = run(runtime, {"op": "debayer", "method": "edge_aware"}, mosaic, f"bayer_{pattern}{bits}")
+    assert_within(ours, cv2.cvtColor(mosaic, getattr(cv2, f"COLOR_Bayer{pattern.upper()}2RGB_EA")))
+
+
+def test_bayer_to_mono_is_within_two_levels_of_opencv(cpu):
+    mosaic = noise(131, 20, "mono8")
+    ours = interpreted(cpu, {"op": "convert", "to": "mono8"}, mosaic, "bayer_rggb8")
+    assert_within(ours, cv2.cvtColor(mosaic, cv2.COLOR_BayerRGGB2GRAY), 2)
+
+
+def test_nv24_has_a_u_and_v_for_each_pixel(runtime):
+    mosaic = noise(67, 18, "mono8")
+    luma = mosaic[:6].ravel()
+    u, v = mosaic[6:].reshape(-1, 2).T
+    doubled = np.stack([luma, u, luma, v], axis=1).reshape(6, -1, 2)
+    expected = cv2.cvtColor(doubled, cv2.COLOR_YUV2RGB_YUY2)[:, ::2]
+    for way in (run, interpreted):
+        assert_within(way(runtime, {"op": "convert", "to": "rgb8"}, mosaic, "nv24"), expected)
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        [{"op": "convert", "to": "32FC1"}],
+        [{"op": "convert", "to": "32FC1"}, {"op": "median"}, {"op": "resize", "scale": 1}],
+        [{"op": "gaussian", "size": 3, "to": "float32"}, {"op": "threshold", "value": 9, "type": "tozero"}],
+        [{"op": "convert", "to": "32FC1"}, {"op": "convolve", "kernel": [[0.001]]}],
+        [{"op": "normalise", "scale": 0.001}],
+    ],
+)
+def test_millimetres_become_metres_whatever_type_they_pass_through(cpu, before):
+    camera = Calibration(8, 6, (5, 0, 4, 0, 5, 3, 0, 0, 1))
+    depth = np.full((6, 8), 2000, np.uint16)
+    points = interpreted(cpu, [*before, {"op": "depth_to_cloud"}], depth, "16UC1", camera)
+    np.testing.assert_allclose(points[0, 0, :3], [-1.6, -1.2, 2], rtol=1e-5)
+
+
+def test_metres_that_were_rounded_to_integers_are_refused_as_depth(cpu):
+    camera = Calibration(8, 6, (5, 0, 4, 0, 5, 3, 0, 0, 1))
+    stages = [{"op": "convert", "to": "16UC1"}, {"op": "depth_to_cloud"}]
+    with pytest.raises(InputError, match="whole metres"):
+        interpreted(cpu, stages, np.full((6, 8), 2.5, np.float32), camera=camera)

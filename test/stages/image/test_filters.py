@@ -160,3 +160,25 @@ def test_mixing_depths_or_bayer_colours_gets_a_warning(cpu, caplog, stage, encod
     interpreted(cpu, stage, noise(16, 16, encoding), encoding)
     said = [record.message for record in caplog.records if record.name.startswith("accel_ros.stages")]
     assert [warning in message for message in said] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("op", "size", "way"),
+    [
+        ("erode", 3, run),
+        ("dilate", 4, run),
+        ("median", 3, run),
+        ("median", 5, interpreted),
+        ("median", 7, interpreted),
+    ],
+)
+def test_a_hole_stays_where_it_is_and_its_neighbours_pass_over_it(runtime, op, size, way):
+    image = noise(70, 12, "32FC1")
+    image[np.random.default_rng(0).random(image.shape) < 0.3] = np.nan
+    padded = np.pad(image, (size // 2, (size - 1) // 2), "edge")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (size, size))
+    expected = image.copy()
+    for place in zip(*np.nonzero(np.isfinite(image)), strict=True):
+        known = np.sort(windows[place][np.isfinite(windows[place])])
+        expected[place] = known[{"erode": 0, "dilate": -1, "median": (len(known) - 1) // 2}[op]]
+    np.testing.assert_array_equal(way(runtime, {"op": op, "size": size}, image), expected)

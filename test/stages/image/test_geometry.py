@@ -111,6 +111,44 @@ def test_rectify_is_black_where_the_camera_did_not_see(runtime, encoding):
     assert_within(nearest, cv2.remap(image, *camera.rectify_map(), cv2.INTER_NEAREST), 0)
 
 
+def wide_camera(image):
+    """Its rectified view is wider than what the lens saw."""
+    narrow = nominal_camera(Format.of(image.shape, image.dtype))
+    return replace(narrow, d=(0.05, 0, 0, 0, 0), p=(71.3, 0, 48, 0, 0, 71.3, 32, 0, 0, 0, 1, 0))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "way"), [("rgb8", run), ("mono16", interpreted), ("32FC1", interpreted)]
+)
+def test_cubic_rectify_is_remap(runtime, encoding, way):
+    image = noise(96, 64, encoding)
+    ours = way(runtime, {"op": "rectify", "interpolation": "cubic"}, image, camera=wide_camera(image))
+    assert_within(ours, cv2.remap(image, *opencv_maps(wide_camera(image)), cv2.INTER_CUBIC))
+
+
+@pytest.mark.parametrize(("interpolation", "reach"), [("linear", 0), ("cubic", 1)])
+def test_rectify_may_leave_nan_where_the_camera_did_not_see(cpu, interpolation, reach):
+    image = noise(96, 64, "32FC1")
+    stage = {"op": "rectify", "interpolation": interpolation, "outside": "nan"}
+    ours = interpreted(cpu, stage, image, camera=wide_camera(image))
+    corners, fractions = opencv_maps(wide_camera(image))
+    expected = cv2.remap(image, corners, fractions, INTERPOLATIONS[interpolation])
+    expected[((corners < reach) | (corners + 1 + reach >= (96, 64))).any(axis=2)] = np.nan
+    off_the_grid = (fractions % 32 > 0) & (fractions >= 32)  # On it, a neighbour outside may weigh nothing.
+    assert_within(ours[off_the_grid], expected[off_the_grid])
+
+
+@pytest.mark.parametrize(("encoding", "luma"), [("yuv422", 1), ("yuyv", 0)])
+def test_rectify_keeps_the_colours_of_packed_yuv_apart(cpu, encoding, luma):
+    image = noise(96, 64, encoding)
+    image[..., 1 - luma] = np.tile([90, 200], 48)
+    ours = interpreted(cpu, {"op": "rectify"}, image, encoding, wide_camera(image))
+    maps = opencv_maps(wide_camera(image))
+    assert_within(ours[..., luma], cv2.remap(image[..., luma].copy(), *maps, cv2.INTER_LINEAR))
+    assert ours[32, 48:50, 1 - luma].tolist() == [90, 200]
+    assert ours[0, :2, 1 - luma].tolist() == [128, 128]
+
+
 @pytest.mark.parametrize(
     ("stage", "part"),
     [

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from accel_ros import AccelError, Pipeline
@@ -102,3 +103,13 @@ def test_resnet18_agrees_with_onnxruntime_on_photos(runtime, data, tmp_path, int
 def test_the_example_names_what_it_sees(data, tmp_path):
     command = [sys.executable, EXAMPLE, data / "stereo/motorcycle_left.png", "--folder", tmp_path]
     assert "motorcycle_left.png: moped" in subprocess.check_output(command, text=True)
+
+
+def test_float8_weights_keep_their_fractions(cpu, tmp_path):
+    float8 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.FLOAT8E4M3FN)
+    weights = np.array([0.25, -1.5], np.float32).astype(float8).reshape(2, 1, 1, 1)
+    graph = graphs.Graph()
+    graph("Conv", "image", graph("DequantizeLinear", weights, np.float32(2)))
+    model = graph.save(tmp_path / "model.onnx", (1, 1, 2, 2), opset=19)
+    found = Pipeline.of([{"op": "network", "model": str(model)}]).compile(cpu)(np.ones((2, 2), np.float32))
+    assert found[0, :, 0, 0].tolist() == [0.5, -3]
