@@ -3,6 +3,9 @@
 import argparse
 import json
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from accel_ros.errors import InputError, suggest
 
 DEADLINE = 60.0  # seconds that a command waits for one kernel
 
@@ -14,6 +17,27 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 def add_device(parser: argparse.ArgumentParser) -> None:
     selectors = "auto, cpu, gpu, accelerator, part of a name, uuid:... or pci:..."
     parser.add_argument("--device", metavar="SELECTOR", help=selectors)
+
+
+def add_camera_info(parser: argparse.ArgumentParser, default: str) -> None:
+    about = f"the first input's calibration, or the named input's; repeatable; {default} by default"
+    parser.add_argument("--camera-info", metavar="[NAME=]FILE", action="append", default=[], help=about)
+
+
+def camera_files(words: Sequence[str], inputs: Sequence[str]) -> dict[str, Path]:
+    """The files that --camera-info gave, by the name of an input."""
+    files = {}
+    for word in words:
+        name, equals, file = word.partition("=")
+        if not equals or Path(word).exists():
+            name = inputs[0]
+            file = word
+        if name not in inputs:
+            raise InputError(f'--camera-info names "{name}", which is no input{suggest(name, inputs)}')
+        if name in files:
+            raise InputError(f'--camera-info is given twice for "{name}"; write NAME=FILE for each input')
+        files[name] = Path(file).expanduser()
+    return files
 
 
 def print_json(data: object) -> None:

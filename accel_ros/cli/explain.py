@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from accel_ros.cli.common import add_device, add_json, print_json
+from accel_ros.cli.common import add_device, add_json, camera_files, print_json
 from accel_ros.formats import calibration
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
@@ -28,12 +28,8 @@ def inputs(
     texts = args.input or [prebuild.DEFAULT_FORMATS[type] for type in pipeline.input_types.values()]
     formats = prebuild.formats("+".join(texts), len(pipeline.inputs))
     cameras = prebuild.nominal_cameras(pipeline, formats) if typical_lens else {}
-    for text in args.camera_info or ():
-        name, equals, file = text.partition("=")
-        if not equals or Path(text).exists():
-            name = pipeline.inputs[0]
-            file = text
-        cameras[name] = calibration.read(Path(file))
+    for name, file in camera_files(args.camera_info or (), pipeline.inputs).items():
+        cameras[name] = calibration.read(file)
     return formats, cameras
 
 

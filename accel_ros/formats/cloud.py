@@ -29,6 +29,19 @@ def read_points(path: Path | str) -> np.ndarray:
     return np.concatenate([positions(read(tile)) for tile in tiles])
 
 
+def holds(suffix: str, point: np.dtype) -> bool:
+    """Whether such a file keeps every field."""
+    return suffix.lower() == ".pcd" or cloud_ply.holds(point)
+
+
+def encode(points: np.ndarray, suffix: str) -> bytes:
+    """A binary PCD or PLY file, without the padding between fields."""
+    names = points.dtype.names or ()
+    packed = points.astype([(name, points.dtype[name].newbyteorder("<")) for name in names])
+    header = cloud_pcd.header_for(packed) if suffix.lower() == ".pcd" else cloud_ply.header_for(packed)
+    return "".join(f"{line}\n" for line in header).encode() + packed.tobytes()
+
+
 def positions(cloud: np.ndarray) -> np.ndarray:
     """N x 3, in float64 if float32 would lose digits."""
     points = np.stack([cloud[axis].reshape(-1) for axis in "xyz"], axis=1)

@@ -81,3 +81,10 @@ def fields_of(point: np.dtype) -> list[Field]:
             raise InputError(f'a PointCloud2 cannot hold the field "{name}" of {kind}')
         fields.append(Field(name, offset, DATATYPES[kind.base.str[1:]], math.prod(kind.shape)))
     return fields
+
+
+def is_dense(points: np.ndarray) -> bool:
+    """Whether every point is finite. A sample settles most organised clouds, which are large."""
+    flat = points.reshape(-1)
+    axes = [axis for axis in "xyz" if axis in (points.dtype.names or ())]
+    return all(np.isfinite(part[axis]).all() for part in (flat[::251], flat) for axis in axes)

@@ -1,5 +1,6 @@
 """PCL's PCD files: ascii, binary and binary_compressed."""
 
+import math
 from typing import BinaryIO
 
 import numpy as np
@@ -25,6 +26,25 @@ def read(file: BinaryIO) -> np.ndarray:
     if form == "ascii":  # PCL pads the binary forms
         expect_end(file, len(points))
     return points
+
+
+def header_for(points: np.ndarray) -> list[str]:
+    """The lines before a binary table of these points."""
+    names = points.dtype.names or ()
+    fields = [points.dtype[name] for name in names]
+    height, width = (1, *points.shape)[-2:]
+    return [
+        "VERSION 0.7",
+        "FIELDS " + " ".join(name.split()[0] for name in names),
+        "SIZE " + " ".join(str(field.base.itemsize) for field in fields),
+        "TYPE " + " ".join(field.base.kind.replace("b", "u").upper() for field in fields),
+        "COUNT " + " ".join(str(math.prod(field.shape)) for field in fields),
+        f"WIDTH {width}",
+        f"HEIGHT {height}",
+        "VIEWPOINT 0 0 0 1 0 0 0",
+        f"POINTS {points.size}",
+        "DATA binary",
+    ]
 
 
 def _row(header: dict[str, list[str]]) -> np.dtype:

@@ -14,6 +14,7 @@ _TYPES = {
     "int8": "i1", "uint8": "u1", "int16": "i2", "uint16": "u2", "int32": "i4", "uint32": "u4",
     "int64": "i8", "uint64": "u8", "float": "f4", "double": "f8", "float32": "f4", "float64": "f8",
 }  # fmt: skip
+_NAMES = {code: name for name, code in reversed(_TYPES.items())}  # the first name of each type
 
 
 @dataclass
@@ -41,6 +42,23 @@ def read(file: BinaryIO) -> np.ndarray:
         if element.count:
             rows(file, element.row(_ORDERS[form]), element.count)  # it lies before the vertices
     raise InputError('it has no element "vertex"')
+
+
+def holds(point: np.dtype) -> bool:
+    return all(point[name].str[1:] in _NAMES for name in point.names or ())
+
+
+def header_for(points: np.ndarray) -> list[str]:
+    """The lines before a little-endian table of these points."""
+    point = points.dtype
+    properties = [f"property {_NAMES[point[name].str[1:]]} {name}" for name in point.names or ()]
+    return [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {points.size}",
+        *properties,
+        "end_header",
+    ]
 
 
 def _header(file: BinaryIO) -> tuple[str, list[_Element]]:

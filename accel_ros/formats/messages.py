@@ -9,7 +9,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.formats.calibration import warn_if_doubtful
 from accel_ros.geometry.camera import Calibration
-from accel_ros.geometry.encoding import Format
+from accel_ros.geometry.encoding import SEMIPLANAR, Format
 
 
 def pixels(image: Any) -> np.ndarray:
@@ -17,6 +17,8 @@ def pixels(image: Any) -> np.ndarray:
     form = Format.image(image.width, image.height, image.encoding)
     rows, step, size = form.shape[0], image.step, len(image.data)
     row = form.nbytes // rows
+    if image.encoding in SEMIPLANAR and size == form.nbytes:
+        step = row  # Publishers disagree on whether `step` counts the chroma.
     if step < row:
         raise InputError(f"step is {step}, but a row of {form} takes {row} bytes")
     if size < step * (rows - 1) + row:
@@ -26,7 +28,16 @@ def pixels(image: Any) -> np.ndarray:
     stored = form.dtype.newbyteorder(">" if image.is_bigendian else "<")
     strides = (step, form.channels * stored.itemsize, stored.itemsize)[: len(form.shape)]
     view: np.ndarray = np.ndarray(form.shape, stored, image.data, strides=strides)
+    if image.encoding == "nv24" and step > row:
+        return _unpadded_nv24(image, view)
     return view.view(form.dtype) if stored.isnative else view.astype(form.dtype)
+
+
+def _unpadded_nv24(image: Any, view: np.ndarray) -> np.ndarray:
+    """A row of its chroma takes two steps, and has all its padding at the end."""
+    shape = (image.height, 2 * image.width)
+    chroma = np.ndarray(shape, np.uint8, image.data, image.height * image.step, (2 * image.step, 1))
+    return np.concatenate([view[: image.height], chroma.reshape(-1, image.width)])
 
 
 def calibration(info: Any) -> Calibration:
@@ -59,9 +70,10 @@ def info_fields(camera: Calibration | None, form: Format) -> dict[str, Any]:
     return fields | ({name: list(getattr(camera, name)) for name in blank} if camera else blank)
 
 
-def tensor_layout(shape: tuple[int, ...]) -> list[dict[str, Any]]:
-    """The fields of each MultiArrayDimension. By that message's rule, a stride includes its own dimension."""
-    return [
-        {"label": f"dim{axis}", "size": size, "stride": math.prod(shape[axis:])}
-        for axis, size in enumerate(shape)
-    ]
+def tensor(message: Any) -> np.ndarray:
+    """A Float32MultiArray's numbers, in the shape that its layout gives."""
+    values = np.asarray(message.data, np.float32)[message.layout.data_offset :]
+    shape = [axis.size for axis in message.layout.dim] or [values.size]
+    if math.prod(shape) != values.size:
+        raise InputError(f"the layout says {'x'.join(map(str, shape))}, but there are {values.size} numbers")
+    return values.reshape(shape)

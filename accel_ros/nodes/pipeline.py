@@ -1,13 +1,11 @@
 """Runs a pipeline file on image topics."""
 
 import re
-from array import array
 from functools import lru_cache, partial
 from typing import Any
 
-import numpy as np
 from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Float32MultiArray, MultiArrayDimension, MultiArrayLayout
+from std_msgs.msg import Float32MultiArray
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
@@ -15,7 +13,7 @@ from accel_ros.geometry.points import XYZ_PADDED, XYZRGB
 from accel_ros.nodes._image import ImageNode, ImageOutput, Results, camera_info
 from accel_ros.pipeline import Pipeline
 from accel_ros.ros import run
-from accel_ros.runtime import DeviceArray
+from accel_ros.ros.messages.results import to_message
 from accel_ros.runtime.cloud import DeviceCloud
 
 POINTS = {"xyz": XYZ_PADDED, "xyzrgb": XYZRGB}
@@ -60,7 +58,7 @@ class PipelineNode(ImageNode):
             elif kind in POINTS:
                 published[target] = DeviceCloud(result, POINTS[kind], result.shape[:2])
             elif target.listening:
-                published[target] = _tensor(result)
+                published[target] = to_message(result, compiled.current_plan(*images).outputs[name], None)
         return published
 
     def _load(self, values: dict[str, Any]) -> None:
@@ -86,14 +84,6 @@ class PipelineNode(ImageNode):
 def _topics(pipeline: Pipeline) -> list[tuple[str, str]]:
     """Each output's topic and kind."""
     return [(name if pipeline.names_outputs else "output", kind) for name, kind in pipeline.kinds.items()]
-
-
-def _tensor(result: DeviceArray) -> Float32MultiArray:
-    layout = MultiArrayLayout(
-        dim=[MultiArrayDimension(**axis) for axis in messages.tensor_layout(result.shape)]
-    )
-    values = result.runtime.memory.read(result).astype(np.float32, copy=False)
-    return Float32MultiArray(layout=layout, data=array("f", values.tobytes()))
 
 
 def main() -> None:

@@ -1,199 +1,141 @@
-"""Copies a bag, running a pipeline on its image topics."""
+"""Copies a bag, running a pipeline on its topics of images or clouds."""
 
 import logging
-from bisect import bisect_right
-from collections import deque
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
-from posixpath import basename, dirname, join
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from accel_ros.errors import InputError, suggest
-from accel_ros.formats import bag_messages, bags, compressed, messages
-from accel_ros.formats.bag_messages import COMPRESSED, IMAGE, INFO
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.formats import bags, compressed, messages, results
+from accel_ros.formats.cloud_message import points_of
 from accel_ros.formats.images import Frame
+from accel_ros.formats.results import CLOUD, COMPRESSED, IMAGE, TENSOR, Result
 from accel_ros.geometry.camera import Calibration
-from accel_ros.offline.job import Job, progress, staged
+from accel_ros.offline.bag_pairing import Entry, Groups, RecordedInfos
+from accel_ros.offline.bag_topics import Route, info_topic, routes
+from accel_ros.offline.job import Job, listed, progress, staged
 
 log = logging.getLogger(__name__)
 
-SLOP = 15_000_000  # nanoseconds between the stamps of several inputs: under half a frame at 30 Hz
-QUEUE = 10
+_DECODERS = {
+    IMAGE: lambda message: Frame(messages.pixels(message), message.encoding),
+    COMPRESSED: compressed.decode,
+    CLOUD: lambda message: Frame(points_of(message), ""),
+    TENSOR: lambda message: Frame(messages.tensor(message), ""),
+}
 
 
 def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> list[Path]:
-    with staged(target) as place, closing(bags.Source(path)) as source:
-        groups = _groups(job, source, topics)
-        streams = [_Stream(job, source, group, [first for first, *_ in groups]) for group in groups]
-        readers = {topic: stream for stream in streams for topic in stream.topics}
-        replaced = {topic for stream in streams for topic in stream.replaced}
-        with closing(bags.Sink(place, like=source)) as sink:
-            missing = total = source.reader.message_count
-            for topic, time, data in progress(source.messages(source.types), total, "messages"):
-                missing -= 1
-                if topic not in replaced:
-                    sink.copy(topic, time, data)
-                if topic in readers:
-                    readers[topic].take(topic, time, data, sink)
-            if missing > 0:
-                log.warning(f"{path}: {missing} of the {total} messages that it lists could not be found")
-            for stream in streams:
-                stream.report_unpaired()
-            job.require_a_result()
-            sink.finish()
+    with ExitStack() as stack:
+        place = stack.enter_context(staged(target))
+        scratch = stack.enter_context(TemporaryDirectory(dir=place.parent))
+        source = stack.enter_context(closing(bags.Source(path, Path(scratch))))
+        runs = [_Run(job, source, route) for route in routes(job.pipeline, source, topics)]
+        sink = stack.enter_context(closing(bags.Sink(place, like=source)))
+        found = _copy(source, sink, runs)
+        expected = source.counts | source.listing.counts
+        for topic, count in (expected - found).items():
+            job.missing.append(f"{count} of the {expected[topic]} messages of {topic}")
+        for run in runs:
+            run.report_unpaired()
+        job.require_a_result()
+        sink.finish()
     return [target]
 
 
-def _groups(job: Job, source: bags.Source, topics: Sequence[str]) -> list[list[str]]:
-    """The topics that feed each run of the pipeline."""
-    present, inputs = _image_topics(source), job.pipeline.inputs
-    if not present:
-        raise InputError(
-            f"{source.path} has no image topic; it has {', '.join(source.types) or 'none at all'}"
-        )
-    chosen = list(dict.fromkeys(name if name in present else join("/", name) for name in topics))
-    for topic in chosen:
-        if topic not in present:
-            raise InputError(f'{source.path} has no image topic "{topic}"{suggest(topic, present)}')
-    if len(inputs) == 1:
-        chosen = chosen or present
-        return [[topic] for topic in chosen if _in_place(job) or topic == _original(topic, chosen)]
-    if len(chosen) != len(inputs):
-        raise InputError(
-            f"give --topic once for each of {', '.join(inputs)}; the bag has {', '.join(present)}"
-        )
-    return [chosen]
+def _copy(source: bags.Source, sink: bags.Sink, runs: list["_Run"]) -> Counter[str]:
+    """Returns how many messages each topic had."""
+    readers = {topic: run for run in runs for topic in run.route.inputs.values()}
+    replaced = {topic for run in runs for topic in run.route.replaced}
+    found: Counter[str] = Counter()
+    for topic, time, data in progress(source.messages(source.types), source.counts.total(), "messages"):
+        found[topic] += 1
+        if topic not in replaced:
+            sink.copy(topic, time, data)
+        if topic in readers:
+            for output, message in readers[topic].take(Entry(topic, found[topic], time), data):
+                sink.write(output, time, message)
+    return found
 
 
-class _Stream:
-    """One camera's frames. A lone image output takes its input's place; other outputs go below its topic."""
+class _Run:
+    """The pipeline on the topics of one route."""
 
-    def __init__(self, job: Job, source: bags.Source, topics: list[str], chosen: list[str]) -> None:
-        self.job, self.types, self.topics = job, source.types, topics
-        self.waiting: dict[str, deque[Any]] = {topic: deque(maxlen=QUEUE) for topic in topics}
-        self.unpaired = 0
-        self.info_topic = _sibling(topics[0])
-        self.infos = list(self._recorded_infos(source))
-        if job.pipeline.needs_camera and not (job.camera or self.infos):
-            raise InputError(
-                f"{source.path} has no {self.info_topic} for {topics[0]}; "
-                "give --camera-info, or choose other images with --topic"
-            )
-        self.in_place = _in_place(job)
-        self.describes = topics[0] == _original(topics[0], chosen)
-        self.replaced = topics[:1] if self.in_place else []
-        served = [topic for topic in _image_topics(source) if _sibling(topic) == self.info_topic]
-        if self.in_place and all(topic in chosen and _base(topic) == _base(topics[0]) for topic in served):
-            self.replaced.append(self.info_topic)
-        else:  # the recorded CameraInfo still describes other images
-            self.info_topic = f"{_base(topics[0])}/camera_info"
+    def __init__(self, job: Job, source: bags.Source, route: Route) -> None:
+        self.job = job
+        self.route = route
+        self.types = source.types
+        self.infos: dict[str, RecordedInfos] = {}  # by the name of an input
+        for name, topic in route.inputs.items():
+            is_wanted = name == job.pipeline.inputs[0] or name in job.pipeline.camera_inputs
+            if name in job.cameras or job.pipeline.input_types[name] != "image" or not is_wanted:
+                continue
+            infos = RecordedInfos(source, info_topic(topic))
+            if not infos.is_empty:
+                self.infos[name] = infos
+            elif name in job.pipeline.camera_inputs:
+                raise InputError(
+                    f"{source.path} has no {info_topic(topic)} for {topic}; "
+                    "give --camera-info, or choose other images with --topic"
+                )
+        self.groups = Groups(source, list(route.inputs.values()))
 
-    def take(self, topic: str, time: int, data: bytes, sink: bags.Sink) -> None:
-        place = f"{topic} at {time / 1e9:.3f} s"
+    def take(self, entry: Entry, data: bytes) -> list[tuple[str, Any]]:
+        """The topics and messages that are ready now that this message has come."""
         try:
-            group = self._pair(topic, bags.deserialise(data, self.types[topic]))
+            group = self.groups.add(entry.holding(bags.deserialise(data, self.types[entry.topic])))
         except InputError as error:
-            self.job.reject(place, error)
-            return
+            self.job.reject(entry, error)
+            return []
         if group:
-            with self.job.attempt(place):
-                for output in self._process(group, time):
-                    sink.write(*output)
+            with self.job.attempt(group[0]):
+                return list(self._process(group))
+        return []
 
     def report_unpaired(self) -> None:
-        if self.unpaired:
+        if unpaired := self.groups.unpaired:
             log.warning(
-                f"{self.unpaired} messages of {', '.join(self.topics)} had no partner near their stamp"
+                f"{len(unpaired)} messages of {', '.join(self.route.inputs.values())} had no partner near "
+                f"their stamp, and so are only copied: {listed(unpaired)}"
             )
 
-    def _recorded_infos(self, source: bags.Source) -> Iterator[tuple[int, Any]]:
-        if source.types.get(self.info_topic) == INFO:
-            for topic, time, data in source.messages([self.info_topic]):
-                try:
-                    yield time, bags.deserialise(data, INFO)
-                except InputError as error:
-                    self.job.warn(topic, str(error))
-
-    def _pair(self, topic: str, message: Any) -> list[Any]:
-        def distance(other: Any) -> int:
-            return abs(_stamp(other) - _stamp(message))
-
-        self.waiting[topic].appendleft(message)
-        self.unpaired += 1
-        group = [min(queue, key=distance) for queue in self.waiting.values() if queue]
-        if len(group) < len(self.topics) or max(map(distance, group)) > SLOP:
-            return []
-        for name, used in zip(self.topics, group, strict=True):
-            self.waiting[name] = deque((m for m in self.waiting[name] if m is not used), maxlen=QUEUE)
-        self.unpaired -= len(group)
-        return group
-
-    def _process(self, group: list[Any], time: int) -> list[tuple[str, int, Any]]:
-        frames = [_frame(message) for message in group]
-        first, header = group[0], group[0].header
-        info_time, info = self._info_for(first, time)
-        camera = self._camera(info, frames[0]) if info and not self.job.camera else None
-        codec = compressed.codec_of(first) if self.in_place and first.__msgtype__ == COMPRESSED else None
-        outputs = []
-        for name, result in self.job.process(frames, camera).items():
-            topic = self.topics[0] if self.in_place else f"{_base(self.topics[0])}/{name}"
-            kind = self.job.pipeline.kinds[name]
-            if kind == "tensor":
-                outputs.append((topic, time, bag_messages.tensor(result.pixels)))
-            elif kind != "image":
-                outputs.append((topic, time, bag_messages.cloud(result.pixels, header, kind == "xyzrgb")))
+    def _process(self, group: list[Entry]) -> Iterator[tuple[str, Any]]:
+        frames = [_DECODERS[self.types[entry.topic]](entry.message) for entry in group]
+        cameras = {}
+        for name, entry, frame in zip(self.route.inputs, group, frames, strict=True):
+            if name in self.infos and (camera := self._camera(name, entry, frame)):
+                cameras[name] = camera
+        for name, result in self.job.process(frames, cameras).items():
+            topic = self.route.outputs[name]
+            header = _header(group[0], result)
+            if topic == group[0].topic and self.types[topic] == COMPRESSED:
+                yield topic, _compressed(result, header, like=group[0].message)
             else:
-                outputs.append((topic, time, bag_messages.image(result, header, codec)))
-                if self.describes and (result.camera or info):
-                    beside = self.info_topic if self.in_place else f"{topic}/camera_info"
-                    described = bag_messages.camera_info(result.camera, result.format, header)
-                    outputs.append((beside, info_time, described))
-        return outputs
+                yield topic, results.kind_of(result.kind).message(bags.message, result, header)
+            if name in self.route.info_outputs and (self.infos or self.job.cameras):
+                yield self.route.info_outputs[name], results.info_message(bags.message, result, header)
 
-    def _camera(self, info: Any, frame: Frame) -> Calibration | None:
+    def _camera(self, name: str, entry: Entry, frame: Frame) -> Calibration | None:
         try:
-            return messages.fitted(info, frame.format)
+            return messages.fitted(self.infos[name].find(entry), frame.format)
         except InputError as error:
-            if self.job.pipeline.needs_camera:
+            if name in self.job.pipeline.camera_inputs:
                 raise
-            self.job.warn(self.topics[0], f"{error}, so the output's CameraInfo is uncalibrated")
+            self.job.warn(entry.topic, f"{error}, so the output's CameraInfo is uncalibrated")
             return None
 
-    def _info_for(self, frame: Any, time: int) -> tuple[int, Any]:
-        """The CameraInfo with the frame's stamp and its time of recording, or else the latest before it."""
-        after = bisect_right(self.infos, time, key=lambda entry: entry[0])
-        own = [e for e in self.infos[max(after - QUEUE, 0) : after + QUEUE] if _stamp(e[1]) == _stamp(frame)]
-        latest = self.infos[max(after - 1, 0)][1] if self.infos else None
-        return min(own, key=lambda entry: abs(entry[0] - time), default=(time, latest))
+
+def _header(first: Entry, result: Result) -> Any:
+    seconds, nanoseconds = divmod(first.stamp, 1_000_000_000)
+    stamp = bags.message("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
+    return bags.message("std_msgs/msg/Header", stamp=stamp, frame_id=result.frame or first.frame_id)
 
 
-def _in_place(job: Job) -> bool:
-    return len(job.pipeline.inputs) == 1 and list(job.pipeline.kinds.values()) == ["image"]
-
-
-def _original(topic: str, topics: list[str]) -> str:
-    """Of the topics that carry the same images as this one, the raw one if it is there."""
-    return min(other for other in topics if _base(other) == _base(topic))
-
-
-def _image_topics(source: bags.Source) -> list[str]:
-    return [topic for topic, kind in source.types.items() if kind in (IMAGE, COMPRESSED)]
-
-
-def _base(topic: str) -> str:
-    return dirname(topic) if basename(topic) in compressed.TRANSPORTS else topic
-
-
-def _sibling(topic: str) -> str:
-    return join(dirname(_base(topic)), "camera_info")
-
-
-def _stamp(message: Any) -> int:
-    return int(message.header.stamp.sec * 1_000_000_000 + message.header.stamp.nanosec)
-
-
-def _frame(message: Any) -> Frame:
-    if message.__msgtype__ == COMPRESSED:
-        return compressed.decode(message)
-    return Frame(messages.pixels(message), message.encoding)
+def _compressed(result: Result, header: Any, like: Any) -> Any:
+    form, data = compressed.encode(result, compressed.codec_of(like))
+    return bags.message(COMPRESSED, header=header, format=form, data=np.frombuffer(data, np.uint8))

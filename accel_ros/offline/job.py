@@ -1,10 +1,9 @@
 """What every offline run shares: the pipeline, the count of frames, and an output that appears whole."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -14,36 +13,40 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from accel_ros.errors import InputError
 from accel_ros.formats.images import Frame
+from accel_ros.formats.results import Result
 from accel_ros.geometry.camera import Calibration
 from accel_ros.pipeline import Pipeline
-from accel_ros.runtime import Runtime
+from accel_ros.runtime import DeviceArray, Runtime
+from accel_ros.runtime.cloud import DeviceCloud
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Result(Frame):
-    camera: Calibration | None
+MAX_LISTED = 50  # frames that one message names
 
 
 class Job:
-    def __init__(self, pipeline: Pipeline, runtime: Runtime, camera: Calibration | None) -> None:
-        self.pipeline, self.runtime, self.camera = pipeline, runtime, camera
-        self.done = self.rejected = 0
+    def __init__(self, pipeline: Pipeline, runtime: Runtime, cameras: Mapping[str, Calibration]) -> None:
+        """`cameras` are the calibrations that the user gave, by the name of an input."""
+        self.pipeline = pipeline
+        self.runtime = runtime
+        self.cameras = cameras
+        self.done = 0
+        self.rejected: list[str] = []  # where each such frame is
+        self.missing: list[str] = []  # what a bag lists but does not hold
         self._causes: set[str] = set()
-        self._compile = lru_cache(maxsize=8)(partial(pipeline.compile, runtime))
+        self._compile = lru_cache(maxsize=8)(lambda cameras: pipeline.compile(runtime, dict(cameras)))
 
-    def process(self, frames: Sequence[Frame], camera: Calibration | None = None) -> dict[str, Result]:
-        camera = self.camera or camera
-        compiled = self._compile(camera)
-        inputs = [self.runtime.borrow(frame.pixels).as_image(frame.encoding) for frame in frames]
-        outputs = compiled.on_device(*inputs)
-        cameras = compiled.cameras(*(image.format for image in inputs)) if camera else {}
-        return {
-            name: Result(array.download(), getattr(array, "encoding", ""), cameras.get(name))
-            for name, array in outputs.items()
-        }
+    def process(self, frames: Sequence[Frame], recorded: Mapping[str, Calibration]) -> dict[str, Result]:
+        compiled = self._compile(tuple({**recorded, **self.cameras}.items()))
+        inputs = list(map(self._on_device, frames, self.pipeline.input_types.values()))
+        arrays = compiled.on_device(*inputs)
+        results = {}
+        for name, port in compiled.current_plan(*inputs).outputs.items():
+            values = arrays[name].download()
+            results[name] = Result(
+                values, port.format.encoding, port.kind, port.camera, port.frame, port.details
+            )
+        return results
 
     @contextmanager
     def attempt(self, place: object) -> Iterator[None]:
@@ -55,7 +58,7 @@ class Job:
             self.reject(place, error)
 
     def reject(self, place: object, error: InputError) -> None:
-        self.rejected += 1
+        self.rejected.append(str(place))
         self.warn(place, str(error))
 
     def warn(self, place: object, cause: str) -> None:
@@ -67,6 +70,30 @@ class Job:
     def require_a_result(self) -> None:
         if not self.done:
             raise InputError("no frame could be processed, so nothing was written")
+
+    def require_no_loss(self) -> None:
+        losses = [f"{what} are listed in the bag but were not found" for what in self.missing]
+        if self.rejected:
+            count = len(self.rejected)
+            losses.append(
+                f"{count} of {count + self.done} frames were rejected and left out: {listed(self.rejected)}"
+            )
+        if losses:
+            raise InputError("; ".join(losses))
+
+    def _on_device(self, frame: Frame, type: str) -> DeviceArray:
+        if type == "cloud":
+            return DeviceCloud.upload(self.runtime, frame.pixels)
+        if type == "image":
+            return self.runtime.borrow(frame.pixels).as_image(frame.encoding)
+        return self.runtime.borrow(frame.pixels)
+
+
+def listed(places: Sequence[object]) -> str:
+    names = ", ".join(map(str, places[:MAX_LISTED]))
+    if len(places) > MAX_LISTED:
+        return f"{names}, and {len(places) - MAX_LISTED} more"
+    return names
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterator[T]:

@@ -79,3 +79,10 @@ def test_a_camera_info_with_a_transposed_k_is_refused():
     assert calibration(SimpleNamespace(k=k.ravel(), width=6, height=4, roi=roi, **rest)).cx == 3
     with pytest.raises(InputError, match="K is transposed"):
         calibration(SimpleNamespace(k=k.T.ravel(), width=6, height=4, roi=roi, **rest))
+
+
+def test_nv24_may_have_padded_rows_or_a_step_that_counts_its_chroma():
+    tight = [[0, 1], [2, 3], [4, 5]]
+    padded = bytes([0, 1, 9, 2, 3, 4, 5, 9, 9])
+    for step, data in ((3, padded), (6, bytes(range(6)))):
+        assert pixels(image(width=2, height=1, encoding="nv24", step=step, data=data)).tolist() == tight

@@ -1,15 +1,16 @@
 """sensor_msgs/PointCloud2 as a DeviceCloud."""
 
-import sys
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import PointCloud2, PointField
+from sensor_msgs.msg import PointCloud2
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud_message import Field, fields_of, point_type, points_of
+from accel_ros.formats.results import Result, cloud_message
 from accel_ros.geometry.points import XYZ, XYZ_PADDED
-from accel_ros.ros.conversion import Array, Conversion, lend_data, register
+from accel_ros.ros.conversion import Array, Conversion, register
+from accel_ros.ros.messages.results import make
 from accel_ros.runtime import DeviceArray, Runtime
 from accel_ros.runtime.cloud import DeviceCloud
 
@@ -23,12 +24,10 @@ class CloudConversion(Conversion):
         return DeviceCloud.upload(runtime, points_of(message), message.header)
 
     def to_message(self, value: Any) -> PointCloud2:
-        array, (fields, step, (height, width)) = self.pack(value)
+        array, details = self.pack(value)
         data = array if isinstance(array, np.ndarray) else array.runtime.memory.read(array)
-        message = PointCloud2(height=height, width=width, point_step=step, row_step=step * width)
-        message.fields = [PointField(**Field(*field)._asdict()) for field in fields]
-        message.is_bigendian = sys.byteorder == "big"
-        return lend_data(message, data)
+        points: Any = self.unpack(data, details, None)
+        return cloud_message(make, Result(points, "", "cloud"), None)
 
     def pack(self, value: Any) -> tuple[Array, Any]:
         array: Array

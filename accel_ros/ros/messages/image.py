@@ -1,6 +1,5 @@
 """sensor_msgs/Image as a DeviceImage."""
 
-import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +9,10 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats.messages import pixels
+from accel_ros.formats.results import Result, image_message
 from accel_ros.geometry.encoding import Format
-from accel_ros.ros.conversion import Array, Conversion, bare, lend_data, register
+from accel_ros.ros.conversion import Array, Conversion, register
+from accel_ros.ros.messages.results import make_bare
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 
 
@@ -32,19 +33,9 @@ class ImageConversion(Conversion):
 
     def to_message(self, value: Any) -> Image:
         array, encoding = self.pack(value)
-        form = Format.of(array.shape, array.dtype, encoding)
-        message = bare(
-            Image,
-            _header=getattr(value, "header", None) or Header(),
-            _width=form.width,
-            _height=form.height,
-            _encoding=encoding,
-            _is_bigendian=int(sys.byteorder == "big"),
-            _step=form.nbytes // form.shape[0],
-        )
         if isinstance(array, DeviceArray):
             array = array.runtime.memory.read(array)
-        return lend_data(message, array)
+        return image_message(make_bare, Result(array, encoding), getattr(value, "header", None) or Header())
 
     def pack(self, value: Any) -> tuple[Array, str]:
         if isinstance(value, DeviceImage):

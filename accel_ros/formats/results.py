@@ -1,0 +1,132 @@
+"""What each kind of result becomes: its message, in a node and in a bag alike, and its file.
+
+A message comes from `make(type, **fields)`, which is rclpy's for a node and rosbags' for a bag.
+"""
+
+import math
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from accel_ros.errors import InputError
+from accel_ros.formats import cloud, images, messages
+from accel_ros.formats.cloud_message import fields_of, is_dense
+from accel_ros.formats.images import Frame
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.points import POINTS
+
+IMAGE = "sensor_msgs/msg/Image"
+COMPRESSED = "sensor_msgs/msg/CompressedImage"
+INFO = "sensor_msgs/msg/CameraInfo"
+CLOUD = "sensor_msgs/msg/PointCloud2"
+TENSOR = "std_msgs/msg/Float32MultiArray"
+Make = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Result(Frame):
+    """An output of a pipeline on the host, with what its port says of it."""
+
+    kind: str = "image"
+    camera: Calibration | None = None
+    frame: str | None = None  # the coordinate frame, unless it is the first input's
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def points(self) -> np.ndarray:
+        """A cloud as a structured array, even if it was made as an image of four floats a point."""
+        if self.kind in POINTS:
+            return self.pixels.view(POINTS[self.kind])[..., 0]
+        return self.pixels
+
+
+def image_message(make: Make, result: Result, header: Any) -> Any:
+    form = result.format
+    return make(
+        IMAGE,
+        header=header,
+        height=form.height,
+        width=form.width,
+        encoding=form.encoding,
+        is_bigendian=int(sys.byteorder == "big"),
+        step=form.nbytes // form.shape[0],
+        data=result.pixels.reshape(-1).view(np.uint8),
+    )
+
+
+def cloud_message(make: Make, result: Result, header: Any) -> Any:
+    points = result.points
+    height, width = (1, *points.shape)[-2:]
+    return make(
+        CLOUD,
+        header=header,
+        height=height,
+        width=width,
+        fields=[make("sensor_msgs/msg/PointField", **each._asdict()) for each in fields_of(points.dtype)],
+        is_bigendian=sys.byteorder == "big",
+        point_step=points.itemsize,
+        row_step=width * points.itemsize,
+        data=points.reshape(-1).view(np.uint8),
+        is_dense=is_dense(points),
+    )
+
+
+def tensor_message(make: Make, result: Result, header: Any) -> Any:
+    """This message has no header. By its own rule, an axis's stride includes that axis."""
+    shape = result.pixels.shape
+    axes = [
+        make("std_msgs/msg/MultiArrayDimension", label=f"dim{n}", size=size, stride=math.prod(shape[n:]))
+        for n, size in enumerate(shape)
+    ]
+    layout = make("std_msgs/msg/MultiArrayLayout", dim=axes, data_offset=0)
+    return make(TENSOR, layout=layout, data=result.pixels.astype(np.float32, copy=False).ravel())
+
+
+def info_message(make: Make, result: Result, header: Any) -> Any:
+    """The CameraInfo that goes with an image."""
+    roi = make(
+        "sensor_msgs/msg/RegionOfInterest", x_offset=0, y_offset=0, height=0, width=0, do_rectify=False
+    )
+    fields = messages.info_fields(result.camera, result.format)
+    fields |= {name: np.array(fields[name], float) for name in "kdrp"}
+    return make(INFO, header=header, binning_x=0, binning_y=0, roi=roi, **fields)
+
+
+@dataclass(frozen=True)
+class Kind:
+    type: str  # of its message
+    message: Callable[[Make, Result, Any], Any]  # from `make`, the result and a header
+    suffixes: tuple[str, ...] = (".npy",)  # of its files, the best first
+
+
+KINDS = {
+    "image": Kind(IMAGE, image_message, (".png", ".tiff", ".npy")),
+    "cloud": Kind(CLOUD, cloud_message, (".pcd", ".npy")),
+    "tensor": Kind(TENSOR, tensor_message),
+    **dict.fromkeys(POINTS, Kind(CLOUD, cloud_message, (".tiff", ".pcd"))),
+}
+
+
+def kind_of(name: str) -> Kind:
+    """A kind with no entry, such as one of another package's, goes as plain numbers."""
+    return KINDS.get(name, KINDS["tensor"])
+
+
+def holds(suffix: str, result: Result) -> bool:
+    """Whether such a file keeps all of the result."""
+    if suffix.lower() in cloud.SUFFIXES:
+        return kind_of(result.kind).type == CLOUD and cloud.holds(suffix, result.points.dtype)
+    return images.holds(suffix, result.format)
+
+
+def encode(result: Result, suffix: str) -> bytes:
+    if not holds(suffix, result):
+        choices = [other for other in (*kind_of(result.kind).suffixes, ".npy") if holds(other, result)]
+        what = result.format if result.encoding else f"this {result.kind}"
+        raise InputError(f"a {suffix} file cannot hold {what}; use {' or '.join(dict.fromkeys(choices))}")
+    if suffix.lower() in cloud.SUFFIXES:
+        return cloud.encode(result.points, suffix)
+    return images.encode(result, suffix)
