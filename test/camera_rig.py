@@ -25,11 +25,11 @@ def info_of(width=64, height=48, focal=60.0, d=(-0.3, 0.1, 0.001, 0.002, 0.0), *
     return CameraInfo(width=width, height=height, **{"distortion_model": "plumb_bob", **matrices, **fields})
 
 
-def rectified(pixels, info):
+def rectified(pixels, info, interpolation=cv2.INTER_LINEAR):
     module = cv2.fisheye if info.distortion_model == "equidistant" else cv2
     k, r, p = (matrix.reshape(3, -1) for matrix in (info.k, info.r, info.p))
     maps = module.initUndistortRectifyMap(k, np.array(info.d), r, p, (info.width, info.height), cv2.CV_16SC2)
-    return cv2.remap(pixels, *maps, cv2.INTER_LINEAR)
+    return cv2.remap(pixels, *maps, interpolation)
 
 
 def points_of(cloud):

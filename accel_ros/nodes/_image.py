@@ -14,15 +14,21 @@ from accel_ros.errors import InputError
 from accel_ros.formats import compressed, messages
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import SEMIPLANAR, UYVY, YUYV
+from accel_ros.nodes._ignored import warn_of_ignored_parameters
 from accel_ros.pipeline import Pipeline
 from accel_ros.pipeline.codegen.interpreter import generic_kernel
 from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
 from accel_ros.ros.conversion import lend_data
 from accel_ros.ros.flow.output import Output
+from accel_ros.stages.image.colour import SIGNED_YUV
 
 log = logging.getLogger(__name__)
-INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos")  # in the order of OpenCV's numbers
+# These are in the order of OpenCV's numbers.
+INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos", "linear_exact", "nearest_exact")
+INEXACT = {"linear_exact": "linear", "nearest_exact": "nearest"}
+_OTHER_TRANSPORTS = ("theora", "zstd", "ffmpeg")
 INPUTS = ("image", "colour")
 Results = dict[Output, Any]  # what to publish on each topic
 Stages = list[dict[str, Any]]
@@ -46,16 +52,24 @@ class ImageNode(AcceleratedNode):
         self.parameter(name, default, description, **limits)
         self.on_parameters(self.settings.update, name)
 
-    def algorithm(self, name: str, default: int, names: Sequence[str], lacking: Sequence[str] = ()) -> None:
-        """A parameter that picks an algorithm by its number. `settings` holds the algorithm's name."""
-        offered = {number: each for number, each in enumerate(names) if each not in lacking}
-        listed = ", ".join(f"{number} ({each})" for number, each in offered.items())
+    def algorithm(self, name: str, default: int, names: Sequence[str], **stand_ins: str) -> None:
+        """A parameter that picks an algorithm by its number. `settings` holds the algorithm's name.
+
+        `stand_ins` gives the nearest algorithm for each that we lack.
+        """
+        listed = ", ".join(f"{number} ({each})" for number, each in enumerate(names))
 
         def choose(values: dict[str, Any]) -> None:
-            if (number := values[name]) not in offered:
-                known = f" ({names[number]})" if 0 <= number < len(names) else ""
-                raise InputError(f'parameter "{name}": {number}{known} is not supported; choose {listed}')
-            self.settings[name] = offered[number]
+            number = values[name]
+            if not 0 <= number < len(names):
+                raise InputError(f'parameter "{name}": {number} is not supported; choose {listed}')
+            asked = names[number]
+            self.settings[name] = stand_ins.get(asked, asked)
+            if asked in stand_ins:
+                self.get_logger().warning(
+                    f'parameter "{name}": {number} ({asked}) is not implemented; '
+                    f"using the nearest, {stand_ins[asked]}"
+                )
 
         self.parameter(name, default, f"One of {listed}")
         self.on_parameters(choose, name)
@@ -68,10 +82,13 @@ class ImageNode(AcceleratedNode):
                 self.get_logger().info(f'"{name}" defaults to {ours} here, and to {value} in {namesake}')
 
     def image_input(self, topic: str, transport_parameter: str = "image_transport") -> None:
-        choices = ("raw", *compressed.TRANSPORTS)
+        choices = ("raw", *compressed.TRANSPORTS, *_OTHER_TRANSPORTS)
         transport = self.parameter(
             transport_parameter, "raw", "How images arrive", choices=choices, fixed=True
         )
+        if transport in _OTHER_TRANSPORTS:
+            self.get_logger().warning(f'the transport "{transport}" is not implemented; using "raw"')
+            transport = "raw"
         below = f"{self.resolve_topic_name(topic)}/{transport}"
         self._sources.append((Image, topic) if transport == "raw" else (CompressedImage, below))
 
@@ -106,6 +123,7 @@ class ImageNode(AcceleratedNode):
         generic_kernel(self.runtime)  # now, so that no frame waits for it and `strict` fails at the start
         types, topics = zip(*self._sources, strict=True)
         self.accelerate(types, topics, [Image] * len(self._sinks), self._sinks, step, lazy=True, slop=slop)
+        warn_of_ignored_parameters(self)
 
     def apply(
         self, stages: Stages, *images: DeviceImage, camera: Calibration | None = None, slot: str = ""
@@ -119,6 +137,41 @@ class ImageNode(AcceleratedNode):
         (result,) = self._compiled[slot][1].on_device(*images).values()
         self.status.values["tuned"] = all(compiled.tuned for _, compiled in self._compiled.values())
         return result
+
+    def resample(
+        self, stages: Stages, image: DeviceImage, width: int, camera: Calibration | None = None
+    ) -> DeviceImage:
+        """As `apply`, but also for the encodings that stages cannot move. `width` is the result's."""
+        encoding = image.encoding
+        if not stages:
+            return image
+        if image.dtype in (np.int32, np.float64):
+            return self._resample_wide(stages, image, camera)
+        if encoding in UYVY + YUYV and width % 2 == 0:
+            stages = [{"op": "convert", "to": SIGNED_YUV}, *stages, {"op": "convert", "to": encoding}]
+        elif encoding in UYVY + YUYV + SEMIPLANAR:
+            self.status.warn(f"the result cannot be {encoding}, and is published as bgr8")
+            stages = [{"op": "convert", "to": "bgr8"}, *stages]
+        return self.apply(stages, image, camera=camera)
+
+    def _resample_wide(self, stages: Stages, image: DeviceImage, camera: Calibration | None) -> DeviceImage:
+        """Stages lack 32-bit integers and doubles. These are moved as 16-bit pieces, or mixed as floats."""
+
+        def run(pixels: np.ndarray) -> np.ndarray:
+            result = self.apply(stages, self.runtime.borrow(pixels).as_image(), camera=camera)
+            return result.download()
+
+        pixels = image.download()
+        if all(stage.get("interpolation", "nearest") == "nearest" for stage in stages):
+            channels = np.split(np.atleast_3d(pixels), image.channels, axis=2)
+            moved = [run(np.ascontiguousarray(channel).view(np.uint16)) for channel in channels]
+            result = np.dstack(moved).view(image.dtype)
+        else:
+            self.status.warn(f"{image.encoding} is interpolated as float32, which keeps seven digits")
+            result = run(pixels.astype(np.float32)).astype(np.float64)
+            if image.dtype == np.int32:
+                result = result.round().clip(-(2**31), 2**31 - 1).astype(np.int32)
+        return self.runtime.borrow(result).as_image(image.encoding, image.header)
 
     def camera_if_calibrated(self, info: CameraInfo, image: DeviceImage) -> Calibration | None:
         """For work that an uncalibrated camera may have too. A calibration of another size is refused."""

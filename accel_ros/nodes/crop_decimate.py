@@ -7,8 +7,9 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import MAX_SIDE
-from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results, Stages
+from accel_ros.nodes._image import INEXACT, INTERPOLATIONS, ImageNode, Results, Stages
 from accel_ros.ros import DeviceImage, run
+from accel_ros.stages.image.geometry import MAX_DECIMATION
 
 
 class CropDecimate(ImageNode):
@@ -19,7 +20,7 @@ class CropDecimate(ImageNode):
             self.setting(side, 0, "Of the region; 0 for all the rest", bounds=(0, MAX_SIDE))
             self.setting(f"decimation_{axis}", 1, "How many pixels become one", bounds=(1, MAX_SIDE))
         self.setting("target_frame_id", "", "The output's frame; the input's if empty")
-        self.algorithm("interpolation", 0, INTERPOLATIONS)
+        self.algorithm("interpolation", 0, INTERPOLATIONS, **INEXACT)
         self.log_defaults("image_proc", queue_size=5)
         self.image_input("in/image_raw")
         self.camera_input("in/image_raw")
@@ -29,14 +30,15 @@ class CropDecimate(ImageNode):
     def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         if self.camera_if_calibrated(info, image) is None:
             info = CameraInfo(width=image.width, height=image.height)
-        (x, width), (y, height) = self._span(image, "x", "width"), self._span(image, "y", "height")
+        x, width = self._span(image, "x", "width")
+        y, height = self._span(image, "y", "height")
         crop = [{"op": "crop", "x": x, "y": y, "width": width, "height": height}]
         whole = (width, height) == (image.width, image.height)
         stages = ([] if whole else crop) + self._decimation(image, width, height)
         header = Header(
             stamp=image.header.stamp, frame_id=self.settings["target_frame_id"] or image.header.frame_id
         )
-        result = self.apply(stages, image)
+        result = self.resample(stages, image, width // self.settings["decimation_x"])
         info = deepcopy(info)
         info.header = header
         if stages:  # K and P stay; the region and the binning say what was done
@@ -68,7 +70,11 @@ class CropDecimate(ImageNode):
             stages.append({"op": "debayer", "method": "half", "to": f"bgr{8 * image.dtype.itemsize}"})
             x, y = x // 2, y // 2
         if x * y > 1 and self.settings["interpolation"] == "nearest":
-            stages.append({"op": "decimate", "x": x, "y": y})
+            if max(x, y) <= MAX_DECIMATION:
+                stages.append({"op": "decimate", "x": x, "y": y})
+            else:
+                stages.append({"op": "crop", "width": size["width"] * x, "height": size["height"] * y})
+                stages.append({"op": "resize", "interpolation": "nearest", **size})
         elif x * y > 1:
             stages.append({"op": "resize", "interpolation": self.settings["interpolation"], **size})
         return stages

@@ -5,7 +5,7 @@ from sensor_msgs.msg import CameraInfo, PointCloud2
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
 from accel_ros.geometry.points import XYZRGB
-from accel_ros.nodes._image import INPUTS, ImageNode, Results
+from accel_ros.nodes._image import INPUTS, ImageNode, Results, Stages
 from accel_ros.ros import DeviceImage, run
 from accel_ros.runtime.cloud import DeviceCloud
 
@@ -30,16 +30,30 @@ class PointCloudXyzrgb(ImageNode):
             self.status.warn(
                 f'depth is in "{depth.header.frame_id}" but colour is in "{colour.header.frame_id}"'
             )
-        if (depth.width, depth.height) != (colour.width, colour.height):
-            raise InputError(
-                f"depth is {depth.format} but colour is {colour.format}; register one to the other"
-            )
         camera = messages.fitted(info, colour.format)
+        stages: Stages = []
         if colour.encoding not in ("rgb8", "bgr8", "rgba8", "bgra8", "mono8"):
-            colour = self.apply([{"op": "convert", "to": "rgb8"}], colour, slot="colour")
+            stages.append({"op": "convert", "to": "rgb8"})
+        if (depth.width, depth.height) != (colour.width, colour.height):
+            stages += _resizing(colour, depth)
+            scale = depth.width / colour.width
+            camera = camera.resized(depth.width, depth.height, (scale, scale))
+        colour = self.apply(stages, colour, slot="colour")
         stage = {"op": "depth_to_cloud", "from": INPUTS, "invalid_depth": self.settings["invalid_depth"]}
         points = self.apply([stage], depth, colour, camera=camera)
         return {self.points: DeviceCloud(points, XYZRGB, depth.shape)}
+
+
+def _resizing(colour: DeviceImage, depth: DeviceImage) -> Stages:
+    """The two cover the same width, as in depth_image_proc. A Kinect's colour has further rows below."""
+    rows = depth.height * colour.width // depth.width
+    if not 0 < rows <= colour.height + 1:
+        raise InputError(
+            f"depth is {depth.format} but colour is {colour.format}, which is too low to cover it; "
+            "register one to the other"
+        )
+    crop = {"op": "crop", "height": min(rows, colour.height)}
+    return [crop, {"op": "resize", "width": depth.width, "height": depth.height}]
 
 
 def main() -> None:

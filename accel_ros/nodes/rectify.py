@@ -10,7 +10,7 @@ from accel_ros.ros import DeviceImage, run
 class Rectify(ImageNode):
     def __init__(self) -> None:
         super().__init__("rectify")
-        self.algorithm("interpolation", 1, INTERPOLATIONS, lacking=("cubic", "lanczos"))
+        self.algorithm("interpolation", 1, INTERPOLATIONS[:5], lanczos="cubic")
         self.log_defaults("image_proc", queue_size=5)
         self.image_input("image")
         self.camera_input("image")
@@ -20,9 +20,11 @@ class Rectify(ImageNode):
     def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         camera = messages.fitted(info, image.format)
         if any(info.d):  # image_proc takes a camera with no distortion to be rectified already
-            nearest = self.settings["interpolation"] == "nearest"  # to OpenCV's remap, area is linear
-            stage = {"op": "rectify", "interpolation": "nearest" if nearest else "linear"}
-            image = self.apply([stage], image, camera=camera)
+            interpolation = self.settings["interpolation"].replace("area", "linear")  # as in OpenCV's remap
+            stage = {"op": "rectify", "interpolation": interpolation, "outside": "nan"}
+            if image.dtype.kind != "f":
+                stage["outside"] = "black"
+            image = self.resample([stage], image, image.width, camera)
         return self.rectified.of(image)
 
 

@@ -2,17 +2,17 @@
 
 from typing import Any
 
-from sensor_msgs.msg import PointCloud2
-
 from accel_ros.errors import InputError
-from accel_ros.ros import AcceleratedNode, run
+from accel_ros.nodes._cloud_filter import CloudFilter
+from accel_ros.ros import run
 from accel_ros.stages.cloud import DeviceCloud, Limits, voxel_grid
 
 # These are pcl_ros's, and so is the surprise that they keep only a slab one metre high.
-_DEFAULT_LIMITS, _DEFAULT_MIN_POINTS = Limits("z", 0.0, 1.0), 2
+_DEFAULT_LIMITS = Limits("z", 0.0, 1.0)
+_DEFAULT_MIN_POINTS = 2
 
 
-class VoxelGrid(AcceleratedNode):
+class VoxelGrid(CloudFilter):
     def __init__(self) -> None:
         super().__init__("voxel_grid")
         settings = {
@@ -30,15 +30,16 @@ class VoxelGrid(AcceleratedNode):
         for name, (default, description, bounds) in settings.items():
             self.parameter(name, default, description, bounds=bounds)
         self.on_parameters(self.configure, *settings)
-        self.runtime.kernel("accel_ros/cloud")  # now, so that no frame waits for it
-        self.accelerate(PointCloud2, "input", PointCloud2, "output", self.process)
+        self.start(self.process)
 
     def configure(self, values: dict[str, Any]) -> None:
         leaf, min_points, *rest = values.values()
         limits = Limits(*rest)
         if limits.field and not limits.low <= limits.high:
             raise InputError(f"filter_limit_min is {limits.low:g}, and filter_limit_max only {limits.high:g}")
-        self.leaf, self.min_points, self.limits = leaf, min_points, limits if limits.field else None
+        self.leaf = leaf
+        self.min_points = min_points
+        self.limits = limits if limits.field else None
         self._checked = False
 
     def process(self, cloud: DeviceCloud) -> DeviceCloud:

@@ -45,7 +45,10 @@ def test_each_kind_of_camera_gets_both_topics(bench, pixels, encoding, colour_en
         )
 
 
-def test_an_algorithm_that_we_lack_is_refused_by_name(rig):
-    node = rig.start("debayer", debayer=3)
-    assert node.wait() == 2
-    assert "3 (VNG) is not supported; choose 0 (bilinear)" in node.log
+def test_edge_aware_stands_in_for_vng_with_a_warning(bench, module_rig):
+    node, camera, colours, _ = bench
+    assert module_rig.set("debayer", debayer=3).successful
+    module_rig.logged(node, "3 (VNG) is not implemented; using the nearest, edge_aware")
+    result = image_array(camera.ask(colours, RGB[..., 0], "bayer_grbg8"))
+    np.testing.assert_allclose(result, cv2.cvtColor(RGB[..., 0], cv2.COLOR_BayerGB2BGR_EA), atol=1)
+    assert module_rig.set("debayer", debayer=0).successful

@@ -68,3 +68,13 @@ def test_near_stamps_pair_and_any_colour_encoding_works(xyzrgb, module_rig):
     points = points_of(module_rig.ask(depths, depth, clouds, *also))
     packed = cv2.cvtColor(yuv, cv2.COLOR_YUV2BGR_UYVY) @ np.array([1, 1 << 8, 1 << 16])
     np.testing.assert_array_equal(points["rgb"], packed)
+
+
+def test_a_larger_colour_image_is_cut_and_shrunk_to_the_depth(xyzrgb):
+    _, camera, depths, clouds = xyzrgb
+    depth = image_message(np.full((20, 32), 3000, np.uint16), "16UC1")
+    cloud = camera.ask(clouds, RGB, "bgr8", info_of(), (depths, depth))
+    colours = np.frombuffer(cloud.data, np.uint8).reshape(20, 32, 16)[..., 12:15]
+    np.testing.assert_allclose(colours, cv2.resize(RGB[:40], (32, 20)), atol=1)
+    assert points_of(cloud)[0, 0].tolist()[:3] == pytest.approx((-1.6, -1.2, 3))
+    assert cloud.is_dense

@@ -59,8 +59,35 @@ def test_a_wrong_camera_info_is_reported_and_the_next_works(bench, info, cause):
     np.testing.assert_allclose(image_array(result), rectified(RGB, info_of()), atol=1)
 
 
-def test_an_interpolation_that_we_lack_is_refused_by_name(bench, module_rig):
-    assert "2 (cubic) is not supported" in module_rig.set("rectify", interpolation=2).reason
+def test_cubic_works_and_stands_in_for_lanczos(bench, module_rig):
+    node, camera, results = bench
+    assert "7 is not supported" in module_rig.set("rectify", interpolation=7).reason
+    for number in (2, 4):
+        assert module_rig.set("rectify", interpolation=number).successful
+        result = image_array(camera.ask(results, RGB, "rgb8", info_of()))
+        np.testing.assert_allclose(result, rectified(RGB, info_of(), cv2.INTER_CUBIC), atol=1)
+    module_rig.logged(node, "4 (lanczos) is not implemented; using the nearest, cubic")
+    assert module_rig.set("rectify", interpolation=1).successful
+
+
+def test_the_truncated_size_that_image_procs_resize_states_is_accepted(bench):
+    _, camera, results = bench
+    info = info_of()
+    info.width -= 1
+    info.height -= 1
+    result = camera.ask(results, RGB, "rgb8", info)
+    np.testing.assert_allclose(image_array(result), rectified(RGB, info_of()), atol=1)
+
+
+def test_yuv_and_doubles_keep_their_encodings(bench):
+    _, camera, results = bench
+    result = camera.ask(results, RGB[..., :2].copy(), "yuv422", info_of())
+    assert result.encoding == "yuv422"
+    np.testing.assert_allclose(image_array(result)[..., 1], rectified(RGB, info_of())[..., 1], atol=1)
+    metres = RGB[..., 0] / 7
+    result = camera.ask(results, metres, "64FC1", info_of())
+    assert result.encoding == "64FC1"
+    np.testing.assert_allclose(np.frombuffer(result.data), rectified(metres, info_of()).ravel(), rtol=1e-5)
 
 
 def test_compressed_in_and_out_with_a_latched_camera_and_only_for_a_listener(rig):

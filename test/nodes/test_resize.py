@@ -48,3 +48,14 @@ def test_depth_is_compressed_and_a_transport_that_cannot_hold_it_stops_no_other(
     a, b = np.frombuffer(result.data, np.float32, 2, offset=4)
     levels = cv2.imdecode(np.frombuffer(result.data, np.uint8, offset=12), -1)
     np.testing.assert_allclose(a / (levels - b), metres[:, :32], atol=1e-3)
+
+
+def test_unused_scales_may_be_zero_and_labels_keep_all_their_bits(bench, module_rig):
+    _, camera, images, _ = bench
+    size = {"use_scale": False, "width": 32, "height": 24, "interpolation": 0}
+    assert module_rig.set("resize", size | {"scale_width": 0.0, "scale_height": 0.0}).successful
+    assert '"scale_width" cannot be 0' in module_rig.set("resize", use_scale=True).reason
+    labels = np.random.default_rng(0).integers(-(2**31), 2**31, (48, 64), np.int32)
+    result = camera.ask(images, labels, "32SC1", info_of())
+    assert (result.encoding, result.data.tobytes()) == ("32SC1", labels[::2, ::2].tobytes())
+    assert module_rig.set("resize", scale_width=1.0, scale_height=1.0, height=-1).successful
