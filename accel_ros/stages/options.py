@@ -30,6 +30,15 @@ def whole(low: int, high: int = MAX_SIDE) -> Callable[[Value], int]:
     return read
 
 
+def between(low: float, high: float) -> Callable[[Value], float]:
+    def read(value: Value) -> float:
+        if not low <= value.number() <= high:
+            raise value.error(f'"{value.key}" must be from {low:g} to {high:g}, not {value.data}')
+        return value.number()
+
+    return read
+
+
 def pair(read: Callable[[Value], Number]) -> Callable[[Value], tuple[Number, Number]]:
     def both(value: Value) -> tuple[Number, Number]:
         numbers = [read(item) for item in value.one_or_more()]
