@@ -3,7 +3,7 @@ name: kv260
 description: AMD's Kria KV260, through Vitis
 backend: vitis
 devices: [Xilinx]
-targets: [hw]  # a kernel may ask for sw_emu or hw_emu instead
+targets: [hw]  # a kernel may ask for hw_emu instead
 sdk: ${XILINX_VITIS}
 settings:
   platform: kv260_custom  # looked up in PLATFORM_REPO_PATHS
