@@ -62,13 +62,16 @@ class Graph:
 
     @property
     def camera_inputs(self) -> tuple[str, ...]:
-        """The inputs that need a calibration. It follows an image through each stage's first source."""
-        origins = {name: name for name in self.inputs}
-        needed = set()
+        """The inputs that need a calibration. It follows an image through each stage's first source.
+
+        A disparity image rests on the calibrations of both of its sources.
+        """
+        origins = {name: {name} for name in self.inputs}
+        needed: set[str] = set()
         for node in self.nodes:
             sources = [origins[_maker(source, origins)] for source in node.sources]
-            origins[node.name] = sources[0]
-            needed.update(sources[: node.stage.needs_camera])
+            origins[node.name] = set().union(*sources[: 2 if "disparity" in node.stage.makes else 1])
+            needed.update(*sources[: node.stage.needs_camera])
         return tuple(name for name in self.inputs if name in needed)
 
 

@@ -106,6 +106,8 @@ def _apply(node: Node, sources: list[Variable]) -> dict[str, Variable]:
         if isinstance(result, Plane) and result in sources:  # an output must be an image of its own
             results[name] = result = replace(result.map(lambda value: value), format=result.format)
         result.frame = result.frame or sources[0].frame
+        if not stage.makes:
+            result.details = result.details or sources[0].details
     return results
 
 
