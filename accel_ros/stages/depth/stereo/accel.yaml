@@ -1,0 +1,20 @@
+format: 1
+kernels:
+  - name: stereo_sgm_cpu
+    file: sgm_cpu.cl
+    entry: down_and_up
+    check: [{call: "accel_ros.stages.depth.stereo.checks:sgm_cpu"}]
+  - name: stereo_block_cpu
+    file: block_cpu.cl
+    entry: match_blocks
+    check: [{call: "accel_ros.stages.depth.stereo.checks:block_cpu"}]
+  - name: stereo_gpu
+    file: gpu.cl
+    entry: up
+    check:
+      - {call: "accel_ros.stages.depth.stereo.checks:sgm_gpu"}
+      - {call: "accel_ros.stages.depth.stereo.checks:block_gpu"}
+  - name: stereo_speckles
+    file: speckles.cl
+    entry: write_disparities
+    check: [{call: "accel_ros.stages.depth.stereo.checks:block_gpu"}]
