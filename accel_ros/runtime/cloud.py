@@ -89,9 +89,10 @@ class DeviceCloud(CountedArray):
         fields: Any = self.dtype.fields
         layout = (*(fields[axis][1] for axis in "xyz"), self.dtype.itemsize)
         kernel = self.runtime.kernel("accel_ros/cloud", "positions")
-        group = min(256, kernel.max_group_size)
-        items = self.size + -self.size % group
-        kernel(self.bytes, layout, self.size, positions, global_size=items, local_size=group)
+        items = self.size + -self.size % 64
+        if self.runtime.device.limits.schedule == "cpu":  # each work-item takes a share of the points
+            items = self.runtime.device.compute_units
+        kernel(self.bytes, layout, self.size, positions, global_size=items)
         return positions
 
     def empty_like(self) -> DeviceCloud:

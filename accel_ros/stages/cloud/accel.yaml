@@ -9,3 +9,18 @@ kernels:
     file: deskew.cl
     check:
       - {call: "accel_ros.stages.cloud.checks:absolute_times", tolerance: 1e-4}
+  - name: cloud_radius
+    file: radius.cl
+    entry: mark_neighbours
+    check:
+      - {call: "accel_ros.stages.cloud.checks:neighbours"}
+  - name: cloud_ground
+    file: ground.cl
+    entry: mark_ground
+    check:
+      - {call: "accel_ros.stages.cloud.checks:ground"}
+  - name: cloud_scan
+    file: scan.cl
+    entry: bin_points
+    check:
+      - {call: "accel_ros.stages.cloud.checks:scan", tolerance: 1e-4}

@@ -1,10 +1,11 @@
-"""The case that `accel-ros check` runs."""
+"""The cases that `accel-ros check` runs."""
 
 import numpy as np
 
 from accel_ros.runtime import Runtime
 from accel_ros.stages.cloud import DeviceCloud, Limits, crop_box, transform, voxel_grid
 from accel_ros.stages.cloud.deskew import deskewed
+from accel_ros.stages.cloud.functions import apply
 
 
 def every_filter(runtime: Runtime) -> list[np.ndarray]:
@@ -18,6 +19,8 @@ def every_filter(runtime: Runtime) -> list[np.ndarray]:
         crop_box(cloud, *box),
         crop_box(cloud, *box, keep_organized=True),
         transform(cloud, np.eye(4)[[1, 2, 0, 3]]),
+        apply("pass_through", cloud, field="ring", max=1.0),
+        apply("concatenate", cloud, _yard(runtime)),
     ]
     return [np.nan_to_num(result.positions().download()) for result in results]
 
@@ -29,3 +32,23 @@ def absolute_times(runtime: Runtime) -> np.ndarray:
         points[axis] = random.uniform(1, 4, len(points))
     points["timestamp"] = 1.7e9 + random.uniform(0, 0.1, len(points))
     return deskewed(DeviceCloud.upload(runtime, points), (5, 0, 0, 0, 0, 1)).positions().download()
+
+
+def neighbours(runtime: Runtime) -> np.ndarray:
+    return apply("radius_outliers", _yard(runtime), radius=0.5, min_neighbours=3).positions().download()
+
+
+def ground(runtime: Runtime) -> np.ndarray:
+    return apply("remove_ground", _yard(runtime)).positions().download()
+
+
+def scan(runtime: Runtime) -> np.ndarray:
+    return apply("laser_scan", _yard(runtime), angle_increment=0.5, empty=0.0).download()
+
+
+def _yard(runtime: Runtime) -> DeviceCloud:
+    """Level ground, and some points a metre above it."""
+    points = np.random.default_rng(0).uniform(-3, 3, (300, 3))
+    points[:, 2] = -1
+    points[::10, 2] = 0
+    return DeviceCloud.upload(runtime, points)

@@ -1,6 +1,5 @@
-"""Keeps the points in a box."""
+"""Keeps the points in a box, or in a range of one field."""
 
-import math
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,8 +8,8 @@ import numpy as np
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.pipeline import stage
-from accel_ros.pipeline.language.ports import Cloud, Work, made_by
-from accel_ros.stages.cloud.selection import each_point, pack
+from accel_ros.pipeline.language.ports import Cloud, Variable, Work
+from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, field_place, filtered
 
 
 def _corner(value: Value) -> tuple[float, ...]:
@@ -29,17 +28,32 @@ def crop_box(
 ) -> Cloud:
     """The box includes its faces. `negative` keeps what is outside it; `keep_organized` leaves NaNs."""
     check_box(min, max)
-    result = cloud.like() if keep_organized else Cloud.unorganised(cloud.point, cloud.capacity)
 
-    def record(work: Work) -> None:
-        kept = work.scratch(cloud.capacity, np.int32)
-        each_point(work, "mark_box", cloud, _as_floats(min), _as_floats(max), int(negative), kept)
-        if keep_organized:
-            each_point(work, "blank", cloud, kept, result)
-        else:
-            pack(work, cloud, kept, result)
+    def mark(work: Work, kept: Variable) -> None:
+        each_point(work, "mark_box", cloud, bounded(*min), bounded(*max), int(negative), kept)
 
-    return made_by(record, (cloud,), result)
+    return filtered(cloud, mark, keep_organized)
+
+
+@stage(makes=("cloud",))
+def pass_through(
+    cloud: Cloud,
+    *,
+    field: str = "z",
+    min: float = -LARGEST,
+    max: float = LARGEST,
+    negative: bool = False,
+    keep_organized: bool = False,
+) -> Cloud:
+    """Keeps the points whose `field` is from `min` to `max`, or with `negative` those where it is not."""
+    if not min <= max:
+        raise InputError(f"the range is empty: {field} runs from {min:g} to {max:g}")
+    place = field_place(cloud.point, field)
+
+    def mark(work: Work, kept: Variable) -> None:
+        each_point(work, "mark_range", cloud, place, bounded(min, max), int(negative), kept)
+
+    return filtered(cloud, mark, keep_organized)
 
 
 def check_box(low: Sequence[float], high: Sequence[float]) -> None:
@@ -48,8 +62,3 @@ def check_box(low: Sequence[float], high: Sequence[float]) -> None:
     for axis, start, end in zip("xyz", low, high, strict=True):
         if not start <= end:
             raise InputError(f"the box is empty: {axis} runs from {start:g} to {end:g}")
-
-
-def _as_floats(corner: Sequence[float]) -> list[float]:
-    """A bound that float32 cannot hold is no bound."""
-    return [bound if abs(bound) < 3e38 else math.copysign(math.inf, bound) for bound in corner]

@@ -64,15 +64,14 @@ static inline void widen(Time *earliest, Time *latest, Time time) {
 // Each of `parts` work-items finds the earliest and the latest time in its part of the cloud.
 kernel void time_ranges(global const uchar *cloud, int4 layout, global const int *count, int2 field, int parts,
                         global Time *ranges) {
-    int part = get_global_id(0);
-    if (part >= parts)
-        return;
-    Time earliest = {0, 0, 0}, latest = {0, 0, 0};
-    for (int i = (long)*count * part / parts, end = (long)*count * (part + 1) / parts; i < end; i++)
-        if (is_measured(position_of(POINT(cloud, i), layout)))
-            widen(&earliest, &latest, time_of(POINT(cloud, i), field));
-    ranges[2 * part] = earliest;
-    ranges[2 * part + 1] = latest;
+    EACH(part, parts) {
+        Time earliest = {0, 0, 0}, latest = {0, 0, 0};
+        for (int i = (long)*count * part / parts, end = (long)*count * (part + 1) / parts; i < end; i++)
+            if (is_measured(position_of(POINT(cloud, i), layout)))
+                widen(&earliest, &latest, time_of(POINT(cloud, i), field));
+        ranges[2 * part] = earliest;
+        ranges[2 * part + 1] = latest;
+    }
 }
 
 // One work-item. `stamp` is the header's seconds and nanoseconds; the seconds are negative if it is unknown.
@@ -98,21 +97,22 @@ kernel void choose_epoch(global const Time *ranges, int parts, global const int 
 // `twist` is the sensor's velocity and then its rate of rotation, both in its own frame.
 kernel void deskew(global const uchar *cloud, int4 layout, global const int *count, int2 field,
                    global const Epoch *epoch, global const float *twist, global uchar *out) {
-    EACH_POINT;
-    copy_point(POINT(cloud, i), POINT(out, i), layout.w);
-    float3 p = position_of(POINT(cloud, i), layout);
-    Time time = time_of(POINT(cloud, i), field);
-    float seconds = since(time, epoch->zero) * epoch->seconds_per_unit;
-    if (!(is_measured(p) && time.known && fabs(seconds) < LONGEST_SWEEP))
-        return;
-    // This is the exponential of the twist, as a series: each term is the one before, rotated and divided.
-    // Eight terms are exact to a millimetre in 100 m, for up to a radian.
-    float3 w = (float3)(twist[3], twist[4], twist[5]) * seconds;
-    float3 term = w.yzx * p.zxy - w.zxy * p.yzx + (float3)(twist[0], twist[1], twist[2]) * seconds;
-    float3 moved = term;
-    for (int order = 2; order <= 8; order++) {
-        term = (w.yzx * term.zxy - w.zxy * term.yzx) * (1.0f / order);
-        moved += term;
+    EACH(i, *count) {
+        copy_point(POINT(cloud, i), POINT(out, i), layout.w);
+        float3 p = position_of(POINT(cloud, i), layout);
+        Time time = time_of(POINT(cloud, i), field);
+        float seconds = since(time, epoch->zero) * epoch->seconds_per_unit;
+        if (!(is_measured(p) && time.known && fabs(seconds) < LONGEST_SWEEP))
+            continue;
+        // This is the exponential of the twist, as a series: each term is the one before, rotated and divided.
+        // Eight terms are exact to a millimetre in 100 m, for up to a radian.
+        float3 w = (float3)(twist[3], twist[4], twist[5]) * seconds;
+        float3 term = w.yzx * p.zxy - w.zxy * p.yzx + (float3)(twist[0], twist[1], twist[2]) * seconds;
+        float3 moved = term;
+        for (int order = 2; order <= 8; order++) {
+            term = (w.yzx * term.zxy - w.zxy * term.yzx) * (1.0f / order);
+            moved += term;
+        }
+        put_position(POINT(out, i), layout, p + moved);
     }
-    put_position(POINT(out, i), layout, p + moved);
 }

@@ -10,8 +10,7 @@ from accel_ros.pipeline.language.ports import Cloud, Tensor, Work, made_by
 from accel_ros.runtime.cloud import DeviceCloud
 from accel_ros.stages.cloud.functions import apply
 from accel_ros.stages.cloud.rigid import Three
-from accel_ros.stages.cloud.selection import each_point, launch
-from accel_ros.stages.cloud.voxel import field_place
+from accel_ros.stages.cloud.selection import described, each_point, field_place, launch
 
 # Ouster's, Velodyne's, Hesai's and Livox's, Autoware's, and that of Livox's own message.
 TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time")
@@ -56,8 +55,7 @@ def deskew(
         if cloud.point[name].itemsize == 8:
             ranges = work.scratch(2 * _PARTS, _TIME)
             epoch = work.scratch(1, _EPOCH)
-            layout = (*(cloud.offset(axis) for axis in "xyz"), cloud.point.itemsize)
-            arguments = (cloud, layout, work.count(cloud), place, _PARTS, ranges)
+            arguments = (*described(work, cloud), place, _PARTS, ranges)
             launch(work, "time_ranges", _PARTS, *arguments, kernels=_KERNELS)
             header = stamp or work.table(np.array([-1, 0], np.int32))
             work.launch(_KERNELS, "choose_epoch", ranges, _PARTS, header, epoch, global_size=1, local_size=1)

@@ -5,10 +5,14 @@
 enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
 
 #define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
-#define EACH_POINT                                                                                          \
-    int i = get_global_id(0);                                                                               \
-    if (i >= *count)                                                                                        \
-        return
+#define BLOCK 64 // points that one work-item numbers; as in selection.py
+#define BLOCKS(points) (((points) + BLOCK - 1) / BLOCK)
+
+// A loop over this work-item's share of 0 to n. The shares are even and unbroken, however many items there are.
+#define EACH(i, n)                                                                                           \
+    for (int i##_share = ((n) + (int)get_global_size(0) - 1) / (int)get_global_size(0),                      \
+             i = (int)get_global_id(0) * i##_share, i##_end = min(i + i##_share, (int)(n));                  \
+         i < i##_end; i++)
 
 static inline uint word_at(global const uchar *p) { return p[0] | p[1] << 8 | p[2] << 16 | (uint)p[3] << 24; }
 
@@ -48,6 +52,10 @@ static inline void put_position(global uchar *point, int4 layout, float3 p) {
 
 static inline void copy_point(global const uchar *from, global uchar *to, int size) {
     int byte = 0;
+    if (size == 16) { // the commonest point, in one move
+        vstore16(vload16(0, from), 0, to);
+        return;
+    }
     for (; byte + 4 <= size; byte += 4)
         put_float(to + byte, float_at(from + byte));
     for (; byte < size; byte++)
@@ -58,5 +66,11 @@ static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff)
 
 // Sensors write "no return" as NaN or as (0, 0, 0).
 static inline bool is_measured(float3 p) {
-    return is_finite(p.x) && is_finite(p.y) && is_finite(p.z) && (p.x != 0 || p.y != 0 || p.z != 0);
+    return is_finite(p.x) & is_finite(p.y) & is_finite(p.z) & ((p.x != 0) | (p.y != 0) | (p.z != 0));
+}
+
+// Scatters three numbers over the slots of a hash table.
+static inline uint slot_of(uint x, uint y, uint z, uint slots) {
+    uint mixed = (x ^ x >> 15) * 0x8da6b343u + (y ^ y >> 15) * 0xd8163841u + (z ^ z >> 15) * 0xcb1ab31fu;
+    return (ulong)((mixed ^ mixed >> 15) * 0x9e3779b1u) * slots >> 32;
 }

@@ -1,36 +1,80 @@
-"""What cloud stages share: a launch for each point, and packing the points that a filter keeps."""
+"""What cloud stages share: how their work is spread, and how a filter's result is made from its marks."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from accel_ros.pipeline.language.ports import Cloud, Variable, Work
+from accel_ros.errors import InputError, suggest
+from accel_ros.formats.cloud_message import fields_of
+from accel_ros.pipeline.language.ports import Cloud, Variable, Work, made_by
 
 KERNELS = "accel_ros/cloud"
-BLOCK = 64  # cloud.cl's
+BLOCK = 64  # point.h's
 SCAN_ITEMS = 256  # cloud.cl's
+LARGEST = 3e38  # of a float32
+SHARES_PER_CORE = 8  # enough to balance a cloud whose points are not all alike
 
 
 def launch(work: Work, entry: str, items: int, *arguments: Any, kernels: str = KERNELS) -> None:
-    """A work-item for each of `items`, and perhaps some more."""
-    group = work.group_size(kernels, entry, 256)
+    """Launches a kernel that loops with EACH. A GPU gets a work-item for each of `items`, and a CPU a few."""
+    group = 1
+    if work.limits.schedule == "cpu":
+        items = min(items, SHARES_PER_CORE * work.device.compute_units)
+    else:
+        group = work.group_size(kernels, entry, 128)
     work.launch(kernels, entry, *arguments, global_size=items + -items % group, local_size=group)
 
 
 def each_point(work: Work, entry: str, cloud: Cloud, *arguments: Any, kernels: str = KERNELS) -> None:
     """Launches a kernel whose first arguments are a cloud, its layout and its count."""
+    launch(work, entry, cloud.capacity, *described(work, cloud), *arguments, kernels=kernels)
+
+
+def described(work: Work, cloud: Cloud) -> tuple[Cloud, tuple[int, ...], Variable]:
     layout = (*(cloud.offset(axis) for axis in "xyz"), cloud.point.itemsize)
-    launch(work, entry, cloud.capacity, cloud, layout, work.count(cloud), *arguments, kernels=kernels)
+    return cloud, layout, work.count(cloud)
 
 
-def pack(
-    work: Work, cloud: Cloud, kept: Variable, result: Cloud, entry: str = "gather", *arguments: Any
-) -> None:
-    """Numbers the points that are marked in `kept`, and has `entry` write a point for each, in order."""
-    blocks = -(-cloud.capacity // BLOCK)
-    starts = work.scratch(blocks, np.int32)
-    count = work.count(cloud)
-    launch(work, "rank", blocks, kept, count, starts)
-    items = work.group_size(KERNELS, "accumulate", SCAN_ITEMS if work.limits.schedule == "gpu" else 1)
-    work.launch(KERNELS, "accumulate", starts, count, result.count, global_size=items, local_size=items)
-    each_point(work, entry, cloud, kept, starts, *arguments, result)
+def filtered(cloud: Cloud, mark: Callable[[Work, Variable], None], keep_organized: bool) -> Cloud:
+    """The points that `mark` sets to 1 in its array. With `keep_organized`, the others stay as NaN."""
+    result = cloud.like() if keep_organized else Cloud.unorganised(cloud.point, cloud.capacity)
+
+    def record(work: Work) -> None:
+        kept = work.scratch(cloud.capacity, np.uint8)
+        mark(work, kept)
+        if keep_organized:
+            each_point(work, "blank", cloud, kept, result)
+            return
+        starts = work.scratch(blocks_of(cloud), np.int32)
+        launch(work, "rank", blocks_of(cloud), kept, work.count(cloud), starts)
+        accumulate(work, cloud, starts, result)
+        each_point(work, "gather", cloud, kept, starts, result)
+
+    return made_by(record, (cloud,), result)
+
+
+def blocks_of(cloud: Cloud) -> int:
+    return -(-cloud.capacity // BLOCK)
+
+
+def accumulate(work: Work, cloud: Cloud, totals: Variable, result: Cloud) -> None:
+    """Turns the total of each of `cloud`'s blocks into its start in `result`, and writes that one's count."""
+    items = 1
+    if work.limits.schedule == "gpu":
+        items = work.group_size(KERNELS, "accumulate", SCAN_ITEMS)
+    arguments = (totals, work.count(cloud), result.count)
+    work.launch(KERNELS, "accumulate", *arguments, global_size=items, local_size=items)
+
+
+def field_place(point: np.dtype, name: str) -> tuple[int, int]:
+    """A field's offset and PointField type."""
+    fields = {field.name: (field.offset, field.datatype) for field in fields_of(point)}
+    if name not in fields:
+        raise InputError(f'the cloud has no field "{name}" to filter by{suggest(name, fields)}')
+    return fields[name]
+
+
+def bounded(*limits: float) -> np.ndarray:
+    """Limits that a float32 can hold."""
+    return np.clip(limits, -LARGEST, LARGEST)

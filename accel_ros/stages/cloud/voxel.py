@@ -1,17 +1,32 @@
 """Thins a cloud to one point a voxel."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
 from accel_ros.declarations.document import Value
-from accel_ros.errors import InputError, suggest
 from accel_ros.formats.cloud_message import DATATYPES, fields_of
 from accel_ros.pipeline import stage
 from accel_ros.pipeline.language.ports import Cloud, Work, made_by
-from accel_ros.stages.cloud.selection import each_point, launch, pack
+from accel_ros.stages.cloud.selection import (
+    LARGEST,
+    accumulate,
+    blocks_of,
+    bounded,
+    described,
+    each_point,
+    field_place,
+    launch,
+)
 
-LARGEST = 3e38  # of a float32
+# voxel.h's structs
+_RUN = np.dtype(
+    [
+        *((axis, "f4") for axis in "xyz"),
+        *((name, "i4") for name in ("first", "points", "next", "slot", "head")),
+    ]
+)
+_SUM = np.dtype([("differences", "f4", 4), ("finite", "u1", 4)])
 
 
 def _leaf(value: Value) -> tuple[float, ...]:
@@ -39,50 +54,32 @@ def voxel_grid(
     Float32 fields and colours are averaged. Others, such as a ring or a label, are the first point's. With a
     `field`, only the points whose value of it is in the range take part, or with `negative` the others.
     """
-    limits = (
-        field_place(cloud.point, field),
-        np.clip((field_min, field_max), -LARGEST, LARGEST),
-        int(negative),
-    )
+    place = (-1, 0) if field is None else field_place(cloud.point, field)
+    limits = (place, bounded(field_min, field_max), int(negative))
     per_metre = np.ones(3, np.float32) / np.asarray(leaf_size, np.float32)  # rounded as in PCL
-    channels = _channels(cloud.point)
+    rows = _channels(cloud.point)
     capacity = cloud.capacity
+    blocks = blocks_of(cloud)
     result = Cloud.unorganised(cloud.point, capacity)
 
     def record(work: Work) -> None:
         count = work.count(cloud)
-        cells = work.scratch((capacity, 4), np.float32)
-        kept = work.scratch(capacity, np.int32)
-        slot_of = work.scratch(capacity, np.int32)
-        following = work.scratch(capacity, np.int32)
+        runs = work.scratch(capacity, _RUN)
+        lengths = work.scratch(blocks, np.int32)
+        starts = work.scratch(blocks, np.int32)
         heads = work.scratch(2 * capacity, np.int32)
-        each_point(work, "locate", cloud, per_metre, *limits, cells, kept, heads)
-        launch(work, "link", capacity, cells, count, heads, slot_of, following)
-        launch(work, "mark_voxels", capacity, heads, slot_of, following, count, min_points, kept)
-        pack(
-            work,
-            cloud,
-            kept,
-            result,
-            "average",
-            heads,
-            slot_of,
-            following,
-            work.table(channels),
-            len(channels),
-        )
+        sums = work.scratch((capacity, len(rows)), _SUM)
+        channels = (work.table(rows), len(rows))
+        launch(work, "find_runs", blocks, *described(work, cloud), per_metre, *limits, runs, lengths)
+        work.zero(heads)
+        launch(work, "link_runs", capacity, runs, lengths, count, heads)
+        launch(work, "mark_voxels", capacity, runs, lengths, count, heads, min_points)
+        launch(work, "rank_voxels", blocks, runs, lengths, count, starts)
+        accumulate(work, cloud, starts, result)
+        each_point(work, "sum_runs", cloud, runs, lengths, *channels, sums)
+        each_point(work, "average", cloud, runs, lengths, *channels, sums, starts, result)
 
     return made_by(record, (cloud,), result)
-
-
-def field_place(point: np.dtype, name: str | None) -> tuple[int, int]:
-    """A field's offset and PointField type. For no field, the offset is negative."""
-    if name is None:
-        return (-1, 0)
-    fields: dict[str, Any] = {field.name: (field.offset, field.datatype) for field in fields_of(point)}
-    if name not in fields:
-        raise InputError(f'the cloud has no field "{name}" to filter by{suggest(name, fields)}')
-    return fields[name]
 
 
 def _channels(point: np.dtype) -> np.ndarray:
