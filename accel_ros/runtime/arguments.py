@@ -13,6 +13,7 @@ import numpy as np
 from accel_ros.declarations.signature import HANDLES, Argument, Layout
 from accel_ros.runtime import dtypes
 from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.image_arguments import Sampler, Texture, image_or_sampler
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
@@ -25,7 +26,7 @@ class LocalMemory:
     nbytes: int
 
 
-Value = DeviceArray | LocalMemory | bytes | None  # None is a null pointer
+Value = DeviceArray | LocalMemory | Texture | Sampler | bytes | None  # None is a null pointer
 
 
 def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
@@ -34,8 +35,8 @@ def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
     It raises `TypeError` for a value of the wrong kind, and `ValueError` for one that is out of range.
     """
     layout = argument.element
-    if layout and layout.type in HANDLES:  # a buffer there crashes the driver
-        return _unsupported
+    if layout and layout.type in HANDLES:
+        return partial(image_or_sampler, runtime, argument)
     if argument.space == "local":
         return partial(_local, runtime)
     if argument.space != "private":
@@ -45,10 +46,6 @@ def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
     if layout.is_record:
         return partial(_record, layout)
     return _numbers(layout)
-
-
-def _unsupported(value: Any) -> None:
-    raise TypeError("is an OpenCL image or sampler, which is not supported; take a global pointer")
 
 
 def _local(runtime: Runtime, value: Any) -> LocalMemory:

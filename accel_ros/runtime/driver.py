@@ -65,7 +65,10 @@ class Queue(Protocol):
     def launch(
         self, function: Any, values: Sequence[Any], size: Sizes, local: Sizes | None, offset: Sizes | None
     ) -> None:
-        """A value is a buffer, None for a null pointer, packed bytes, or an int for so much local memory."""
+        """A value is a buffer, None for a null pointer, packed bytes, or an int for so much local memory.
+
+        A kernel that takes images also gets the `Texels` and `Sampler` of `image_arguments`.
+        """
 
     def replayable(self, command: Callable[[Sequence[Buffer]], None]) -> Callable[[Sequence[Buffer]], None]:
         """The same command, or a recording that is quicker when it is given the same buffers again."""

@@ -16,7 +16,8 @@ from accel_ros.errors import InputError, SignatureError, suggest
 from accel_ros.runtime import dtypes
 from accel_ros.runtime.arguments import LocalMemory, Value, converter
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.driver import Function, Sizes
+from accel_ros.runtime.driver import Function
+from accel_ros.runtime.image_arguments import Texture, texels
 from accel_ros.runtime.pool import Lease
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Kernel:
         global_offset: Size | None = None,
     ) -> Callable[[], object]:
         """A call that is checked once and can be made many times."""
-        values, leases = unpacked(self.checked(arguments))
+        values, leases = self.unpacked(arguments)
         size, local, offset = self.geometry(global_size, local_size, global_offset)
         if 0 in size:
             return lambda: None
@@ -96,7 +97,7 @@ class Kernel:
 
     def repeat(self, *arguments: Any, times: int, global_size: Size, local_size: Size | None = None) -> None:
         """Queues `times` launches as one command. The kernel's last argument, an int, counts them from 0."""
-        values, leases = unpacked(self.checked((*arguments, 0)))
+        values, leases = self.unpacked((*arguments, 0))
         size, local, _ = self.geometry(global_size, local_size, None)
         queue = self.runtime.queues.compute
         function = self.function
@@ -108,13 +109,6 @@ class Kernel:
 
         if times > 0 and 0 not in size:
             self.runtime.queues.submit(self.entry.name, queue, leases, launches)
-
-    def enqueue(self, arguments: Sequence[Value], size: Sizes, local: Sizes) -> None:
-        """A call with no checks, for generated kernels, whose arguments are right by construction."""
-        values, leases = unpacked(arguments)
-        queue = self.runtime.queues.compute
-        launch = (queue.launch, self.function, values, size, local, None)
-        self.runtime.queues.submit(self.entry.name, queue, leases, *launch)
 
     def group_size(self, wanted: int, groups: int) -> int:
         """For a kernel that works with any: the driver's suggestion if it has one, within the limit."""
@@ -139,6 +133,23 @@ class Kernel:
             kind = SignatureError if isinstance(error, TypeError) else InputError
             raise kind(f"{self.name}: {place} {error}") from None
         return values
+
+    def unpacked(self, arguments: Sequence[Any]) -> tuple[list[Any], list[Lease]]:
+        """The checked values as a queue's `launch` takes them, and the leases of the arrays among them."""
+        values: list[Any] = self.checked(arguments)
+        leases = []
+        for position, value in enumerate(values):
+            if type(value) is bytes:
+                continue
+            if isinstance(value, DeviceArray):
+                values[position] = value.block.buffer
+                leases.append(value.lease)
+            elif isinstance(value, LocalMemory):
+                values[position] = int(value.nbytes)
+            elif isinstance(value, Texture):
+                values[position] = texels(value, self.entry.arguments[position])
+                leases.append(value.array.lease)
+        return values, leases
 
     def geometry(self, size: Size, local: Size | None, offset: Size | None) -> tuple[Any, Any, Any]:
         size = self._sizes("global_size", size)
@@ -168,18 +179,3 @@ class Kernel:
             wanted = count or "one to three"
             raise InputError(f"{self.name}: {what} must be {wanted} whole number(s), not {given!r}")
         return sizes
-
-
-def unpacked(arguments: Sequence[Value]) -> tuple[list[Any], list[Lease]]:
-    """The values as a queue's `launch` takes them, and the leases of the arrays among them."""
-    values: list[Any] = []
-    leases = []
-    for argument in arguments:
-        if isinstance(argument, DeviceArray):
-            values.append(argument.block.buffer)
-            leases.append(argument.lease)
-        elif isinstance(argument, LocalMemory):
-            values.append(int(argument.nbytes))
-        else:
-            values.append(argument)
-    return values, leases

@@ -53,12 +53,9 @@ def test_a_kernel_takes_arrays_scalars_vectors_local_memory_and_an_offset(runtim
     assert values.download().tolist() == [3, 2, 1, 0, 7, 6, 5, 4]
 
 
-def test_an_opencl_image_is_refused_and_an_argument_may_have_a_built_ins_name(cpu):
-    source = "kernel void k(int step, write_only image2d_t out) { write_imagei(out, (int2)0, (int4)step); }"
-    takes_an_image = cpu.generate("k", source)
-    assert [argument.name for argument in takes_an_image.entry.arguments] == ["step", "out"]
-    with pytest.raises(InputError, match=r"argument 2.*OpenCL image or sampler"):
-        takes_an_image(1, cpu.zeros((2, 2), "i4").as_image(), global_size=1)
+def test_an_argument_may_have_a_built_ins_name(cpu):
+    stepped = cpu.generate("k", "kernel void k(int step, global int *out) { *out = step; }")
+    assert [argument.name for argument in stepped.entry.arguments] == ["step", "out"]
 
 
 def test_wrong_arguments_are_named(cpu):

@@ -6,6 +6,7 @@ import ctypes
 import time
 from ctypes import byref, c_float, c_size_t, c_void_p
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -57,8 +58,8 @@ class Cuda(Driver):
             pointer = library.created("cuMemHostAlloc", c_size_t(nbytes), _PORTABLE_AND_MAPPED)
             allocation = Owned(self.context, pointer, "cuMemFreeHost")
             buffer = Buffer(library.created("cuMemHostGetDevicePointer_v2", pointer, 0).value, allocation)
-        pages = (ctypes.c_char * nbytes).from_address(pointer.value or 0)
-        pages.allocation = allocation  # type: ignore[attr-defined]
+        pages: Any = (ctypes.c_char * nbytes).from_address(pointer.value or 0)
+        pages.allocation = allocation
         return buffer, np.frombuffer(pages, np.uint8)
 
     def wrap(self, host: np.ndarray, lock: bool = False) -> tuple[Buffer, np.ndarray]:

@@ -35,7 +35,7 @@ def compile(
     code: str | bytes
     try:
         if language == "cuda":
-            code, entries = nvrtc.compile(source, options, architecture)
+            code, entries = nvrtc.compile_for_gpu(source, options, architecture)
         else:
             code, entries = _opencl_as_ptx(device, source, options)
             code = cuda_abi.translate(code)

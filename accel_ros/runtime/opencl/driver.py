@@ -7,16 +7,18 @@ import mmap
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyopencl as cl
 
-from accel_ros.declarations.signature import Entry
+from accel_ros.declarations.signature import HANDLES, Entry
 from accel_ros.errors import AccelError, DeviceError, InputError
 from accel_ros.runtime.device import Device
 from accel_ros.runtime.driver import Binary, Driver, GroupSizeError, Sizes
 from accel_ros.runtime.opencl import external, platforms, programs
+from accel_ros.runtime.opencl.images import Images
 from accel_ros.runtime.opencl.native import suggested_local_size
 
 _FLAGS = cl.mem_flags
@@ -46,7 +48,10 @@ class OpenCL(Driver):
 
     def function(self, code: Any, entry: Entry) -> Function:
         with _creating, _reporting(f"{self._device} cannot load {entry.name}"):
-            return Function(cl.Kernel(code, entry.name), self._device, self._mapping_queue)
+            function = Function(cl.Kernel(code, entry.name), self._device, self._mapping_queue)
+        if any(argument.resolved in HANDLES for argument in entry.arguments):
+            function.images = Images(self.context)
+        return function
 
     def queue(self, profile: bool) -> Queue:
         with _reporting(f"cannot open {self._device}"):
@@ -100,6 +105,7 @@ class Function:
 
     def __init__(self, kernel: cl.Kernel, device: Device, queue: cl.CommandQueue) -> None:
         self.kernel = kernel
+        self.images: Images | None = None
         self.max_group_size = kernel.get_work_group_info(
             cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle
         )
@@ -163,7 +169,14 @@ class Queue(cl.CommandQueue):  # type: ignore[misc]
         local: Sizes | None,
         offset: Sizes | None,
     ) -> None:
-        kernel = function.kernel
+        if function.images is None:
+            self._launch(function.kernel, size, local, offset, values)
+        else:
+            function.images.around(self, values, partial(self._launch, function.kernel, size, local, offset))
+
+    def _launch(
+        self, kernel: cl.Kernel, size: Sizes, local: Sizes | None, offset: Sizes | None, values: Sequence[Any]
+    ) -> None:
         for position, value in enumerate(values):
             if type(value) is bytes:  # set_arg finds out what bytes are by raising inside, which takes 10 us
                 kernel._set_arg_buf(position, value)

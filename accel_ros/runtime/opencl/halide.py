@@ -14,7 +14,7 @@ import pyopencl as cl
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.kernel import Kernel, Program, Size, unpacked
+from accel_ros.runtime.kernel import Kernel, Program, Size
 
 if TYPE_CHECKING:
     from accel_ros.runtime.runtime import Runtime
@@ -90,7 +90,7 @@ class HalideKernel(Kernel):
         global_offset: Size | None = None,
     ) -> Callable[[], object]:
         """Halide picks the sizes. They are accepted so that a generator can stand in for an OpenCL kernel."""
-        values, leases = unpacked(self.checked(arguments))
+        values, leases = self.unpacked(arguments)
         if global_offset is not None:
             raise InputError(f"{self.name} is Halide, which picks its own range: it takes no global_offset")
         arrays = [argument for argument in arguments if isinstance(argument, DeviceArray)]

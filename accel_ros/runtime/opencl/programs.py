@@ -22,6 +22,10 @@ _SPACES = {
     # XRT has numbers of its own. The last is a stream between kernels, which takes a null pointer.
     **dict(enumerate(("private", "global", "constant", "local", "global"))),
 }
+_ACCESS = {
+    getattr(cl.kernel_arg_access_qualifier, name.upper()): name
+    for name in ("read_only", "write_only", "read_write")
+}
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # raised for any non-empty build log
 
 
@@ -100,6 +104,7 @@ def _entry(kernel: cl.Kernel, device: Device) -> Entry:
             kernel.get_arg_info(position, info.NAME).removeprefix("_cl_"),  # PoCL renames `step` and its like
             kernel.get_arg_info(position, info.TYPE_NAME),
             _SPACES[kernel.get_arg_info(position, info.ADDRESS_QUALIFIER)],
+            access=_ACCESS.get(kernel.get_arg_info(position, info.ACCESS_QUALIFIER), ""),
         )
         for position in range(kernel.num_args)
     )

@@ -159,7 +159,7 @@ def test_each_failure_names_its_cause(cuda):
     values = cuda.zeros(1024, np.int32)
     with pytest.raises(DeviceError, match="up to 512 work-items"):
         kernel(values, 1, global_size=1024, local_size=1024)
-    kernel.enqueue([None, bytes(4)], (1,), (1,))
+    kernel(None, 1, global_size=1)
     for afterwards in (cuda.finish, lambda: cuda.zeros(4, np.int32), lambda: cuda.zeros(1 << 20, np.int32)):
         with pytest.raises(DeviceError, match=r"illegal memory access.*must end") as caught:
             afterwards()

@@ -105,7 +105,9 @@ def test_xrt_refuses_source_and_a_second_binary_with_the_cause(cpu, monkeypatch)
 def test_xrts_own_qualifiers_are_translated(cpu):
     def argument(position, query):
         info = cl.kernel_arg_info
-        return {info.NAME: "abcde"[position], info.TYPE_NAME: "", info.ADDRESS_QUALIFIER: position}[query]
+        return {info.NAME: "abcde"[position], info.TYPE_NAME: "", info.ADDRESS_QUALIFIER: position}.get(
+            query, 0
+        )
 
     kernel = SimpleNamespace(
         function_name="k", num_args=5, get_arg_info=argument, get_work_group_info=lambda *_: (0, 0, 0)
