@@ -156,9 +156,13 @@ class AcceleratedNode(Node):
         choices: Sequence[Any] = (),
         bounds: tuple[float, float] | None = None,
         fixed: bool = False,
+        any_type: bool = False,
     ) -> Any:
-        """Declares a parameter of its default's type, or of any type if that is None. Returns its value."""
-        return self._settings.declare(name, default, description, choices, bounds, fixed)
+        """Declares a parameter and returns its value.
+
+        It has its default's type, unless that is None or `any_type` is set. A `fixed` one cannot change.
+        """
+        return self._settings.declare(name, default, description, choices, bounds, fixed, any_type)
 
     def on_parameters(self, apply: Apply, *names: str) -> None:
         """Calls `apply` with these parameters by name, now and at each change. An InputError refuses one."""
@@ -166,9 +170,8 @@ class AcceleratedNode(Node):
 
     def destroy_node(self) -> None:
         if hasattr(self, "_flow_context"):  # Kilted also destroys a node whose constructor raised
-            for member in self.members:
-                for flow in member._flows:
-                    flow.close()
+            for flow in self.running_flows:
+                flow.close()
             for component in self._components:
                 component.destroy_node()
             self._close(patience=2)
@@ -203,6 +206,14 @@ class AcceleratedNode(Node):
     def owns_engine(self) -> bool:
         return self._shared is None
 
+    @property
+    def running_flows(self) -> list[Flow]:
+        return [flow for member in self.members for flow in member._flows if not flow.closed]
+
+    def forget_parameters(self, prefix: str) -> None:
+        """Undeclares them, and drops the values that they were given at the start."""
+        self._settings.forget(prefix)
+
     def load_component(
         self, node_class: Any, rules: Sequence[str], parameters: Sequence[Parameter]
     ) -> AcceleratedNode:
@@ -211,6 +222,7 @@ class AcceleratedNode(Node):
             "cli_args": ["--ros-args", *(word for rule in rules for word in ("-r", rule))],
             "parameter_overrides": [*map(self.get_parameter, _INHERITED), *parameters],
             "use_global_arguments": False,
+            "context": self.context,
         }
         has_own_device = any(parameter.name == "device" for parameter in parameters)
         engine = None if has_own_device else self.engine

@@ -32,8 +32,9 @@ class Parameters:
         choices: Sequence[Any],
         bounds: tuple[float, float] | None,
         fixed: bool,
+        any_type: bool,
     ) -> Any:
-        kind = next((kind for kind in _KINDS if isinstance(default, kind)), None)
+        kind = next((kind for kind in _KINDS if isinstance(default, kind) and not any_type), None)
 
         def check(value: Any) -> Any:
             value = value.tolist() if hasattr(value, "tolist") else value
@@ -68,6 +69,16 @@ class Parameters:
     def follow(self, apply: Apply, names: Sequence[str]) -> None:
         apply({name: self._value(name, {}) for name in names})
         self.followers.append((apply, names))
+
+    def forget(self, prefix: str) -> None:
+        names = {name for name in self._checks if name.startswith(prefix)}
+        self.followers = [follower for follower in self.followers if names.isdisjoint(follower[1])]
+        for name in names:
+            del self._checks[name]
+            if self._node.has_parameter(name):
+                self._node.undeclare_parameter(name)
+        for name in [name for name in self._node._parameter_overrides if name.startswith(prefix)]:
+            del self._node._parameter_overrides[name]
 
     def _value(self, name: str, changes: dict[str, Any]) -> Any:
         value = changes[name] if name in changes else self._node.get_parameter_or(name).value

@@ -43,6 +43,7 @@ class Input:
 
     def __init__(self, context: Context, topic: Topic, poller: Poller, graph_change: EventFd) -> None:
         self.topic = context.node.resolve_topic_name(topic.name)
+        self.message_type = topic.message_type
         self.conversion = conversion_for(topic.message_type)
         self.is_latched = topic.message_type is CameraInfo  # its messages serve many frames
         self.ledger = Ledger(self.topic, context.status)
@@ -54,7 +55,8 @@ class Input:
         self.links: dict[Gid, Link] = {}
         self._context = context
         self._engine = context.engine
-        self._spec = topic
+        self._name = topic.name
+        self._fixed_policies = topic.policies
         self._poller = poller
         self._graph_change = graph_change
         self._frames: list[Frame] = []
@@ -84,7 +86,7 @@ class Input:
         policies = qos.matching(list(publishers.values()))
         if self._context.waits:
             policies |= qos.keeping_all()
-        policies |= self._spec.policies
+        policies |= self._fixed_policies
         offers, why_not = self._offers(publishers, policies)
         wanted = route.preferred([gid in offers for gid in publishers])
         if wanted == Route.HANDLES:
@@ -196,7 +198,7 @@ class Input:
                     self._context.status.warn(f"cannot share memory on {self.topic}: {link.failure}")
                 else:
                     self._departed.add(gid)
-        found = self._context.node.get_publishers_info_by_topic(self._spec.name)
+        found = self._context.node.get_publishers_info_by_topic(self._name)
         listed = {tuple(publisher.endpoint_gid): publisher for publisher in found}
         self._departed &= listed.keys()
         return {gid: publisher for gid, publisher in listed.items() if gid not in self._departed}
@@ -214,7 +216,7 @@ class Input:
                 return {}, f"; {failures[-1]}"
             device_uuid = "" if failures else self._engine.sharing.reach
             request = Request(2 * context.queue_size + 2, context.waits, device_uuid)
-            where = address(domain, self.topic, self._spec.message_type.__name__, gid)
+            where = address(domain, self.topic, self.message_type.__name__, gid)
             try:
                 offers[gid] = connect(where, self._engine, self.ledger, request)
             except PermissionError:
@@ -236,11 +238,11 @@ class Input:
         context = self._context
         profile = qos.profile(context.queue_size, policies)
         if not self._subscriptions or self._subscriptions[-1].profile != profile:
-            message_type, name, _ = self._spec
-            self._subscriptions.append(
-                Subscription(context.node, message_type, name, profile, self._graph_change)
+            subscription = Subscription(
+                context.node, self.message_type, self._name, profile, self._graph_change
             )
-            self._poller.watch(self._subscriptions[-1].arrival.fd, self._note_news)
+            self._subscriptions.append(subscription)
+            self._poller.watch(subscription.arrival.fd, self._note_news)
 
     def _close_old_route(self, wanted: Route, connected: bool) -> None:
         state = (wanted, len(self.links), self._subscriptions[-1:])

@@ -45,6 +45,7 @@ class Flow:
     ) -> None:
         self.closed = False
         self.outputs = tuple(outputs)
+        self.on_reject: Callable[[Exception], None] | None = None  # for accel_ros.testing
         self._context = context
         self._engine = context.engine
         self._task = task
@@ -64,6 +65,10 @@ class Flow:
         self._allocation = contextlib.ExitStack()
         self.thread = threading.Thread(target=self._work, name=context.node.get_name(), daemon=True)
         self.thread.start()
+
+    @property
+    def processed(self) -> int:
+        return self._streams[0].ledger.processed
 
     def refresh(self) -> None:
         """Has the flow subscribe or unsubscribe to suit the graph."""
@@ -180,7 +185,7 @@ class Flow:
         if self.closed or not self._context.node.context.ok():
             raise error
         first = self._streams[0]
-        if isinstance(error, SignatureError) and self._engine.runtime.strict and not first.ledger.processed:
+        if isinstance(error, SignatureError) and self._engine.runtime.strict and not self.processed:
             self._misfits += 1
             if self._misfits == MAX_MISFITS:
                 raise StrictError(
@@ -194,6 +199,8 @@ class Flow:
         for source in self._streams:
             source.ledger.rejected += 1
         self._context.status.reject(f"rejected a frame on {first.topic}: {why}")
+        if self.on_reject is not None:
+            self.on_reject(error)
 
     def _drop(self, positions: Sequence[int], why: str) -> None:
         for position in positions:

@@ -49,7 +49,7 @@ class Output:
         self.topic = context.node.resolve_topic_name(topic)
         self._name = topic  # for rclpy, which would remap the resolved name again
         self._context = context
-        self._type = message_type
+        self.message_type = message_type
         self._conversion = conversion_for(message_type)
         self._latched = qos.is_latched(policies)
         self._others = self._namesakes()
@@ -60,7 +60,7 @@ class Output:
             callback_group=context.housekeeping,
             event_callbacks=PublisherEventCallbacks(matched=context.graph_changed),
         )
-        self._published = 0  # the sequence number of the last message
+        self.published = 0  # the sequence number of the last message
         self._writer: Writer | None = None
         self._closed = False
         self._lock = threading.Lock()
@@ -99,7 +99,7 @@ class Output:
         if own is not None and (header is None or own.frame_id or own.stamp.sec or own.stamp.nanosec):
             header = own
         outgoing = Outgoing(self, header, value, is_linked=self._is_linked())
-        if not isinstance(value, self._type) and (parts := self._conversion.pack(value)):
+        if not isinstance(value, self.message_type) and (parts := self._conversion.pack(value)):
             outgoing.array, outgoing.details = parts
             if outgoing.is_linked:
                 outgoing.value = None
@@ -107,10 +107,10 @@ class Output:
                     outgoing.claim = Claim(outgoing.array)
                     outgoing.array = None
             return outgoing
-        if not isinstance(value, self._type):
+        if not isinstance(value, self.message_type):
             value = self._conversion.to_message(value)
-        if not isinstance(value, self._type):
-            raise InputError(f"{self.topic} takes a {self._type.__name__}, not {type(value).__name__}")
+        if not isinstance(value, self.message_type):
+            raise InputError(f"{self.topic} takes a {self.message_type.__name__}, not {type(value).__name__}")
         if header is not None and getattr(value, "header", header) is not header:
             value = copy.copy(value)  # the node may keep its message, and return it for the next frame too
             value.header = header
@@ -139,7 +139,7 @@ class Output:
                 message = self._message(outgoing)
                 downloaded = time.perf_counter()
                 self._publisher.publish(message)
-                self._published += 1
+                self.published += 1
                 status.took("download", start, downloaded)
                 status.took("publish", downloaded, time.perf_counter())
 
@@ -148,7 +148,9 @@ class Output:
         context = self._context
         wanted = self._writer is None and self._conversion.shareable and context.handles
         if wanted and len(own := self._namesakes() - self._others) == 1:
-            where = address(context.node.context.get_domain_id(), self.topic, self._type.__name__, own.pop())
+            where = address(
+                context.node.context.get_domain_id(), self.topic, self.message_type.__name__, own.pop()
+            )
             self._writer = Writer(where, context.engine, context.graph_changed)
 
     def close(self) -> None:
@@ -177,16 +179,16 @@ class Output:
         if outgoing.array is None:  # the node may write to its message again
             value = self._conversion.to_device(self._context.engine.runtime, copy.deepcopy(outgoing.value))
             if (shared := self._conversion.pack(value)) is None:
-                raise InputError(f"this {self._type.__name__} cannot be shared")
+                raise InputError(f"this {self.message_type.__name__} cannot be shared")
             parts = shared
-        twin = (time.time_ns(), self._published + 1) if outgoing.as_message else (0, 0)
+        twin = (time.time_ns(), self.published + 1) if outgoing.as_message else (0, 0)
         header = outgoing.header or Header()
         stamp = header.stamp
         return Packed(*parts, (stamp.sec, stamp.nanosec, header.frame_id), twin)
 
     def _message(self, outgoing: Outgoing) -> Any:
         value = outgoing.value
-        if isinstance(value, self._type):
+        if isinstance(value, self.message_type):
             return value
         if value is None:
             value = self._conversion.unpack(outgoing.array, outgoing.details, outgoing.header)
