@@ -75,10 +75,13 @@ def cloud_message(make: Make, result: Result, header: Any) -> Any:
 
 
 def tensor_message(make: Make, result: Result, header: Any) -> Any:
-    """This message has no header. By its own rule, an axis's stride includes that axis."""
-    shape = result.pixels.shape
+    """This message has no header, so its first label holds one. An axis's stride includes that axis."""
+    shape = result.pixels.shape or (1,)
+    labels = [f"dim{axis}" for axis in range(len(shape))]
+    if header is not None:
+        labels[0] += f" stamp={header.stamp.sec}.{header.stamp.nanosec:09} frame_id={header.frame_id}"
     axes = [
-        make("std_msgs/msg/MultiArrayDimension", label=f"dim{n}", size=size, stride=math.prod(shape[n:]))
+        make("std_msgs/msg/MultiArrayDimension", label=labels[n], size=size, stride=math.prod(shape[n:]))
         for n, size in enumerate(shape)
     ]
     layout = make("std_msgs/msg/MultiArrayLayout", dim=axes, data_offset=0)

@@ -1,22 +1,34 @@
-"""Runs a pipeline file on image topics."""
+"""Runs a pipeline file on topics. Each input and output gets the message type of its kind."""
 
+import math
 import re
-from functools import lru_cache, partial
+from posixpath import dirname, join
 from typing import Any
 
-from sensor_msgs.msg import PointCloud2
-from std_msgs.msg import Float32MultiArray
+import numpy as np
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import CameraInfo, PointCloud2
+from std_msgs.msg import Float32MultiArray, Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
-from accel_ros.geometry.points import XYZ_PADDED, XYZRGB
+from accel_ros.formats.results import kind_of
+from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
+from accel_ros.geometry.points import POINTS
+from accel_ros.nodes import _stage_parameters
 from accel_ros.nodes._image import ImageNode, ImageOutput, Results, camera_info
-from accel_ros.pipeline import Pipeline
+from accel_ros.pipeline import CompiledPipeline, Pipeline
+from accel_ros.pipeline.language.trace import trace
+from accel_ros.pipeline.tools import prebuild
 from accel_ros.ros import run
-from accel_ros.ros.messages.results import to_message
+from accel_ros.ros.flow.output import Output
+from accel_ros.ros.messages.results import message_type, to_message
+from accel_ros.runtime import DeviceArray
 from accel_ros.runtime.cloud import DeviceCloud
+from accel_ros.runtime.plan import Port
 
-POINTS = {"xyz": XYZ_PADDED, "xyzrgb": XYZRGB}
+MAX_CAMERAS = 4  # that share the topics and each keep their compiled pipeline
 
 
 class PipelineNode(ImageNode):
@@ -24,44 +36,91 @@ class PipelineNode(ImageNode):
 
     def __init__(self) -> None:
         super().__init__("pipeline")
+        self._by_cameras: dict[tuple[tuple[str, Calibration], ...], CompiledPipeline] = {}
+        self._last_inputs: tuple[list[Format], dict[str, Calibration]] | None = None
         self.parameter("pipeline", "", "A file or package/name. Setting it again reads the file again.")
-        self.on_parameters(self._load, "pipeline")
+        self.on_parameters(self._read, "pipeline")
+        self.pipeline = self._file
+        _stage_parameters.StageParameters(self, self._file, self._use)
+        self.add_post_set_parameters_callback(self._start_afresh)
         wanted = self.parameter("use_camera_info", False, "Carry it even if no stage needs it", fixed=True)
-        self.has_camera = wanted or self.pipeline.needs_camera
         slop = self.parameter(
             "slop", 0.0, "Seconds that paired stamps may differ by", bounds=(0, 60), fixed=True
         )
-        for position, name in enumerate(self.pipeline.inputs):
-            self.image_input(name, f"{name}_transport" if position else "image_transport")
-        if self.has_camera:
-            self.camera_input(self.pipeline.inputs[0])
-        self.targets = [self._target(topic, kind) for topic, kind in _topics(self.pipeline)]
+        first = self.pipeline.inputs[0]
+        self._calibrated = list(self.pipeline.camera_inputs)  # the inputs whose CameraInfo is taken
+        if wanted and first not in self._calibrated and self.pipeline.input_types[first] == "image":
+            self._calibrated.insert(0, first)
+        self._subscribe()
+        self._targets = [self._target(topic, kind) for topic, kind in _topics(self.pipeline)]
         self.start(self.process, slop)
 
-    def process(self, *inputs: Any) -> Results:
-        images, camera = inputs[: len(self.pipeline.inputs)], None
-        if self.pipeline.needs_camera:
-            camera = messages.fitted(inputs[-1], images[0].format)
-        elif self.has_camera:
-            camera = self.camera_if_calibrated(inputs[-1], images[0])
-        compiled = self._compile(camera)
-        results: dict[str, Any] = compiled.on_device(*images)
-        cameras = compiled.cameras(*(image.format for image in images))
+    def process(self, *values: Any) -> Results:
+        names = self.pipeline.inputs
+        inputs = [self._on_device(value) for value in values[: len(names)]]
+        cameras = {}
+        for name, info in zip(self._calibrated, values[len(names) :], strict=True):
+            image: Any = inputs[names.index(name)]
+            if name in self.pipeline.camera_inputs:
+                cameras[name] = messages.fitted(info, image.format)
+            elif camera := self.camera_if_calibrated(info, image):
+                cameras[name] = camera
+        compiled = self._compiled_for(cameras)
+        results = compiled.on_device(*inputs)
+        plan = compiled.current_plan(*inputs)
+        self._last_inputs = [port.format for port in plan.inputs.values()], cameras
         self.status.values["tuned"] = compiled.tuned
+        header = getattr(inputs[0], "header", None) or Header()
         published: Results = {}
-        for target, (name, kind) in zip(self.targets, self.pipeline.kinds.items(), strict=True):
-            result = results[name]
-            if isinstance(target, ImageOutput):
-                published |= target.of(
-                    result, camera_info(cameras.get(name), result) if target.info else None
-                )
-            elif kind in POINTS:
-                published[target] = DeviceCloud(result, POINTS[kind], result.shape[:2])
-            elif target.listening:
-                published[target] = to_message(result, compiled.current_plan(*images).outputs[name], None)
+        for target, name in zip(self._targets, self.pipeline.outputs, strict=True):
+            published |= _publishable(target, results[name], plan.outputs[name], header)
         return published
 
-    def _load(self, values: dict[str, Any]) -> None:
+    def _subscribe(self) -> None:
+        for position, (name, kind) in enumerate(self.pipeline.input_types.items()):
+            if kind == "image":
+                self.image_input(name, f"{name}_transport" if position else "image_transport")
+            else:
+                self._sources.append((message_type(kind_of(kind).type), name))
+        for name in self._calibrated[:1]:
+            self.camera_input(name)
+        for name in self._calibrated[1:]:
+            topic = self._further_camera_info(name)
+            self._sources.append((CameraInfo, topic))
+            self._cameras.add(self.resolve_topic_name(topic))
+
+    def _further_camera_info(self, name: str) -> str:
+        """The sibling of the input's topic, unless another input has it or NAME/camera_info is remapped."""
+        own = f"{name}/camera_info"
+        sibling = join(dirname(self.resolve_topic_name(name)), "camera_info")
+        is_remapped = self.resolve_topic_name(own) != self.resolve_topic_name(own, only_expand=True)
+        return own if is_remapped or sibling in self._cameras else sibling
+
+    def _target(self, topic: str, kind: str) -> ImageOutput | Output:
+        if kind == "image":
+            return self.image_output(topic, with_camera=bool(self._calibrated))
+        return self.plain_output(message_type(kind_of(kind).type), topic)
+
+    def _on_device(self, value: Any) -> DeviceArray:
+        if not isinstance(value, Float32MultiArray):
+            return value
+        numbers = np.asarray(value.data, np.float32)[value.layout.data_offset :]
+        shape = [axis.size for axis in value.layout.dim] or [numbers.size]
+        if math.prod(shape) != numbers.size:
+            raise InputError(f"the tensor's layout says {shape}, but it holds {numbers.size} values")
+        return self.runtime.upload(numbers.reshape(shape))
+
+    def _compiled_for(self, cameras: dict[str, Calibration]) -> CompiledPipeline:
+        key = tuple(cameras.items())
+        compiled = self._by_cameras.pop(key, None)
+        compiled = compiled or self.pipeline.compile(self.runtime, cameras, background=True)
+        self._by_cameras[key] = compiled
+        if len(self._by_cameras) > MAX_CAMERAS:
+            del self._by_cameras[next(iter(self._by_cameras))]
+        return compiled
+
+    def _read(self, values: dict[str, Any]) -> None:
+        """Only checks the file. It comes into force once the parameter has been set."""
         if not values["pipeline"]:
             raise InputError('the parameter "pipeline" is not set; give it a file, or package/name')
         pipeline = Pipeline.load(values["pipeline"])
@@ -69,16 +128,68 @@ class PipelineNode(ImageNode):
             if not re.fullmatch(r"[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
                 raise InputError(f'"{name}" cannot be the name of a topic; use letters, digits and _')
         if old := getattr(self, "pipeline", None):
-            same = (pipeline.inputs, _topics(pipeline)) == (old.inputs, _topics(old))
-            if not same or pipeline.needs_camera > self.has_camera:
+            same_inputs = list(pipeline.input_types.items()) == list(old.input_types.items())
+            has_cameras = set(pipeline.camera_inputs) <= set(self._calibrated)
+            if not (same_inputs and has_cameras and _topics(pipeline) == _topics(old)):
                 raise InputError(f"{values['pipeline']} needs other topics than this node has; restart it")
-        self.pipeline = pipeline
-        self._compile = lru_cache(maxsize=1)(partial(pipeline.compile, self.runtime, background=True))
+        self._file = pipeline
 
-    def _target(self, topic: str, kind: str) -> Any:
-        if kind == "image":
-            return self.image_output(topic, with_camera=self.has_camera)
-        return self.plain_output(PointCloud2 if kind in POINTS else Float32MultiArray, topic)
+    def _start_afresh(self, changes: list[Parameter]) -> None:
+        """A file that is read again brings its own stages, with its own values."""
+        if any(change.name == "pipeline" for change in changes):
+            self.forget_parameters(_stage_parameters.PREFIX)
+            self.pipeline = self._file
+            _stage_parameters.StageParameters(self, self._file, self._use)
+
+    def _use(self, pipeline: Pipeline) -> None:
+        """Refuses options that the stream's frames would fail on."""
+        if pipeline.graph.nodes != self.pipeline.graph.nodes:
+            if self._last_inputs is None:
+                _check_without_frames(pipeline, self.pipeline)
+            else:
+                formats, cameras = self._last_inputs
+                pipeline.compile(self.runtime, cameras).plan(*formats)
+        self.pipeline = pipeline
+        self._by_cameras.clear()
+
+
+def _publishable(target: ImageOutput | Output, result: Any, port: Port, header: Header) -> Results:
+    """Images and clouds stay on the device, for handles. Any other kind becomes its message here."""
+    if port.frame:
+        header = Header(stamp=header.stamp, frame_id=port.frame)
+    if isinstance(target, ImageOutput):
+        result.header = header
+        info = None
+        if target.info is not None and target.info.listening:
+            info = camera_info(port.camera, result)
+            info.header = header
+        return target.of(result, info)
+    if target.message_type is not PointCloud2:
+        return {target: to_message(result, port, header)} if target.listening else {}
+    if not isinstance(result, DeviceCloud):
+        result = DeviceCloud(result, POINTS[port.kind], result.shape[:2])
+    result.header = header
+    return {target: result}
+
+
+def _check_without_frames(new: Pipeline, old: Pipeline) -> None:
+    """Raises a fault that the change brings for usual inputs, unless it depends on their size."""
+    for encoding in ("rgb8", "mono8", "16UC1", "bayer_rggb8"):
+        if not _fault(old, f"640x480:{encoding}"):
+            fault = _fault(new, f"640x480:{encoding}")
+            if fault and fault == _fault(new, f"648x488:{encoding}"):
+                raise InputError(fault)
+            return
+
+
+def _fault(pipeline: Pipeline, image: str) -> str:
+    usual = prebuild.DEFAULT_FORMATS | {"image": image}
+    formats = prebuild.formats("+".join(usual[kind] for kind in pipeline.input_types.values()), 1)
+    try:
+        trace(pipeline.graph, formats, prebuild.nominal_cameras(pipeline, formats))
+    except InputError as error:
+        return str(error)
+    return ""
 
 
 def _topics(pipeline: Pipeline) -> list[tuple[str, str]]:
