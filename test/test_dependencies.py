@@ -15,10 +15,11 @@ ROSDEP_KEYS = {
     "tf2_ros": "tf2_ros_py",
 }
 WHEELS = {
+    "backports": "backports.zstd",
+    "compression": "backports.zstd",  # It is in the standard library from Python 3.14.
     "cuda": "cuda-bindings",
     "elftools": "pyelftools",
     "google": "onnx",
-    "lz4": "rosbags",
     "lzf": "python-neo-lzf",
     "colcon_mixin": "colcon-mixin",
 }
@@ -49,7 +50,7 @@ def wheels():
     setup = ConfigParser()
     setup.read(CHECKOUT / "setup.cfg")
     lists = [setup["options"]["install_requires"], *setup["options.extras_require"].values()]
-    return set(re.findall(r"^[\w-]+", "\n".join(lists), re.MULTILINE))
+    return set(re.findall(r"^[\w.-]+", "\n".join(lists), re.MULTILINE))
 
 
 def test_every_module_that_we_import_is_declared():

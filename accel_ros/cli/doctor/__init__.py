@@ -33,3 +33,4 @@ def _findings() -> Iterator[Finding]:
     yield from hardware.findings()
     yield from software.ros()
     yield from software.colcon()
+    yield software.bags()

@@ -10,7 +10,13 @@ from importlib.util import find_spec
 from accel_ros.cli.doctor.finding import Finding
 
 # pip enforces these bounds from setup.cfg, but nothing does when colcon builds accel_ros from source.
-OLDEST = {"numpy": "1.24", "pyopencl": "2022.3.1", "PyYAML": "6", "colcon-core": "0.12.1"}
+OLDEST = {
+    "numpy": "1.24",
+    "pyopencl": "2022.3.1",
+    "PyYAML": "6",
+    "colcon-core": "0.12.1",
+    "rosbags": "0.11.6",
+}
 LIBRARIES = {"numpy": "python3-numpy", "pyopencl": "python3-pyopencl", "PyYAML": "python3-yaml"}
 GET_ROS = "Source ROS 2's setup.bash, or install accel_ros with its `standalone` extra."
 
@@ -23,6 +29,13 @@ def libraries() -> Iterator[Finding]:
             yield Finding(
                 name, "problem", f"missing. Run `apt install {apt_package}` or `pip install {name}`."
             )
+
+
+def bags() -> Finding:
+    try:
+        return _version("rosbags")
+    except metadata.PackageNotFoundError:
+        return Finding("rosbags", "note", "missing. To run pipelines on bags, add our `rosbags` extra.")
 
 
 def ros() -> Iterator[Finding]:
