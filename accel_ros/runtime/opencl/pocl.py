@@ -1,11 +1,12 @@
-"""Makes PoCL 3 compile for the instructions that this processor has, whatever its LLVM calls it.
+"""Makes PoCL 3.0 compile for the instructions that this processor has, whatever its LLVM calls it.
 
 PoCL picks its built-in functions by the processor's features, but compiles for LLVM's name for it. A
 processor that is newer than LLVM breaks that. Zen 4 is taken for Zen 3, so the AVX-512 built-ins cannot be
 compiled and the process ends. Zen 5 is called "generic", a name that LLVM then refuses.
 
-PoCL 3, the only version on PyPI, has no setting for the name. It keeps it in the device object, just after
-the target triple, and reads it at each build. So we find that pair, and name a known processor instead.
+From 3.1 on, a distribution's PoCL takes the name from the features too. But 3.0 is the only version on PyPI,
+and has no setting for the name. It keeps it in the device object, just after the target triple, and reads it
+at each build. So we find that pair, and name a known processor instead.
 """
 
 import ctypes
@@ -23,7 +24,7 @@ _ICELAKE = _AVX512 | {"avx512vbmi", "avx512_vbmi2", "avx512ifma", "avx512_vnni",
 # Each has every feature of the processor that PoCL's built-ins were compiled for, or they are not inlined.
 # PoCL keeps a pointer into these strings, which live as long as the module.
 _STAND_INS = {b"icelake-server": _ICELAKE, b"skylake-avx512": _AVX512, b"haswell": _AVX2, b"x86-64": set()}
-# The names under which PoCL 3's LLVM uses AVX-512. That LLVM is released, so the list cannot grow.
+# The names under which PoCL 3.0's LLVM uses AVX-512. That LLVM is released, so the list cannot grow.
 _WITH_AVX512 = {
     "skylake-avx512", "cascadelake", "cooperlake", "cannonlake", "icelake-client", "icelake-server",
     "tigerlake", "rocketlake", "sapphirerapids",
@@ -42,9 +43,9 @@ def stand_in(named: str, flags: Set[str]) -> bytes | None:
 
 
 def choose_processor(device: Any) -> None:
-    """Does nothing unless `device` is PoCL 3's, and its LLVM mistakes the processor."""
+    """Does nothing unless `device` is PoCL 3.0's, and its LLVM mistakes the processor."""
     _, triple, rest = device.version.partition("-x86_64-")
-    if "PoCL 3." not in device.platform.version or not triple:
+    if "PoCL 3.0" not in device.platform.version or not triple:
         return
     named = rest.partition("-gnu-")[2]
     if (chosen := stand_in(named, cpu_flags())) and (name := _name_in(device, named)) is not None:

@@ -38,8 +38,8 @@ def test_the_target_follows_the_features(named, flags, chosen):
 
 def test_an_override_reaches_the_driver_and_is_logged(cpu, monkeypatch, caplog):
     handle = cpu.device.handle
-    if "PoCL 3." not in handle.platform.version or "x86_64" not in handle.version:
-        pytest.skip("only PoCL 3 on x86-64 is overridden")
+    if "PoCL 3.0" not in handle.platform.version or "x86_64" not in handle.version:
+        pytest.skip("only PoCL 3.0 on x86-64 is overridden")
     named = handle.version.partition("-gnu-")[2]
     in_use = (pocl.stand_in(named, pocl.cpu_flags()) or named.encode()).decode()
     field = pocl._name_in(handle, in_use)
