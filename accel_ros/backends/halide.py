@@ -91,7 +91,9 @@ def _c_compiler() -> str:
 def _arguments(library: Path, source: Path) -> Iterator[Argument]:
     describe = ctypes.CDLL(str(library)).accel_describe
     describe.restype = ctypes.c_char_p
-    is_buffer, code, bits = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    is_buffer = ctypes.c_int()
+    code = ctypes.c_int()
+    bits = ctypes.c_int()
     for position in itertools.count():
         name = describe(position, *map(ctypes.byref, (is_buffer, code, bits)))
         if name is None:

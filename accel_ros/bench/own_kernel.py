@@ -8,7 +8,7 @@ from typing import Any
 from accel_ros.bench.measure import Result, Session, Timing
 from accel_ros.bench.scenes import noise
 from accel_ros.checks import case_values
-from accel_ros.declarations.cases import Launch
+from accel_ros.declarations.cases import LaunchCase
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import CompiledPipeline, Pipeline
@@ -20,7 +20,7 @@ YARDSTICK = {"op": "box", "size": 5}
 
 def cases(session: Session, name: str) -> Iterator[Result]:
     """Each is one launch with its wait."""
-    launches = [case for case in index.kernel(name).checks if isinstance(case, Launch)]
+    launches = [case for case in index.kernel(name).checks if isinstance(case, LaunchCase)]
     if not launches:
         raise InputError(
             f"{name} has no `check` case with `arguments`. Add one, or pass --input for a stage."
@@ -45,7 +45,7 @@ def as_stage(session: Session, stage: Mapping[str, Any], formats: Sequence[Forma
     return session.compare(workload, partial(_frame, own, images), "the built-in 5x5 box", peer)
 
 
-def _timed(session: Session, kernel: Kernel, case: Launch) -> Timing:
+def _timed(session: Session, kernel: Kernel, case: LaunchCase) -> Timing:
     """Each launch gets fresh arrays, since a counter that went on counting could lead out of bounds."""
     runtime = session.runtime
     originals = case_values.arguments(runtime, case, kernel.name, kernel.entry.arguments).values()

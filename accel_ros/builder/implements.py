@@ -28,7 +28,8 @@ def check(job: Job, entries: Sequence[Entry], package: Package) -> None:
     except InputError as error:
         advice = f"package.xml needs <depend>{name.partition('/')[0]}</depend>."
         raise InputError(f"{job.kernel.place}: {job.name} implements {name}, but {error} {advice}") from None
-    ours, theirs = _signature(entries, job.kernel.entry), _signature(_entries(original), original.entry)
+    ours = _signature(entries, job.kernel.entry)
+    theirs = _signature(_entries(original), original.entry)
     if ours is None or theirs is None:
         log.warning("%s: cannot compare its signature with that of %s here", job.name, name)
     elif ours != theirs:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from accel_ros.backends import Built, Job
-from accel_ros.builder import plan
+from accel_ros.builder import jobs
 from accel_ros.declarations.record import SUFFIX, Artefact, Record
 from accel_ros.errors import InputError
 from accel_ros.files import write_atomically
@@ -20,7 +20,8 @@ from accel_ros.workspace.package import Package
 
 def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]:
     """Installs manifests, sources and firmware, and removes those of an earlier build. Returns the files."""
-    share, resource = prefix / "share" / package.name, prefix / index.DECLARED / package.name
+    share = prefix / "share" / package.name
+    resource = prefix / index.DECLARED / package.name
     contents = package.contents()
     with suppress(OSError, InputError):
         for old in set(index.listed(resource, "file")) - set(contents):
@@ -34,7 +35,7 @@ def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]
 
 
 def artefact(job: Job, built: Built, folder: Path) -> Artefact:
-    stem = folder / plan.stem(job)
+    stem = folder / jobs.stem(job)
     names = {built.file: stem.name + built.file.suffix}
     names |= {path: f"{stem.name}/{path.relative_to(built.file.parent)}" for path in built.extras}
     checksums = {}
@@ -50,8 +51,8 @@ def artefact(job: Job, built: Built, folder: Path) -> Artefact:
         target=job.target,
         file=names[built.file],
         sha256=checksums.pop(names[built.file]),
-        source=plan.source_digest(job),
-        inputs=plan.input_digest(job),
+        source=jobs.source_digest(job),
+        inputs=jobs.input_digest(job),
         entries=built.entries,
         extras=checksums,
         pipeline=job.pipeline,
@@ -93,7 +94,8 @@ def register(prefix: Path, package: str) -> Path:
     """Lists the artefacts in the index, for programs in other languages."""
     rows = [f"format\t{index.FORMAT}\n"]
     for one in index.artefacts(f"{package}/*", [prefix]):
-        record, target = one.record, one.record.target
+        record = one.record
+        target = one.record.target
         cells = (record.name, record.firmware, target.kind, ",".join(target.devices), record.sha256)
         rows.append("\t".join([*cells, str(one.path.relative_to(prefix))]) + "\n")
     _write(resource := prefix / index.BUILT / package, "".join(rows).encode() if rows[1:] else None)

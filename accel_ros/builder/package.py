@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_ros.backends import Job, Target, UnavailableError
-from accel_ros.builder import implements, install, linking, plan, toolchain
+from accel_ros.builder import implements, install, jobs, linking, toolchain
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.declarations.record import SUFFIX, Artefact, DamagedError
 from accel_ros.errors import AccelError
@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 
 def toolchains(firmware: Sequence[Firmware]) -> Toolchains:
     """What each firmware can build here. Raises `UnavailableError` if any can build nothing."""
-    found, faults = {}, []
+    found = {}
+    faults = []
     for one, answer in zip(firmware, toolchain.probe(firmware).values(), strict=True):
         if isinstance(answer, AccelError):
             faults.append(f"the firmware {one.name} cannot be built here: {answer}")
@@ -41,12 +42,15 @@ def build(
     names = [name for name in {**package.kernels, **package.pipelines} if not only or name in only]
     if any(target.holds_one_binary for targets in wanted.values() for target in targets):
         names = list(dict.fromkeys([*package.kernels, *names]))  # no kernel can be linked by itself
-    jobs = [job for one, targets in wanted.items() for job in plan.jobs(package, one, targets, names)]
-    jobs = linking.grouped(jobs)
+    needed = [
+        job for one, targets in wanted.items() for job in jobs.for_firmware(package, one, targets, names)
+    ]
+    needed = linking.grouped(needed)
     old = {artefact.record_path: artefact for artefact in index.artefacts(f"{package.name}/*", [prefix])}
-    kept, pending = [], []
-    for job in jobs:
-        artefact = old.pop(folder / f"{plan.stem(job)}{SUFFIX}", None)
+    kept = []
+    pending = []
+    for job in needed:
+        artefact = old.pop(folder / f"{jobs.stem(job)}{SUFFIX}", None)
         if artefact and not force and _is_current(artefact, job):
             implements.check(job, artefact.record.entries, package)  # the original may have changed
             kept.append(artefact)
@@ -67,13 +71,14 @@ def build(
     install.remove_all_but(kept, folder)
     install.aliases(kept, prefix, package.name)
     install.register(prefix, package.name)
-    log.info("%s: %d built, %d up to date", package.name, len(pending), len(jobs) - len(pending))
+    log.info("%s: %d built, %d up to date", package.name, len(pending), len(needed) - len(pending))
     return kept
 
 
 def report_progress() -> None:
     """Progress goes to standard output, and warnings to standard error, which colcon shows."""
-    progress, warnings = logging.StreamHandler(sys.stdout), logging.StreamHandler()
+    progress = logging.StreamHandler(sys.stdout)
+    warnings = logging.StreamHandler()
     progress.addFilter(lambda record: record.levelno < logging.WARNING)
     warnings.setLevel(logging.WARNING)
     warnings.setFormatter(logging.Formatter("warning: %(message)s"))
@@ -87,4 +92,4 @@ def _is_current(artefact: Artefact, job: Job) -> bool:
     except DamagedError as error:
         log.warning("%s; building it again", error)
         return False
-    return artefact.record.inputs == plan.input_digest(job)
+    return artefact.record.inputs == jobs.input_digest(job)

@@ -15,7 +15,8 @@ def attach(distribution: Any) -> None:
     manifest = Path("package.xml")
     if HANDLED in os.environ or not manifest.is_file() or b"<accel_ros" not in manifest.read_bytes():
         return
-    root, run_commands = manifest.resolve().parent, distribution.run_commands
+    root = manifest.resolve().parent
+    run_commands = distribution.run_commands
     under_colcon = "prefix_override" in os.environ.get("PYTHONPATH", "")
 
     def run_with_kernels() -> None:  # only by now has setup.cfg been read

@@ -15,7 +15,7 @@ from accel_ros.runtime import LocalMemory, Runtime, dtypes
 
 
 def arguments(
-    runtime: Runtime, case: cases.Launch, kernel: str, declared: Sequence[Argument]
+    runtime: Runtime, case: cases.LaunchCase, kernel: str, declared: Sequence[Argument]
 ) -> dict[str, Any]:
     """The values by name, in the order of the signature."""
     given = dict(case.arguments)
@@ -52,7 +52,7 @@ def random(seed: str, shape: tuple[int, ...], dtype: np.dtype, limits: Any = Non
 
 
 def _value(runtime: Runtime, argument: Argument, given: cases.Given) -> Any:
-    if isinstance(given, cases.Local):
+    if isinstance(given, cases.LocalSize):
         return LocalMemory(given.nbytes)
     if isinstance(given, cases.Filled):
         dtype = _element_dtype(argument, given.type)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.checks import case_values, oclgrind
-from accel_ros.checks.plan import Check, Frame, Version
+from accel_ros.checks.declared import Check, PipelineCase, Version
 from accel_ros.declarations import cases
 from accel_ros.declarations.manifest import KernelDeclaration
 from accel_ros.declarations.source import expand
@@ -26,7 +26,9 @@ from accel_ros.runtime.array import Shape
 from accel_ros.runtime.devices import Device, select
 from accel_ros.runtime.pool import Block, Lease
 
-WIDTH, HEIGHT = 70, 46  # no multiple of a tile or vector, yet even, as Bayer and YUV need
+# No multiple of a tile or vector, yet even, as Bayer and YUV need.
+WIDTH = 70
+HEIGHT = 46
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
@@ -50,14 +52,15 @@ class _InapplicableError(AccelError):
     pass
 
 
-class _Runtime(Runtime):
+class _TrialRuntime(Runtime):
     """Gives the trial's version of its kernel, and memory that starts as zeros on every device."""
 
     def __init__(self, device: Device, trial: Trial) -> None:
         super().__init__(replace(device, type=trial.posing_as or device.type))
         self._trial = trial
         self.simulates = device.simulated
-        if isinstance(trial.check.case, Frame):  # a pipeline would give a simulator the GPU's schedule alone
+        # A pipeline would give a simulator the GPU's schedule alone.
+        if isinstance(trial.check.case, PipelineCase):
             self.device = replace(self.device, simulated=False)
 
     def kernel(self, name: str, entry: str | None = None, *, defines: Any = None) -> Kernel:
@@ -107,13 +110,13 @@ def attempt(trial: Trial) -> Outcome:
     case = trial.check.case
     oclgrind.look_for_races(not case.known_race)
     try:
-        runtime = _Runtime(select(trial.selector), trial)
-        if isinstance(case, cases.Launch):
+        runtime = _TrialRuntime(select(trial.selector), trial)
+        if isinstance(case, cases.LaunchCase):
             results = _launch(runtime, trial, case)
-        elif isinstance(case, cases.Call):
+        elif isinstance(case, cases.CallCase):
             results = _call(runtime, case)
         else:
-            results = _frame(runtime, trial.check.name, case)
+            results = _pipeline(runtime, trial.check.name, case)
         runtime.finish()
         return Outcome(_in_order(_arrays(results, "result"), case))
     except _InapplicableError as error:
@@ -124,8 +127,9 @@ def attempt(trial: Trial) -> Outcome:
         return Outcome(error=traceback.format_exc().strip())
 
 
-def _launch(runtime: _Runtime, trial: Trial, case: cases.Launch) -> dict[str, DeviceArray]:
-    kernel, owner = runtime.kernel(trial.check.name, case.entry), trial.check.owner
+def _launch(runtime: _TrialRuntime, trial: Trial, case: cases.LaunchCase) -> dict[str, DeviceArray]:
+    kernel = runtime.kernel(trial.check.name, case.entry)
+    owner = trial.check.owner
     declared = kernel.entry.arguments
     if owner is not None and len(trial.check.versions) > 1:  # the versions need not agree on names
         declared = runtime.declared(owner, case.entry, portable=not owner.only).entry.arguments
@@ -136,7 +140,7 @@ def _launch(runtime: _Runtime, trial: Trial, case: cases.Launch) -> dict[str, De
     return {name: value for name, value in values.items() if isinstance(value, DeviceArray)}
 
 
-def _call(runtime: Runtime, case: cases.Call) -> Any:
+def _call(runtime: Runtime, case: cases.CallCase) -> Any:
     module, _, name = case.function.partition(":")
     try:
         function = getattr(import_module(module), name)
@@ -145,7 +149,7 @@ def _call(runtime: Runtime, case: cases.Call) -> Any:
     return function(runtime)
 
 
-def _frame(runtime: _Runtime, name: str, case: Frame) -> Any:
+def _pipeline(runtime: _TrialRuntime, name: str, case: PipelineCase) -> Any:
     from accel_ros.pipeline import Pipeline  # slow to import, and most packages declare none
     from accel_ros.pipeline.tools import prebuild
 
@@ -181,7 +185,7 @@ def _arrays(results: Any, name: str) -> dict[str, np.ndarray]:
     return {name: np.array(array)}
 
 
-def _in_order(arrays: dict[str, np.ndarray], case: cases.Case | Frame) -> dict[str, np.ndarray]:
+def _in_order(arrays: dict[str, np.ndarray], case: cases.Case | PipelineCase) -> dict[str, np.ndarray]:
     """The arrays, with the rows of each unordered one sorted. A struct's members are sorted together."""
     for name in case.unordered:
         parts = [part for part in arrays if name in (part, part.partition(".")[0])]

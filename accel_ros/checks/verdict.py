@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from accel_ros.checks.declared import Check, PipelineCase
 from accel_ros.checks.oclgrind import Finding
-from accel_ros.checks.plan import Check, Frame
 from accel_ros.checks.trial import Outcome, Trial
 from accel_ros.checks.worker import Worker
-from accel_ros.declarations.cases import Launch
+from accel_ros.declarations.cases import LaunchCase
 
 TOLERANCE = 1e-5
 
@@ -51,14 +51,14 @@ def _judged(check: Check, sites: Sequence[Site], workers: dict[bool, Worker]) ->
     reference: tuple[str, Outcome] | None = None
     for version in check.versions:
         for site in sites:
-            if site.posing_as == "gpu" and isinstance(check.case, Launch):
+            if site.posing_as == "gpu" and isinstance(check.case, LaunchCase):
                 continue
             where = f"{version.label} on {site.name}" if version.label else site.name
             outcome, findings = workers[site.simulated].run(
                 Trial(check, version, site.selector, site.posing_as)
             )
             # Nobody chose a pipeline's case, and a network may be far too much for a simulator.
-            too_slow = site.simulated and isinstance(check.case, Frame) and outcome.timed_out
+            too_slow = site.simulated and isinstance(check.case, PipelineCase) and outcome.timed_out
             if (outcome.skipped or too_slow) and not findings:
                 verdict.skipped.append(f"{where}: {outcome.skipped or outcome.error}")
                 continue
@@ -85,7 +85,8 @@ def _differences(check: Check, found: dict[str, np.ndarray], wanted: dict[str, n
             yield f'"{name}" has the shape {array.shape}, not {reference.shape}'
         elif len(wrong := np.argwhere(np.atleast_1d(~_close(check, array, reference)))):
             first = tuple(wrong[0].tolist())
-            value, expected = np.atleast_1d(array)[first], np.atleast_1d(reference)[first]
+            value = np.atleast_1d(array)[first]
+            expected = np.atleast_1d(reference)[first]
             yield f"{name}{list(first)} is {value}, not {expected} ({len(wrong)} of {array.size} differ)"
 
 
@@ -96,6 +97,6 @@ def _close(check: Check, array: np.ndarray, reference: np.ndarray) -> np.ndarray
         return array == reference
     wide = reference.astype(float)
     allowed = np.abs(wide[np.isfinite(wide)]).max(initial=0) * (TOLERANCE if tolerance is None else tolerance)
-    if isinstance(check.case, Frame) and not is_float:
+    if isinstance(check.case, PipelineCase) and not is_float:
         allowed = 1  # devices divide and round differently
     return np.isclose(array.astype(float), wide, rtol=0, atol=allowed, equal_nan=True)

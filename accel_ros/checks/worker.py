@@ -23,7 +23,8 @@ class Worker:
     """Starts on first use, and again after any trouble: Oclgrind goes quiet after a thousand reports."""
 
     def __init__(self, simulated: bool, timeout: float) -> None:
-        self._simulated, self._timeout = simulated, timeout
+        self._simulated = simulated
+        self._timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._resources = ExitStack()
 
@@ -56,7 +57,8 @@ class Worker:
         keep(self._link)
         header = keep(oclgrind.HEADER.open("rb"))
         with far, (folder / "log").open("ab") as log:
-            command, environment = [sys.executable, "-c", _SERVE, str(far.fileno())], dict(os.environ)
+            command = [sys.executable, "-c", _SERVE, str(far.fileno())]
+            environment = dict(os.environ)
             if self._simulated:  # with a cache of its own, for no binary built in another way may stand in
                 command = [*oclgrind.wrapper(), *command]
                 environment |= {**oclgrind.environment(header.fileno()), "ACCEL_ROS_CACHE": str(folder)}

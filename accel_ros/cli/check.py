@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
-from accel_ros.checks import oclgrind, plan
+from accel_ros.checks import declared, oclgrind
 from accel_ros.checks.verdict import OCLGRIND, Site, Verdict, judge
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import AccelError, InputError, suggest
@@ -34,13 +34,13 @@ def run(args: argparse.Namespace) -> int:
     if not 0 < args.timeout < 1e6:
         raise InputError(f"--timeout must be a positive number of seconds, not {args.timeout}")
     package = index.package(args.package)
-    declared = [*package.kernels, *package.pipelines]
-    wanted = [name if "/" in name else f"{package.name}/{name}" for name in args.names] or declared
-    for name in set(wanted) - set(declared):
-        raise InputError(f'{package.name} declares no "{name}"{suggest(name, declared)}')
-    if idle := [name for name in plan.unchecked(package) if name in wanted]:
+    names = [*package.kernels, *package.pipelines]
+    wanted = [name if "/" in name else f"{package.name}/{name}" for name in args.names] or names
+    for name in set(wanted) - set(names):
+        raise InputError(f'{package.name} declares no "{name}"{suggest(name, names)}')
+    if idle := [name for name in declared.unchecked(package) if name in wanted]:
         log.warning("no `check` cases are declared for %s", ", ".join(idle))
-    checks = [check for check in plan.checks(package) if check.label.split()[0] in wanted]
+    checks = [check for check in declared.checks(package) if check.label.split()[0] in wanted]
     verdicts = []
     for verdict in judge(checks, _sites(args.device), args.timeout):
         verdicts.append(verdict)

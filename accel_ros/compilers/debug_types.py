@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from accel_ros.declarations.signature import SCALARS, Field, Layout
+from accel_ros.declarations.signature import SCALARS, Layout, Member
 
 _POINTERS = ("pointer_type", "reference_type")
 _RECORDS = {"structure_type": "struct", "class_type": "struct", "union_type": "union"}
@@ -76,7 +76,7 @@ def _record(type: Type) -> Layout:
         element = layout(member.base)
         if member.offset is None or element is None:
             return opaque
-        fields.append(Field(member.name or f"f{number}", member.offset, element, _shape(member.base)))
+        fields.append(Member(member.name or f"f{number}", member.offset, element, _shape(member.base)))
     if _CUDA_VECTOR.fullmatch(type.name) and len({field.layout for field in fields}) == 1:
         return Layout(fields[0].layout.type, type.size, len(fields))
     return replace(opaque, fields=tuple(fields))

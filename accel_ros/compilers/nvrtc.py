@@ -39,7 +39,7 @@ _HOST_CODE = (
 
 
 @dataclass(frozen=True)
-class _Output:
+class _Compiled:
     ptx: str
     cubin: bytes  # empty for a virtual architecture
     names: dict[str, str]  # by symbol, of the instances that the source asked for
@@ -80,7 +80,7 @@ def _bindings() -> Any:
     return nvrtc
 
 
-def _entries(code: _Output, source: str, options: Sequence[str], number: str) -> tuple[Entry, ...]:
+def _entries(code: _Compiled, source: str, options: Sequence[str], number: str) -> tuple[Entry, ...]:
     from accel_ros.compilers import dwarf  # which needs a package of the `cuda` extra
 
     # Only a debug build has the names and layouts of the arguments.
@@ -112,7 +112,7 @@ def _known_processor(processor: str) -> str:
     return str(max((number for number in supported if number <= int(wanted)), default=wanted))
 
 
-def _compiled(source: str, options: Sequence[str], architecture: str) -> _Output:
+def _compiled(source: str, options: Sequence[str], architecture: str) -> _Compiled:
     nvrtc = _bindings()
     headers = {
         name.encode(): f"{text}{_AS_STD}".encode()
@@ -142,7 +142,7 @@ def _compiled(source: str, options: Sequence[str], architecture: str) -> _Output
                 _report(output("ProgramLog").rstrip(b"\0").decode(errors="replace") or status.name)
             )
         names = {nvrtc.nvrtcGetLoweredName(program, name.encode())[1].decode(): name for name in instances}
-        return _Output(output("PTX").rstrip(b"\0").decode(), output("CUBIN"), names)
+        return _Compiled(output("PTX").rstrip(b"\0").decode(), output("CUBIN"), names)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

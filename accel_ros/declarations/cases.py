@@ -24,15 +24,15 @@ class Filled:
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalSize:
     nbytes: int
 
 
-Given = Filled | Local | int | float | tuple[int | float, ...] | None
+Given = Filled | LocalSize | int | float | tuple[int | float, ...] | None
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchCase:
     """One call of a kernel, with its arguments by name."""
 
     place: str
@@ -46,7 +46,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Call:
+class CallCase:
     """A Python function that takes a runtime, uses the kernel and returns its results."""
 
     place: str
@@ -56,7 +56,7 @@ class Call:
     known_race: bool = False
 
 
-Case = Launch | Call
+Case = LaunchCase | CallCase
 
 
 def parse(value: Value) -> tuple[Case, ...]:
@@ -69,9 +69,9 @@ def _case(value: Value) -> Case:
         fields = value.fields(["call"], _COMPARISON_KEYS)
         if not _FUNCTION.fullmatch(fields["call"].text()):
             raise fields["call"].error('"call" must have the form module:function')
-        return Call(value.place, _tolerance(fields), fields["call"].text(), **_freedoms(fields))
+        return CallCase(value.place, _tolerance(fields), fields["call"].text(), **_freedoms(fields))
     fields = value.fields(["arguments"], ["entry", "global_size", "local_size", *_COMPARISON_KEYS, "call"])
-    return Launch(
+    return LaunchCase(
         place=value.place,
         tolerance=_tolerance(fields),
         entry=fields["entry"].text() if "entry" in fields else None,
@@ -105,7 +105,7 @@ def _given(value: Value) -> Given:
     if not isinstance(value.data, dict):
         return _number(value)
     if "local" in value.data:
-        return Local(math.prod(_sizes(value.fields(["local"])["local"])))
+        return LocalSize(math.prod(_sizes(value.fields(["local"])["local"])))
     fields = value.fields(["shape"], ["range", "fill", "type", "local"])
     limits = None
     if "fill" in fields and "range" in fields:

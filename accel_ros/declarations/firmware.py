@@ -125,7 +125,8 @@ def selected_in(workspace: Path) -> str | None:
 
 def deploy(firmware: Firmware, workspace: Path) -> None:
     """Makes `acceleration/firmware/NAME` the firmware's folder, unless a real folder is there."""
-    link, folder = workspace / DEPLOYED / firmware.name, firmware.path.parent
+    link = workspace / DEPLOYED / firmware.name
+    folder = firmware.path.parent
     link.parent.mkdir(parents=True, exist_ok=True)
     (link.parent.parent / "COLCON_IGNORE").touch()  # or colcon would follow the link into a package
     if link != folder and (link.is_symlink() or not link.exists()):

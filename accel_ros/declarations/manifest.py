@@ -100,7 +100,8 @@ class PipelineDeclaration:
 
     def named_files(self, root: Path) -> list[Path]:
         """The package's files that the pipeline's stages name, such as a network's weights."""
-        values, found = [document.read(self.file)], []
+        values = [document.read(self.file)]
+        found = []
         for value in values:
             if isinstance(value.data, dict | list):
                 values += value.mapping().values() if isinstance(value.data, dict) else value.items()

@@ -81,7 +81,8 @@ class Artefact:
             if body.pop("checksum") != digest(body):
                 raise ValueError("its checksum differs")
             del body["format"]
-            devices, limits = tuple(body["target"]["devices"]), body["target"]["limits"]
+            devices = tuple(body["target"]["devices"])
+            limits = body["target"]["limits"]
             target = Target(**body["target"] | {"devices": devices, "limits": limits and Limits(**limits)})
             entries = tuple(map(Entry.from_json, body["entries"]))
             return cls(record_path, Record(**body | {"target": target, "entries": entries}))

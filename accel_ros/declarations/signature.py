@@ -23,7 +23,7 @@ class Layout:
     type: str  # one of SCALARS or HANDLES, "bool", "struct" or "union"
     size: int = 0  # bytes, with padding
     lanes: int = 1
-    fields: tuple[Field, ...] = ()  # empty if the compiler told only the size
+    fields: tuple[Member, ...] = ()  # empty if the compiler told only the size
 
     @classmethod
     def built_in(cls, name: str) -> Layout | None:
@@ -48,14 +48,14 @@ class Layout:
     @classmethod
     def from_json(cls, data: Any) -> Layout:
         fields = tuple(
-            Field(field["name"], field["offset"], cls.from_json(field["layout"]), tuple(field["shape"]))
+            Member(field["name"], field["offset"], cls.from_json(field["layout"]), tuple(field["shape"]))
             for field in data["fields"]
         )
         return cls(data["type"], data["size"], data["lanes"], fields)
 
 
 @dataclass(frozen=True)
-class Field:
+class Member:
     name: str
     offset: int  # bytes
     layout: Layout

@@ -52,15 +52,17 @@ def expand(kernel: KernelDeclaration) -> Source:
                 f'{kernel.place}: headers found through the option "{option}" would be neither installed '
                 'nor watched for changes; name their folder under "include"'
             )
-    reader = _Reader(kernel)
-    reader.lines += [f"#define {name} {value}" for name, value in kernel.defines]
-    reader.add(kernel.file, ())
+    expansion = _Expansion(kernel)
+    expansion.lines += [f"#define {name} {value}" for name, value in kernel.defines]
+    expansion.add(kernel.file, ())
     if not kernel.entry.isidentifier():
-        reader.lines.append(INSTANTIATE + kernel.entry)
-    return Source("\n".join([*reader.lines, ""]), kernel.options, tuple(reader.files), tuple(reader.absent))
+        expansion.lines.append(INSTANTIATE + kernel.entry)
+    return Source(
+        "\n".join([*expansion.lines, ""]), kernel.options, tuple(expansion.files), tuple(expansion.absent)
+    )
 
 
-class _Reader:
+class _Expansion:
     def __init__(self, kernel: KernelDeclaration) -> None:
         self.kernel = kernel
         self.lines: list[str] = []

@@ -27,7 +27,8 @@ from accel_ros.errors import AccelError, InputError
 from accel_ros.files import write_atomically
 from accel_ros.workspace import index
 
-_LINKS, _SCRIPTS = ("share", "acceleration"), ("setup.bash", "setup.sh")
+_LINKS = ("share", "acceleration")
+_SCRIPTS = ("setup.bash", "setup.sh")
 _MARK = ".accel_ros_bundles"
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,8 @@ from accel_ros.workspace.package import Declaration, Package, absolute, exports
 
 FORMAT = 1
 RESOURCES = Path("share/ament_index/resource_index")
-DECLARED, BUILT = RESOURCES / "accel_ros", RESOURCES / "accel_ros_artefacts"
+DECLARED = RESOURCES / "accel_ros"
+BUILT = RESOURCES / "accel_ros_artefacts"
 _CODE = Path(__file__).absolute().parents[1]
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,9 @@ def prefixes() -> list[Path]:
 
 def packages(but: Iterable[str] = ()) -> list[Package]:
     """Every package that declares kernels, pipelines or firmware. A faulty one is reported and left out."""
-    places, names, found = prefixes(), {"accel_ros"}, []
+    places = prefixes()
+    names = {"accel_ros"}
+    found = []
     for prefix in places:
         names |= {path.name for path in (prefix / DECLARED).glob("[!.]*")}
         others = (path.name for path in (prefix / RESOURCES / "packages").glob("*"))
@@ -182,7 +185,8 @@ def installed(name: str, places: list[Path]) -> Package | None:
             name, _CODE.parent, tuple(sorted(_CODE.rglob("accel.yaml"))), tuple(targets), own_prefix()
         )
     for prefix in places:
-        root, resource = prefix / "share" / name, prefix / DECLARED / name
+        root = prefix / "share" / name
+        resource = prefix / DECLARED / name
         if resource.is_file():
             manifests, targets = ([root / p for p in listed(resource, k)] for k in ("manifest", "firmware"))
             return Package(name, root, tuple(manifests), tuple(targets), prefix)

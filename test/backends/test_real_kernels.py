@@ -4,12 +4,15 @@ import os
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 from scratch_packages import build
 from workspaces import write
 
+from accel_ros import Runtime
 from accel_ros.backends import UnavailableError, amdgpu
 from accel_ros.declarations import firmware
+from accel_ros.runtime.devices import matching
 from accel_ros.workspace import index
 
 OFFLINE = ("nvidia", "cuda", "amd", "intel-gpu", "spirv")
@@ -120,3 +123,20 @@ def test_device_libraries_that_clang_cannot_read_make_the_firmware_unavailable(r
     (rocm / "amdgcn/bitcode/ocml.bc").write_bytes(b"BC\xc0\xde from a later LLVM")
     with pytest.raises(UnavailableError, match=f"cannot build for gfx1030 with .*{rocm}.*its own clang"):
         amd_targets()
+
+
+def check_idioms_run(runtime):
+    counts = runtime.upload(np.uint32([6, 0]))
+    wide = runtime.zeros(1, "f8")
+    powers = runtime.upload(np.float32([1, 2, 3, 4]))
+    total = runtime.upload(np.int64([5]))
+    runtime.kernel("p/idioms")(counts, wide, powers, total, global_size=1, global_offset=4)
+    assert (counts.download()[1], wide.download()[0], total.download()[0]) == (10, 8, 5 + (1 << 40))
+    np.testing.assert_allclose(powers.download(), [1, 4, 9, 16], rtol=1e-4)
+
+
+@pytest.mark.skipif(not matching("NVIDIA CUDA"), reason="no NVIDIA GPU")
+@pytest.mark.parametrize("selector", ["NVIDIA CUDA", "cuda"])
+def test_the_idioms_run_on_an_nvidia_gpu(artefacts, monkeypatch, selector):
+    monkeypatch.setenv("AMENT_PREFIX_PATH", str(artefacts["cuda"].path.parents[4]))
+    check_idioms_run(Runtime(selector, strict=True))

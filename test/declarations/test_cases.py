@@ -35,10 +35,10 @@ def test_every_form_of_argument_is_read():
         "a": cases.Filled((2, 8), (-1, 1), None),
         "b": cases.Filled((16,), (3, 3), "int"),
         "table": (1, 2.5),
-        "scratch": cases.Local(64),
+        "scratch": cases.LocalSize(64),
         "n": 16,
     }
-    assert call == cases.Call("accel.yaml:10", None, "my_package.cases:small")
+    assert call == cases.CallCase("accel.yaml:10", None, "my_package.cases:small")
 
 
 @pytest.mark.parametrize(

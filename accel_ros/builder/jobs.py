@@ -19,7 +19,7 @@ from accel_ros.workspace.package import Package
 log = logging.getLogger(__name__)
 
 
-def jobs(
+def for_firmware(
     package: Package, firmware: Firmware, targets: Sequence[Target], names: Sequence[str]
 ) -> Iterator[Job]:
     for name in names:

@@ -14,7 +14,7 @@ from accel_ros.workspace.package import Package
 
 
 @dataclass(frozen=True)
-class Frame:
+class PipelineCase:
     """A declared pipeline on one small image."""
 
     place: str
@@ -37,7 +37,7 @@ class Version:
 class Check:
     name: str  # of the kernel or pipeline
     label: str
-    case: cases.Case | Frame
+    case: cases.Case | PipelineCase
     root: Path  # what the file names in the compiler's messages are relative to
     owner: KernelDeclaration | None = None  # the kernel whose argument names the case uses
     versions: tuple[Version, ...] = (Version(),)  # the first is the reference
@@ -45,7 +45,7 @@ class Check:
     def place(self, version: Version) -> str:
         """Where the code is: the line of the entry point, or else of the case."""
         kernel = version.kernel or self.owner
-        if kernel is None or not isinstance(self.case, cases.Launch):
+        if kernel is None or not isinstance(self.case, cases.LaunchCase):
             return self.case.place
         text = kernel.file.read_text(errors="replace")
         found = re.search(rf"\bvoid\s+{re.escape(self.case.entry or kernel.entry)}\s*\(", text)
@@ -59,7 +59,8 @@ def checks(package: Package) -> Iterator[Check]:
             owners = [original, kernel]
             versions = (_itself(original), *_alternatives(kernel))
         else:
-            original, owners = kernel, [kernel]
+            original = kernel
+            owners = [kernel]
             others = [*_alternatives(kernel)][1:]
             others += [v for vendors in index.implementations(kernel.name) for v in _alternatives(vendors)]
             versions = (_itself(kernel), *others) if others or kernel.only else ()
@@ -69,7 +70,7 @@ def checks(package: Package) -> Iterator[Check]:
             yield Check(original.name, f"{kernel.name} case {number}", case, original.root, owner, versions)
     for name, pipeline in package.pipelines.items():
         for encoding in pipeline.encodings:
-            yield Check(name, f"{name} on {encoding}", Frame(pipeline.place, encoding), package.root)
+            yield Check(name, f"{name} on {encoding}", PipelineCase(pipeline.place, encoding), package.root)
 
 
 def unchecked(package: Package) -> list[str]:
