@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,17 +11,20 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry import pose
-from accel_ros.ndt import rivals
+from accel_ros.ndt.alignment import Alignment
+from accel_ros.ndt.explorer import explore
+from accel_ros.ndt.hypotheses import SAME_HEADING, Region
 from accel_ros.ndt.scan import Scan, positions
-from accel_ros.ndt.search import Search, Stage, schedule_for
-from accel_ros.ndt.verdict import Alignment, Judge, unmatched
-from accel_ros.ndt.voxels import COARSE, MAX_CELLS, VoxelMap, score_shape
+from accel_ros.ndt.search import Fit, Search, Stage, schedule_for
+from accel_ros.ndt.validator import Validator, Verdict
+from accel_ros.ndt.voxels import COARSE, VoxelMap
 from accel_ros.runtime import Runtime
 
 MAX_GUESSES = 10_000
 MIN_SCORE = 0.55
 _EMPTY = "the scan is empty: it has no usable points"
 _SAMPLE = 2048  # points in the early stages
+_CLIMBS = 3  # how many times a search moves on to a better hypothesis
 
 
 class NdtMatcher:
@@ -45,8 +49,10 @@ class NdtMatcher:
         schedule: str | None = None,
     ) -> None:
         _require("resolution", resolution, Real, 1e-3, 1e3)
-        epsilon = min(resolution, 1) / 100 if epsilon is None else epsilon
-        step_size = resolution / 2 if step_size is None else step_size
+        if epsilon is None:
+            epsilon = min(resolution, 1) / 100
+        if step_size is None:
+            step_size = resolution / 2
         _require("epsilon", epsilon, Real, 1e-9, 1e3)
         _require("step_size", step_size, Real, 1e-9, 1e3)
         epsilon = min(epsilon, step_size / 4)  # or a step that was cut short would pass for the last
@@ -59,9 +65,9 @@ class NdtMatcher:
         self.runtime = runtime
         self.resolution = resolution = float(resolution)
         self._voxels = VoxelMap(runtime, positions(map_points, "map"), resolution)
-        self._stages = _stages(resolution, neighbours, max_iterations, epsilon, step_size)
-        self._search = Search(runtime, self._voxels, self._stages, schedule or schedule_for(runtime))
-        self._judge = Judge(score_shape(resolution)[0], epsilon, min_score)
+        stages = _stages(resolution, neighbours, max_iterations, epsilon, step_size)
+        self._search = Search(runtime, self._voxels, stages, schedule or schedule_for(runtime))
+        self._validator = Validator(self._search, min_score)
 
     @property
     def map_bytes(self) -> int:
@@ -74,64 +80,89 @@ class NdtMatcher:
 
     def align_many(self, scan_points: Any, guesses: Any) -> list[Alignment]:
         """What `align` gives for each guess, in one batch."""
-        if len(guesses := pose.rigid(guesses, "guess")) > MAX_GUESSES:
+        guesses = pose.rigid(guesses, "guess")
+        if len(guesses) > MAX_GUESSES:
             raise InputError(f"{len(guesses)} guesses are past the limit of {MAX_GUESSES}")
         scan = Scan.of(self.runtime, scan_points, self.resolution)
         if scan is None or not len(guesses):
-            return [unmatched(guess, _EMPTY) for guess in guesses]
-        found = self._refine(scan, guesses)
+            return [Alignment.unmatched(guess, _EMPTY) for guess in guesses]
+        found = self._align(scan, guesses, coarse=True)
 
         # Where the map covers only part of the scan, its coarse voxels can drag a good guess away.
-        failed = [i for i, one in enumerate(found) if not one.converged]
-        if failed and self._stages[0].level and not scan.flat:
-            for i, second in zip(failed, self._refine(scan, guesses[failed], first_stage=1), strict=True):
-                found[i] = max(found[i], second, key=rivals.merit)
-
-        doubtful = [i for i, one in enumerate(found) if rivals.doubtful(one, guesses[i], self.resolution)]
-        if doubtful:
-            turned = np.concatenate([rivals.quarter_turns(found[i], scan.sample) for i in doubtful])
-            others = self._refine(scan.thinned(_SAMPLE), turned)
-            for row, i in enumerate(doubtful):
-                found[i] = rivals.unless_beaten(found[i], others[3 * row : 3 * row + 3], self.resolution)
+        failed = [index for index, match in enumerate(found) if not match.converged]
+        if failed and self._search.has_coarse_stage and not scan.flat:
+            for index, second in zip(failed, self._align(scan, guesses[failed], coarse=False), strict=True):
+                if second.converged or second.transform_probability > found[index].transform_probability:
+                    found[index] = second
         return found
 
     def relocalise(self, scan_points: Any, rough: Any, radius: float = 2.0, headings: int = 18) -> Alignment:
         """The best match at any heading, within about `radius` metres of a 4 x 4 pose or an (x, y, z)."""
         _require("radius", radius, Real, 0, 1e3)
         _require("headings", headings, Integral, 1, 360)
-        centre = pose.from_xyz_rpy([*rough, 0, 0, 0]) if np.shape(rough) == (3,) else rough
-        centre = pose.rigid([centre], "rough pose")[0]
-        guesses = rivals.around(centre, radius, 3 * self.resolution, headings, MAX_GUESSES)
-        if (scan := Scan.of(self.runtime, scan_points, self.resolution)) is None:
-            return unmatched(centre, _EMPTY)
-        candidates = self._refine(scan.thinned(_SAMPLE), guesses)
-        (found,) = self._refine(scan, max(candidates, key=rivals.merit).transform[None])
-        return rivals.unless_tied(found, candidates, self.resolution)
+        if np.shape(rough) == (3,):
+            rough = pose.from_xyz_rpy([*rough, 0, 0, 0])
+        region = Region.disc(pose.rigid([rough], "rough pose")[0], radius, yaw=math.pi)
+        if math.pi * (radius / (3 * self.resolution)) ** 2 * headings > MAX_GUESSES:
+            raise InputError(f"a radius of {radius:g} m needs more than the limit of {MAX_GUESSES} guesses")
+        verdict = self.locate(scan_points, region, headings=headings, budget=2 * MAX_GUESSES)
+        return verdict.unless_tied(region).alignment
 
-    def _refine(self, scan: Scan, guesses: np.ndarray, first_stage: int = 0) -> list[Alignment]:
-        poses = guesses[:, :3].copy()
-        poses[:, :, 3] += poses[:, :, :3] @ scan.pivot
-        if np.abs(poses).max() > MAX_CELLS * self.resolution:
-            raise InputError(f"a guess puts the scan past the limit of {MAX_CELLS * self.resolution:g} m")
-        poses, states = self._search.run(scan.points, scan.pivot - scan.shift, poses, first_stage)
-        transforms = guesses.copy()
-        transforms[:, :3, :3] = pose.orthonormal(poses[:, :, :3])
-        transforms[:, :3, 3] = poses[:, :, 3] - transforms[:, :3, :3] @ scan.pivot
-        return self._judge(scan, transforms, states)
+    def locate(
+        self, scan_points: Any, region: Region, aliases: Sequence[np.ndarray] = (), **exploring: int
+    ) -> Verdict:
+        """The best match in or near a region, for the localiser. `exploring` goes to `explore`.
+
+        `aliases` are the poses, perhaps outside the region, that earlier scans could not rule out.
+        """
+        scan = Scan.of(self.runtime, scan_points, self.resolution)
+        if scan is None:
+            return Verdict(Alignment.unmatched(region.centre, _EMPTY))
+        (fit,) = self._search.refine(scan, region.centre[None], coarse=False)
+        narrow = region.width <= self.resolution
+        small = narrow or region.radius <= self._validator.nearby
+        if small and region.yaw < 2 * SAME_HEADING and region.contains(fit.transform):
+            expected = narrow or self._confirms(fit, region.centre)
+            verdict = self._validator.judge(scan, fit, region, expected, aliases)
+            if verdict.alignment.converged:
+                return verdict
+
+        candidates = explore(self._search, scan, region, [fit.transform, *aliases], **exploring)
+        best = candidates[0]
+        for _ in range(_CLIMBS):
+            (fit,) = self._search.refine(scan, best[None], coarse=False)
+            verdict = self._validator.judge(scan, fit, region, expected=False, others=[*candidates, *aliases])
+            if verdict.better is None:
+                break
+            best = verdict.better
+        return verdict
+
+    def _align(self, scan: Scan, guesses: np.ndarray, coarse: bool) -> list[Alignment]:
+        fits = self._search.refine(scan, guesses, coarse)
+        return [self._judged(scan, fit, guess) for fit, guess in zip(fits, guesses, strict=True)]
+
+    def _judged(self, scan: Scan, fit: Fit, guess: np.ndarray) -> Alignment:
+        """How far off a guess may be is unknown here, so any pose nearby may be the right one."""
+        if self._validator.is_obvious(scan, fit):
+            return Alignment.of(fit)
+        expected = self._confirms(fit, guess)
+        region = Region.disc(guess, self._validator.nearby)
+        verdict = self._validator.judge(scan, fit, region, expected)
+        # The guess decides among equals only if it is right beside one. The covariance covers the others.
+        return verdict.alignment if expected else verdict.unless_tied().alignment
+
+    def _confirms(self, fit: Fit, guess: np.ndarray) -> bool:
+        return Region.disc(guess, self.resolution / 2, yaw=math.radians(3)).contains(fit.transform)
 
 
 def _stages(cell: float, neighbours: int, iterations: int, epsilon: float, step: float) -> list[Stage]:
     """A sample finds the basin on coarse voxels and its floor on fine ones. The whole scan finishes."""
     wide = cell * (1 << COARSE)
-    early = [
-        Stage(wide, wide / 2, wide / 40, COARSE, 7, _SAMPLE, iterations * 2 // 5),
-        Stage(cell, cell / 2, cell / 30, 0, neighbours, _SAMPLE, iterations * 3 // 4),
-    ]
-    return [
-        *(stage for stage in early if stage.last_iteration),
-        Stage(cell, step, epsilon, 0, neighbours, last_iteration=iterations),
-        Stage(cell, tolerance=min(0.1 * math.sqrt(cell), 0.2 * cell)),
-    ]
+    coarse = Stage(wide, wide / 2, wide / 40, COARSE, 7, _SAMPLE, last_iteration=iterations * 2 // 5)
+    sampled = Stage(cell, cell / 2, cell / 30, 0, neighbours, _SAMPLE, last_iteration=iterations * 3 // 4)
+    whole = Stage(cell, step, epsilon, 0, neighbours, last_iteration=iterations)
+    rating = Stage(cell, tolerance=min(0.1 * math.sqrt(cell), 0.2 * cell))
+    return [stage for stage in (coarse, sampled, whole) if stage.last_iteration] + [rating]
 
 
 def _require(name: str, value: Any, kind: type, low: float, high: float) -> None:

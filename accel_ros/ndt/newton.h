@@ -28,8 +28,8 @@ INLINE float length_of(const float *v) {
     return sqrt(v[0] * v[0] + v[1] * v[1] + v[2] * v[2] + v[3] * v[3] + v[4] * v[4] + v[5] * v[5]);
 }
 
-// A turn counts as the distance that it moves a typical matched point, so that one length serves both.
-INLINE float turn_per_metre(const float *fit) { return rsqrt(fit[LEVER] / fit[SCORE]); }
+// A rotation counts as the distance that it moves a typical matched point, so that one length serves both.
+INLINE float radians_per_metre(const float *fit) { return rsqrt(fit[LEVER] / fit[SCORE]); }
 
 INLINE void in_metres(const float *sums, float per_metre, float *gradient, float *hessian) {
     UNROLL for (int i = 0, next = 0; i < 6; i++) {
@@ -41,7 +41,7 @@ INLINE void in_metres(const float *sums, float per_metre, float *gradient, float
 
 // The least damped step within `radius`, and its length.
 INLINE float trusted_step(const float *fit, float radius, float *step) {
-    float per_metre = turn_per_metre(fit), gradient[6], hessian[21];
+    float per_metre = radians_per_metre(fit), gradient[6], hessian[21];
     in_metres(fit, per_metre, gradient, hessian);
     float least = length_of(gradient) / radius / 8;
     for (float damping = 0; least > 0 && damping < 1e6f * least; damping = fmax(2 * damping, least)) {
@@ -56,13 +56,13 @@ INLINE float trusted_step(const float *fit, float radius, float *step) {
     return 0;
 }
 
-// Turns by Cayley's formula, which equals the exponential to second order and needs no trigonometry.
+// Rotates by Cayley's formula, which equals the exponential to second order and needs no trigonometry.
 INLINE void move(const float *from, const float *step, float *to) {
-    float3 turn = (float3)(step[3], step[4], step[5]);
-    float scale = 1 / (1 + dot(turn, turn) / 4);
+    float3 rotation = (float3)(step[3], step[4], step[5]);
+    float scale = 1 / (1 + dot(rotation, rotation) / 4);
     UNROLL for (int i = 0; i < 3; i++) {
-        float3 axis = (float3)(from[i], from[4 + i], from[8 + i]), swing = cross(turn, axis);
-        axis += scale * (swing + cross(turn, swing) / 2);
+        float3 axis = (float3)(from[i], from[4 + i], from[8 + i]), swing = cross(rotation, axis);
+        axis += scale * (swing + cross(rotation, swing) / 2);
         to[i] = axis.x, to[4 + i] = axis.y, to[8 + i] = axis.z;
         to[4 * i + 3] = from[4 * i + 3] + step[i];
     }

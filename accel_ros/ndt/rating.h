@@ -1,4 +1,4 @@
-// Sums up the evidence of the last pass (see `add_evidence`) in the numbers that verdict.py judges by.
+// Sums up the evidence of the last pass (see `add_evidence`) in the numbers that validator.py reads.
 
 // Each direction starts with this share of the points against it, and with this much of those off the map.
 #define DOUBT 0.002f
@@ -35,7 +35,7 @@ INLINE float support(const float *sums, float per_metre) {
 INLINE void rate_result(Rating *rating, const float *sums, const float *fit) {
     float points = fmax(sums[POINTS], 1);
     rating->overlap = sums[COVERED] / points;
-    rating->support = support(sums, turn_per_metre(fit));
+    rating->support = support(sums, radians_per_metre(fit));
     rating->score = held_share(sums);
     rating->density = sums[SCORE] / points;
     rating->nearest_density = sums[NEAREST] / fmax(sums[COVERED], 1);

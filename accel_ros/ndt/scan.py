@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,55 +10,75 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud import measured
-from accel_ros.ndt.search import MAX_POINTS
 from accel_ros.runtime import DeviceArray, Runtime
 
+MAX_POINTS = 1 << 26
 _SAMPLE = 100  # points that the host looks at
 _FAR = 1000.0  # m; float32 has 0.1 mm to spare up to here
+_WITNESSES = 2048
+_CANDIDATES = 20_000  # points that the witnesses are chosen from
 
 
 @dataclass(frozen=True)
 class Scan:
-    points: DeviceArray  # N x 3 float32, less `shift`
-    shift: np.ndarray | float
-    pivot: np.ndarray  # its middle. Turning about that keeps turns and shifts apart, wherever the origin is.
+    points: DeviceArray  # N x 3 float32, less `offset`
+    offset: np.ndarray | float
+    pivot: np.ndarray  # its middle, about which rotation and translation hardly interact
     sample: np.ndarray  # a few of its points
     host: np.ndarray  # all of them, as given
     resolution: float
+    optima: dict[bytes, np.ndarray] = field(default_factory=dict)  # the validator's, by what it started from
 
     @classmethod
     def of(cls, runtime: Runtime, given: Any, resolution: float) -> Scan | None:
-        """None if it has no usable point."""
+        """None if the scan has no usable point."""
         on_device = isinstance(given, DeviceArray)
         points = positions(given.runtime.memory.read(given) if on_device else given, "scan")
         if len(points) > MAX_POINTS:
             raise InputError(f"the scan has {len(points)} points; the limit is {MAX_POINTS}")
-        sample = measured(points[:: len(points) // _SAMPLE | 1])
-        if len(sample) < _SAMPLE // 4 and not len(sample := measured(points)):
+        stride = len(points) // _SAMPLE | 1  # odd, so that it does not keep to one ring of a lidar
+        sample = measured(points[::stride])
+        if len(sample) < _SAMPLE // 4:
+            sample = measured(points)
+        if not len(sample):
             return None
         pivot = np.sort(sample, axis=0)[len(sample) // 2].astype(np.float64)
+
+        offset: np.ndarray | float = 0.0
         if points.dtype != np.float32 and np.abs(pivot).max() > _FAR:
-            # A point on the pivot would become (0, 0, 0), and be taken for "no return".
-            shift = pivot + np.pi
-            return cls(
-                runtime.upload(_single(measured(points) - shift)), shift, pivot, sample, points, resolution
-            )
-        usable = on_device and given.dtype == np.float32
-        return cls(
-            given if usable else runtime.borrow(_single(points)), 0.0, pivot, sample, points, resolution
-        )
+            offset = pivot + np.pi  # not the pivot itself, since (0, 0, 0) means "no return"
+            uploaded = runtime.upload(_single(measured(points) - offset))
+        elif on_device and given.dtype == np.float32:
+            uploaded = given
+        else:
+            uploaded = runtime.borrow(_single(points))
+        return cls(uploaded, offset, pivot, sample, points, resolution)
 
     @cached_property
     def flat(self) -> bool:
-        """Whether it is a single plane, but for noise."""
+        """Whether the scan is a single plane, but for noise."""
         thin = min(self.resolution, 1) / 20
         return _thickness(self.sample) < thin and _thickness(measured(self.host)) < thin
 
-    def thinned(self, count: int) -> Scan:
-        """About `count` of its points, at random but always the same."""
+    @cached_property
+    def witnesses(self) -> Scan:
+        """One measured point from each small cell, in a shuffled but repeatable order.
+
+        A surface then counts by its area, and not by how densely the sensor happened to cover it.
+        """
+        random = np.random.default_rng(0)
         points = measured(self.host)
-        chosen = np.random.default_rng(0).random(len(points)) * len(points) < count
-        return replace(self, points=self.points.runtime.upload(_single(points[chosen] - self.shift)))
+        points = points[random.permutation(len(points))[:_CANDIDATES]]
+        width = min(self.resolution, 1) / 3
+        cells = np.floor((points - self.pivot).clip(-1e5 * width, 1e5 * width) / width).astype(np.int64)
+        _, firsts = np.unique(cells @ (1, 1 << 20, 1 << 40), return_index=True)
+        return self._with(points[random.permutation(firsts)[:_WITNESSES]])
+
+    def first(self, count: int) -> Scan:
+        return self._with(self.host[:count])
+
+    def _with(self, points: np.ndarray) -> Scan:
+        return replace(self, points=self.points.runtime.upload(_single(points - self.offset)), host=points)
 
 
 def positions(given: Any, what: str) -> np.ndarray:

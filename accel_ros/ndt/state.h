@@ -1,7 +1,7 @@
 // What a search keeps between passes over the scan. search.py mirrors these structures.
 
 // What a pass over the scan adds up. The gradient and the Hessian (its upper triangle, by rows) are those
-// of minus the score, for a shift and then a turn about the scan's pivot, both along the map's axes.
+// of minus the score, for a translation and then a rotation about the scan's pivot, in the map's axes.
 enum { SCORE, GRADIENT, HESSIAN = GRADIENT + 6, LEVER = HESSIAN + 21, POINTS, NEAREST, COVERED, SUMS };
 // The last stage only rates the result. It has these in place of the derivatives: see `add_evidence`.
 enum { MET = GRADIENT, HELD = HESSIAN };

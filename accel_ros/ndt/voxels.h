@@ -11,7 +11,7 @@ typedef struct {
     int x, y, z; // z also carries the level: see `key_of`
     float normal[NORMAL];
     float facing[3]; // the unit normal of a flat voxel's surface, else zero
-    float unused;
+    uint occupied;   // a bit for each of its 3 x 3 x 3 parts that the map fills; x counts fastest
 } __attribute__((aligned(16))) Voxel;
 
 typedef struct {

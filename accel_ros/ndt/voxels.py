@@ -12,7 +12,9 @@ from accel_ros.errors import InputError
 from accel_ros.formats.cloud import measured
 from accel_ros.runtime import Runtime
 
-VOXEL = np.dtype([("key", "i4", 3), ("mean", "f4", 3), ("precision", "f4", 6), ("facing", "f4", 4)])
+VOXEL = np.dtype(
+    [("key", "i4", 3), ("mean", "f4", 3), ("precision", "f4", 6), ("facing", "f4", 3), ("occupied", "u4")]
+)
 COARSE = 2  # the level of the voxels that start a search: they are 1 << COARSE times as wide
 MAX_CELLS = 1 << 28  # from the origin, along each axis
 # These three are Autoware's, so that its score thresholds carry over.
@@ -20,6 +22,8 @@ MIN_POINTS = 6
 MIN_EIGENVALUE = 0.01  # of the largest
 OUTLIER_RATIO = 0.55
 _FLAT = 0.3  # a voxel is a surface if it is thinner than this share of its width
+LEVEL = 0.8  # a surface is a floor or a ceiling if its normal has a z over this
+_PARTS = 3  # along each side of a voxel, for its `occupied` bits
 _BLUR = 0.2  # fine voxels for each level: coarse voxels are widened, so that they pull from further away
 _UPPER = np.triu_indices(3)
 _BATCH = 1 << 19  # points at a time, which bounds the host's memory
@@ -31,12 +35,30 @@ class VoxelMap:
 
     def __init__(self, runtime: Runtime, points: np.ndarray, resolution: float) -> None:
         batches = [_Moments.of(points[i : i + _BATCH], resolution) for i in range(0, len(points) + 1, _BATCH)]
-        fine = _Moments.merged(np.hstack([b.cells for b in batches]), np.hstack([b.sums for b in batches]))
+        fine = _Moments.merged(
+            np.hstack([batch.cells for batch in batches]),
+            np.hstack([batch.sums for batch in batches]),
+            np.hstack([batch.occupied for batch in batches]),
+        )
         voxels = fine.voxels(0, resolution)
         if not len(voxels):
             raise InputError(
                 f"no voxel of {resolution:g} m holds {MIN_POINTS} of the map's {int(fine.sums[0].sum())} "
                 "usable points; use a larger resolution or a denser map"
+            )
+        self.resolution = resolution
+        # The host keeps the voxels' means in order of x, and for each whether it is not a floor's.
+        means = voxels["key"] * float(resolution) + voxels["mean"]
+        order = np.argsort(means[:, 0], kind="stable")
+        self.means = np.asfortranarray(means[order])
+        self.upright = np.abs(voxels["facing"][order, 2]) < LEVEL
+        self.fault = ""  # what is wrong with the map, to explain matches that fail
+        counts = fine.sums[0]
+        unused = counts[counts < MIN_POINTS].sum() / counts.sum()
+        if unused > 0.5:
+            self.fault = (
+                f"the map is too thin for a resolution of {resolution:g} m: {unused:.0%} of its points are "
+                f"in voxels that hold under {MIN_POINTS}; use a larger resolution or a denser map"
             )
         grain = np.spacing(np.float32(np.median(np.abs(fine.cells).max(axis=0)) * resolution))
         if points.dtype == np.float32 and grain > resolution / 50:
@@ -65,6 +87,7 @@ class _Moments:
 
     cells: np.ndarray  # 3 x N
     sums: np.ndarray  # 10 x N
+    occupied: np.ndarray  # N; see voxels.h
 
     @classmethod
     def of(cls, points: np.ndarray, width: float) -> _Moments:
@@ -77,26 +100,33 @@ class _Moments:
         cells = np.floor(positions / width)
         inside = positions - cells * width
         products = inside[_UPPER[0]] * inside[_UPPER[1]]
-        return cls.merged(cells.astype(np.int64), np.vstack([np.ones_like(inside[0]), inside, products]))
+        sums = np.vstack([np.ones_like(inside[0]), inside, products])
+        x, y, z = (inside * (_PARTS / width)).clip(0, _PARTS - 1).astype(np.uint32)
+        return cls.merged(cells.astype(np.int64), sums, np.uint32(1) << x + _PARTS * (y + _PARTS * z))
 
     @classmethod
-    def merged(cls, cells: np.ndarray, sums: np.ndarray) -> _Moments:
+    def merged(cls, cells: np.ndarray, sums: np.ndarray, occupied: np.ndarray) -> _Moments:
         """Adds up the columns of equal cells."""
         if not cells.size:
-            return cls(cells, sums)
+            return cls(cells, sums, occupied)
         low = cells.min(axis=1, keepdims=True)
         extent = (cells.max(axis=1) - low[:, 0] + 1).tolist()
         if math.prod(extent) >= 1 << 63:
             raise InputError(f"the map spans {extent} voxels; their product must be under 2^63")
         keys, group = np.unique(np.ravel_multi_index(tuple(cells - low), extent), return_inverse=True)
-        return cls(low + np.unravel_index(keys, extent), np.array([np.bincount(group, row) for row in sums]))
+        totals = np.array([np.bincount(group, row) for row in sums])
+        union = np.zeros(len(keys), np.uint32)
+        np.bitwise_or.at(union, group, occupied)
+        return cls(low + np.unravel_index(keys, extent), totals, union)
 
     def coarser(self, level: int, resolution: float) -> _Moments:
-        shift = (self.cells & (1 << level) - 1) * resolution
-        count, first, second = self.sums[:1], self.sums[1:4], self.sums[4:]
-        moved = first + count * shift
-        second = second + shift[_UPPER[0]] * moved[_UPPER[1]] + first[_UPPER[0]] * shift[_UPPER[1]]
-        return self.merged(self.cells >> level, np.vstack([count, moved, second]))
+        corner = self.cells % (1 << level) * resolution
+        count, first, second = np.split(self.sums, [1, 4])
+        moved = first + count * corner
+        second = second + corner[_UPPER[0]] * moved[_UPPER[1]] + first[_UPPER[0]] * corner[_UPPER[1]]
+        return self.merged(
+            self.cells >> level, np.vstack([count, moved, second]), np.zeros_like(self.occupied)
+        )
 
     def voxels(self, level: int, resolution: float) -> np.ndarray:
         full = self.sums[0] >= MIN_POINTS * (2 if level else 1)  # which bounds a scattered map's memory
@@ -116,7 +146,13 @@ class _Moments:
         voxels["key"] = self.cells[:, full].T * (1, 1, 4) + (0, 0, level)
         voxels["mean"] = mean
         voxels["precision"] = (weighted @ axes.transpose(0, 2, 1))[:, _UPPER[0], _UPPER[1]]
-        voxels["facing"][:, :3] = axes[:, :, 0] * flat
+        voxels["facing"] = axes[:, :, 0] * flat
+        # With under three points for each part that has any, a part may be empty by chance.
+        # A flat voxel is described well enough by its plane.
+        occupied = self.occupied[full]
+        parts = np.unpackbits(occupied[:, None].view(np.uint8), axis=1).sum(axis=1)
+        known = (count[:, 0] >= 3 * parts) & ~flat[:, 0]
+        voxels["occupied"] = np.where(known, occupied, (1 << _PARTS**3) - 1)
         return voxels
 
 

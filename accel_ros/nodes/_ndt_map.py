@@ -14,6 +14,7 @@ from accel_ros.formats.cloud import positions, read_points
 from accel_ros.formats.cloud_message import points_of
 from accel_ros.geometry.points import XYZ
 from accel_ros.ndt import NdtMatcher
+from accel_ros.nodes import _frames
 from accel_ros.nodes._ndt_settings import MapSettings, follow
 from accel_ros.ros import AcceleratedNode
 from accel_ros.ros.messages.cloud import CloudConversion
@@ -46,8 +47,7 @@ class LiveMap:
 
     def _receive(self, message: PointCloud2) -> None:
         try:
-            if message.header.frame_id not in ("", self._frame):
-                raise InputError(f'its frame is "{message.header.frame_id}", not "{self._frame}"')
+            _frames.require(message.header, self._frame)
             self._replace(positions(points_of(message)), self._settings)
         except InputError as error:
             self._node.status.reject(f"rejected the map on pointcloud_map: {error}")

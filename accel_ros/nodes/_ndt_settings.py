@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
+from accel_ros.formats.cloud import measured
 from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment
+from accel_ros.ndt.localiser import Policy
 from accel_ros.ndt.matcher import MIN_SCORE
+from accel_ros.ndt.motion import Limits
 from accel_ros.ros import AcceleratedNode
+from accel_ros.runtime import DeviceArray
 
 _POSITIVE = (0.0, math.inf)
 _FLOOR = np.diag([0.15**2] * 3 + [0.025**2] * 3).ravel().tolist()  # Autoware's
@@ -49,6 +53,11 @@ class Settings:
     )
     search_radius: float = _parameter(
         "search_radius", 2.0, "How far to search round an initial pose that fails; 0 for not", bounds=(0, 30)
+    )
+    deskew: bool = _parameter("deskew", True, "Undo the distortion of scans that have a time for each point")
+    max_speed: float = _parameter("max_speed", Limits.speed, "The vehicle's, in m/s", bounds=(0, 1e3))
+    max_acceleration: float = _parameter(
+        "max_acceleration", Limits.acceleration, "The vehicle's, in m/s^2", bounds=(0, 1e3)
     )
     base_frame: str = _parameter("frame.base_frame", "base_link", "The frame whose pose is published")
     child_frame: str = _parameter("frame.ndt_base_frame", "ndt_base_link", "Its name on /tf")
@@ -108,15 +117,25 @@ class Settings:
         value = getattr(self, name)
         return pose.from_xyz_rpy(_numbers(name, value, 6)) if value else None
 
-    def fault(self, found: Alignment) -> str:
-        """Why a match must not be published, if there is a reason."""
+    def policy(self) -> Policy:
+        limits = Limits(self.max_speed, self.max_acceleration)
+        return Policy(
+            self.leaf, self.deskew, self.search_radius, self.guess_timeout, self.guess_jump, limits, self.veto
+        )
+
+    def veto(self, match: Alignment, points: DeviceArray) -> str:
+        """Why Autoware's own conditions refuse a match, if they do."""
         name, score, least = (
-            ("transform probability", found.transform_probability, self.min_probability),
-            ("nearest-voxel likelihood", found.nearest_voxel_likelihood, self.min_likelihood),
+            ("transform probability", match.transform_probability, self.min_probability),
+            ("nearest-voxel likelihood", match.nearest_voxel_likelihood, self.min_likelihood),
         )[self.score_type]
-        if not found.converged:
-            return found.reason
-        return "" if score > least else f"the {name} is {score:.2f}, and a match needs more than {least:g}"
+        if not score > least:
+            return f"the {name} is {score:.2f}, and a match needs more than {least:g}"
+        if self.required_distance:
+            reach = np.linalg.norm(measured(points.runtime.memory.read(points)), axis=1).max(initial=0)
+            if reach < self.required_distance:
+                return f"the scan reaches {reach:.1f} m, and required_distance is {self.required_distance:g}"
+        return ""
 
     def published_covariance(self, estimate: np.ndarray) -> np.ndarray:
         least = np.array(self.covariance, float).reshape(6, 6)

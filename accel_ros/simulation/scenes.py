@@ -132,11 +132,11 @@ class Corridor(_Indoors):
 class Warehouse(_Indoors):
     """Rows of equal racks in a hall. Only the end walls, and the bays that are `empty`, tell them apart."""
 
-    ground = (40.0, 9.0)
     density = 40.0
     length = 50.0
 
-    def __init__(self, seed: int = 0, empty: float = 0.05) -> None:
+    def __init__(self, seed: int = 0, empty: float = 0.05, hall: float = 80.0) -> None:
+        self.ground = (hall / 2, 9.0)
         self._empty = empty
         super().__init__(seed)
 

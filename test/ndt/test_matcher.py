@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from accel_ros import NdtMatcher
 from accel_ros.bench.ndt import scattered
 from accel_ros.errors import InputError
-from accel_ros.ndt.guess import MotionModel
+from accel_ros.ndt.localiser import Localiser
 from accel_ros.simulation.scenes import Town
+from accel_ros.stages.cloud import DeviceCloud
 
 UTM = rigid(388096, 3948996, 40)
 
@@ -76,7 +77,8 @@ def test_one_neighbour_is_enough_from_a_near_guess(runtime, town):
 
 def test_a_drive_of_500_noisy_scans_never_loses_track(runtime, data):
     hall, random = lidar.xyz(data / "lidar/hdl_map2.pcd"), np.random.default_rng(0)
-    matcher, motion = NdtMatcher(runtime, hall), MotionModel(rigid(10.3, 0.2, yaw=np.pi / 2))
+    matcher, localiser = NdtMatcher(runtime, hall), Localiser()
+    localiser.start(rigid(10.3, 0.2, yaw=np.pi / 2))
     for index in range(500):
         angle = index * np.pi / 125
         truth = rigid(
@@ -85,10 +87,9 @@ def test_a_drive_of_500_noisy_scans_never_loses_track(runtime, data):
         seen = moved(hall[random.integers(len(hall), size=5000)], np.linalg.inv(truth))
         seen = seen[np.linalg.norm(seen, axis=1) < 20]
         scan = np.vstack([seen + random.normal(0, 0.03, seen.shape), random.uniform(-8, 8, (100, 3))])
-        found = matcher.align(scan, motion.at(index / 10))
+        found = localiser.update(matcher, index / 10, DeviceCloud.upload(runtime, scan)).match
         assert found.converged, (index, found.reason)
         assert np.less(error(found.transform, truth), (0.08, 0.5)).all()
-        motion.add(index / 10, found.transform)
 
 
 @pytest.mark.parametrize(("schedule", "resolution"), [("cpu", 1.0), ("cpu", 2.0), ("gpu", 2.0)])
@@ -212,12 +213,14 @@ def hall(count, half, faces):
     return points * half
 
 
-def test_a_featureless_corridor_is_reported(runtime):
+def test_a_featureless_corridor_keeps_the_guess_along_it_and_says_so_in_the_covariance(runtime):
     sides = list(itertools.product((1, 2), (-1, 1)))
     found = NdtMatcher(runtime, hall(60000, (40, 2, 1.5), sides)).align(
-        hall(5000, (15, 2, 1.5), sides), rigid(1)
+        hall(5000, (15, 2, 1.5), sides), rigid(1, 0.3)
     )
-    assert not found.converged and "free to slide" in found.reason
+    assert found.converged and error(found.transform, rigid(1))[0] < 0.05
+    along, *across = np.sqrt(found.covariance.diagonal()[:3])
+    assert along > 3 and max(across) < 0.1
 
 
 def test_walls_on_the_boundaries_of_voxels_do_not_trap_the_search(runtime):

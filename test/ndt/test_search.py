@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ from lidar import gauss_constants, gaussians, moved, rigid
 from scipy.spatial.transform import Rotation
 
 from accel_ros.ndt import checks
+from accel_ros.ndt.scan import Scan
 from accel_ros.ndt.search import Search, Stage
 from accel_ros.ndt.voxels import VoxelMap
 from accel_ros.runtime import Kernel
@@ -23,7 +25,7 @@ def test_the_derivatives_match_finite_differences(runtime, schedule, neighbours)
     pose = town.pose(0.3) @ rigid(0.2, -0.1, 0.05, 0.01, -0.01, 0.02)
     stages = [Stage(1.0, 0.5, 0.01, 0, neighbours, last_iteration=1), Stage(1.0)]
     search = Search(runtime, VoxelMap(runtime, map_points, 1.0), stages, schedule)
-    fit = search.run(runtime.upload(np.ascontiguousarray(scan)), np.zeros(3), pose[None, :3])[1]["fit"]
+    fit = search.run(replace(Scan.of(runtime, scan, 1.0), pivot=np.zeros(3)), pose[None])[1]["fit"]
 
     # The score is smooth only while each point keeps its voxels, so the pairs are fixed.
     known, placed = gaussians(map_points, 1.0), moved(scan, pose)
@@ -66,7 +68,7 @@ def test_a_kernel_that_allows_only_small_work_groups_finds_the_same_pose(runtime
         groups.add(local_size)
         launch(kernel, *arguments, local_size=local_size, **options)
 
-    monkeypatch.setattr(Kernel, "group_size", lambda *_: limit)
+    monkeypatch.setattr(Kernel, "max_group_size", limit)
     monkeypatch.setattr(Kernel, "repeat", repeat)
     assert checks.gpu_schedule(runtime) == pytest.approx(expected, abs=1e-3)
     assert groups == {limit if limit >= 32 else 1}

@@ -1,7 +1,7 @@
 import pytest
 from lidar import rigid
 
-from accel_ros.ndt.guess import MotionModel, Trajectory
+from accel_ros.ndt.trajectory import Trajectory
 
 
 def trajectory(*stops):
@@ -29,9 +29,10 @@ def test_a_pose_from_the_past_replaces_what_followed_it():
     assert trajectory((10, 0), (11, 2), (3, 7), (3, 8)).at(3.5, 100) == pytest.approx(rigid(8))
 
 
-def test_the_motion_model_stops_carrying_on_when_matches_cease():
-    motion = MotionModel(rigid(-1))
-    assert motion.at(0)[0, 3] == -1
-    motion.add(0, rigid(0))
-    motion.add(0.1, rigid(1))
-    assert [motion.at(time)[0, 3] for time in (0.3, 60)] == pytest.approx([3, 1])
+def test_a_slightly_earlier_pose_joins_the_others():
+    assert trajectory((10, 0), (10.2, 2), (10.1, 1)).at(10.3, 1) == pytest.approx(rigid(3))
+
+
+def test_two_close_stamps_give_no_wild_speed():
+    assert trajectory((10, 0), (10.099, 0.5), (10.1, 1)).at(10.2, 1) == pytest.approx(rigid(2))
+    assert trajectory((10.099, 0.5), (10.1, 1)).at(10.2, 1) == pytest.approx(rigid(1))

@@ -1,0 +1,45 @@
+"""Turns the stamps of scans, which are not always right, into steps of time."""
+
+import statistics
+from collections import deque
+from typing import NamedTuple
+
+LOOP = 1.0  # s; a stamp this much earlier than the last is a bag that has started again
+_USUAL_PERIOD = 0.1  # s; assumed until the stamps show another
+_SHORTEST_PERIOD = 0.015  # s; no lidar is faster, so closer stamps are a burst after a stall
+_MOST_DOUBT = 0.5  # s; the latest that a stamp is taken to be
+
+
+class Step(NamedTuple):
+    seconds: float
+    doubt: float = 0.0  # how far `seconds` may be off
+    regular: bool = False  # whether it is the sensor's usual period, and so fit to measure a speed by
+    gap: bool = False  # whether several scans are missing
+    looped: bool = False
+
+
+class Clock:
+    """A sensor scans at a steady rate, so an odd interval is more likely a wrong stamp than a wrong scan."""
+
+    def __init__(self) -> None:
+        self._last: float | None = None
+        self._intervals: deque[float] = deque(maxlen=9)
+
+    def step(self, stamp: float) -> Step:
+        """From the scan before to the one with this stamp."""
+        last = self._last
+        self._last = stamp
+        if last is None:
+            return Step(0.0)
+        interval = stamp - last
+        if interval > _SHORTEST_PERIOD:
+            self._intervals.append(interval)
+        period = statistics.median_low(self._intervals or [_USUAL_PERIOD])
+        if interval < -max(LOOP, 2.5 * period):
+            return Step(0.0, looped=True)
+        error = abs(interval - period)
+        if interval < period / 2:
+            return Step(period, doubt=error)
+        return Step(
+            interval, min(error, _MOST_DOUBT), regular=error < period / 4, gap=interval > 2.5 * period
+        )
