@@ -85,26 +85,6 @@ INLINE uint refined(Search search, uint candidate, uint before, uint best, uint 
     return best << 16 | position;
 }
 
-// Writes the match that costs[1] to costs[SHARE] of all members give, if it is `wanted`.
-INLINE void choose(Search search, Team team, uint *costs, bool textured, bool wanted, global uint *match) {
-    borrow_neighbours(team, costs, 0);
-    const uint start = team.member * SHARE;
-    uint own_key = NO_MATCH;
-    EACH(k, SHARE) own_key = min(own_key, costs[k + 1] * 65536 + k);
-    const uint key = team_min(team, own_key + start), best = key >> 16, candidate = key & 0xFFFF;
-
-    const uint own = candidate - start;
-    uint rival = NO_MATCH, before = 0, after = 0;
-    EACH(k, SHARE) {
-        rival = k + 1 - own > 2 ? min(rival, costs[k + 1]) : rival;
-        before = k == own ? costs[k] : before;
-        after = k == own ? costs[k + 2] : after;
-    }
-    const bool ambiguous = search.uniqueness > 0 & team_min(team, rival) <= rival_limit(search, best);
-    if (wanted && own < SHARE)
-        *match = ambiguous || !textured ? NO_MATCH : refined(search, candidate, before, best, after);
-}
-
 INLINE int pixel_at(Search search, global const uchar *image, int x, int y) {
     return image[clamp(y, 0, search.height - 1) * search.width + clamp(x, 0, search.width - 1)];
 }
@@ -129,61 +109,63 @@ kernel void describe_census(global const Search *given, global const uchar *left
 
 typedef struct {
     global const ushort *census;
-    global const uint2 *first, *second;  // sums of other paths to add to this one's: a byte for each candidate
-    int addends;                         // how many of those two there are
-    global uint2 *sums;                  // where the total goes, unless this path is the last,
-    global uint *matches;                // in which case the match goes here
-    bool is_last;
+    global uint2 *sums;         // a byte for each candidate
+    global const uint2 *other;  // other paths' sums
+    bool adds_to_sums, adds_other;
 } Pass;
 
 INLINE uint byte_of(uint2 bytes, int k) { return (k < 4 ? bytes.x : bytes.y) >> k % 4 * 8 & 255; }
 INLINE uint packed(const uint *bytes) { return bytes[0] + bytes[1] * 0x100 + bytes[2] * 0x10000 + bytes[3] * 0x1000000; }
 
+// Takes a path one pixel on. `path` is as borrow_neighbours has it, and `lowest` is the least of its costs.
+INLINE void advance(Search search, Team team, const uint *distances, uint *path, uint *lowest) {
+    borrow_neighbours(team, path, 255);
+    uint costs[SHARE], own_lowest = 255;
+    EACH(k, SHARE) {
+        const uint nearby = min(path[k + 1], min(path[k], path[k + 2]) + search.p1);
+        costs[k] = (distances[k] + min(nearby, *lowest + search.p2) - *lowest) | (padding(search, team, k) & 255);
+        own_lowest = min(own_lowest, costs[k]);
+    }
+    EACH(k, SHARE) path[k + 1] = costs[k];
+    *lowest = team_min(team, own_lowest);
+}
+
 // Walks this team's line in the direction (dx, dy).
 INLINE void walk(Search search, Team team, Pass pass, int dx, int dy) {
     const int lines = dx ? search.height : search.width, steps = dx ? search.width : search.height;
     const int line = min(team.line, lines - 1), start = dx + dy > 0 ? 0 : steps - 1;
-    const int ahead = team.in_warp ? AHEAD : 1;
+    const int x = dx ? start : line, y = dx ? line : start, ahead = team.in_warp ? AHEAD : 1;
+    const int census_step = dy * search.pitch + dx, sums_step = (dy * search.width + dx) * team.size;
+    global const ushort *left = pass.census + row_of(search, 0, y) + search.margin + x;
+    global const ushort *right = pass.census + row_of(search, 1, y) + search.margin + x + team.member * SHARE;
+    const size_t first = ((size_t)y * search.width + x) * team.size + team.member;
+    global uint2 *sums = pass.sums + first;
+    global const uint2 *other = pass.other + first;
     uint path[SHARE + 2] = {0}, lowest = 0;
 
-    for (int taken = 0; taken < steps; taken += ahead) {
-        const int x = dx ? start + dx * taken : line, y = dx ? line : start + dy * taken;
+    for (int remaining = steps; remaining > 0; remaining -= ahead) {
         uint distances[AHEAD][SHARE];
-        uint2 first[AHEAD], second[AHEAD];
+        uint2 so_far[AHEAD], others[AHEAD];
         EACH(n, AHEAD) if (n < ahead) {
-            const int column = search.margin + x + n * dx;
-            const uint own = pass.census[row_of(search, 0, y + n * dy) + column];
-            global const ushort *others = pass.census + row_of(search, 1, y + n * dy) + column + team.member * SHARE;
-            EACH(k, SHARE) distances[n][k] = popcount(own ^ others[k]);
-            const int pixel = y * search.width + x + min(n, steps - 1 - taken) * (dy * search.width + dx);
-            if (pass.addends > 0)
-                first[n] = pass.first[(size_t)pixel * team.size + team.member];
-            if (pass.addends > 1)
-                second[n] = pass.second[(size_t)pixel * team.size + team.member];
+            // A row of the census has margins, so that these loads can be unguarded, and shared between pixels.
+            const int inside = min(n, remaining - 1), offset = (dx ? n : inside) * census_step;
+            EACH(k, SHARE) distances[n][k] = popcount((uint)left[offset] ^ (right + offset)[k]);
+            so_far[n] = pass.adds_to_sums ? sums[inside * sums_step] : (uint2)(0);
+            others[n] = pass.adds_other ? other[inside * sums_step] : (uint2)(0);
         }
         EACH(n, AHEAD) if (n < ahead) {
-            uint sums[SHARE + 2];
-            borrow_neighbours(team, path, 255);
-            EACH(k, SHARE) {
-                const uint nearby = min(path[k + 1], min(path[k], path[k + 2]) + search.p1);
-                sums[k + 1] = (distances[n][k] + min(nearby, lowest + search.p2) - lowest) | (padding(search, team, k) & 255);
-            }
-            uint own_lowest = 255;
-            EACH(k, SHARE) {
-                path[k + 1] = sums[k + 1];
-                own_lowest = min(own_lowest, path[k + 1]);
-                if (pass.addends > 0)
-                    sums[k + 1] = min(sums[k + 1] + byte_of(first[n], k) + (pass.addends > 1 ? byte_of(second[n], k) : 0), 255u);
-            }
-            lowest = team_min(team, own_lowest);
-
-            const bool wanted = team.line < lines && taken + n < steps;
-            const int pixel = (y + n * dy) * search.width + x + n * dx;
-            if (pass.is_last)
-                choose(search, team, sums, true, wanted, pass.matches + pixel);
-            else if (wanted)
-                pass.sums[(size_t)pixel * team.size + team.member] = (uint2)(packed(sums + 1), packed(sums + 5));
+            advance(search, team, distances[n], path, &lowest);
+            uint totals[SHARE];
+            EACH(k, SHARE) totals[k] = path[k + 1];
+            if (pass.adds_to_sums)
+                EACH(k, SHARE) totals[k] = min(totals[k] + byte_of(so_far[n], k) + byte_of(others[n], k), 255u);
+            if (team.line < lines && n < remaining)
+                sums[n * sums_step] = (uint2)(packed(totals), packed(totals + 4));
         }
+        left += ahead * census_step;
+        right += ahead * census_step;
+        sums += ahead * sums_step;
+        other += ahead * sums_step;
     }
 }
 
@@ -203,22 +185,56 @@ kernel void across(global const Search *given, global const ushort *census, glob
                    global uint2 *leftward) {
     const Search search = *given;
     const bool back = get_group_id(1);
-    const Pass pass = {census, 0, 0, 0, back ? leftward : rightward, 0, false};
+    const Pass pass = {census, back ? leftward : rightward, rightward, false, false};
     WITH_TEAM(search, back ? walk(search, team, pass, -1, 0) : walk(search, team, pass, 1, 0));
 }
 
 kernel void down(global const Search *given, global const ushort *census, global uint2 *sums,
                  global const uint2 *leftward) {
     const Search search = *given;
-    const Pass pass = {census, sums, leftward, 2, sums, 0, false};
+    const Pass pass = {census, sums, leftward, true, true};
     WITH_TEAM(search, walk(search, team, pass, 0, 1));
 }
 
-kernel void up(global const Search *given, global const ushort *census, global const uint2 *sums,
-               global uint *matches) {
+kernel void up(global const Search *given, global const ushort *census, global uint2 *sums) {
     const Search search = *given;
-    const Pass pass = {census, sums, 0, 1, 0, matches, true};
+    const Pass pass = {census, sums, sums, true, false};
     WITH_TEAM(search, walk(search, team, pass, 0, -1));
+}
+
+INLINE uint byte_of_sixteen(uint4 bytes, int k) { return byte_of(k < 8 ? bytes.lo : bytes.hi, k % 8); }
+
+// A work-item takes a pixel. That needs a third of the instructions that a team would.
+kernel void choose_sums(global const Search *given, global const uint4 *sums, global uint *matches) {
+    const Search search = *given;
+    const int pixel = get_global_id(0), words = (search.count + 15) / 16;
+    if (pixel >= search.width * search.height)
+        return;
+    sums += (size_t)pixel * (search.depth / 16);
+    uint key = NO_MATCH;
+    for (int word = 0; word < words; word++) {
+        const uint4 costs = sums[word];
+        uint least = NO_MATCH;
+        EACH(k, 16) least = min(least, byte_of_sixteen(costs, k) * 65536 + k);
+        key = min(key, least + 16 * word);
+    }
+    const uint best = key >> 16, candidate = key & 0xFFFF, limit = rival_limit(search, best);
+
+    // Adding this to a cost sets the ninth bit of its 16 if the cost is over the limit.
+    const uint4 complement = (uint4)((255 - min(limit, 255u)) * 0x10001);
+    uint4 over = (uint4)(0);
+    for (int word = 0; word < words; word++) {
+        const uint4 even = sums[word] & 0xFF00FF, odd = sums[word] >> 8 & 0xFF00FF;
+        over += ((even + complement) >> 8 & 0x10001) + ((odd + complement) >> 8 & 0x10001);
+    }
+    const uint close = 16 * words - ((over.x + over.y + over.z + over.w) * 0x10001 >> 16);
+
+    global const uchar *costs = (global const uchar *)sums;
+    const bool has_before = candidate > 0, has_after = candidate < search.count - 1;
+    const uint before = costs[candidate - has_before], after = costs[candidate + has_after];
+    const uint beside = (has_before && before <= limit) + (has_after && after <= limit);
+    const bool ambiguous = search.uniqueness > 0 && close > 1 + beside;
+    matches[pixel] = ambiguous ? NO_MATCH : refined(search, candidate, before, best, after);
 }
 
 // Block matching
@@ -265,6 +281,26 @@ kernel void sum_columns(global const Search *given, global const uchar *gradient
             textures[pixel] = sums[SHARE];
         add_row(search, gradients, team.line, team.member, y - search.radius, -1, sums);
     }
+}
+
+// Writes the match that costs[1] to costs[SHARE] of all members give, if it is `wanted`.
+INLINE void choose(Search search, Team team, uint *costs, bool textured, bool wanted, global uint *match) {
+    borrow_neighbours(team, costs, 0);
+    const uint start = team.member * SHARE;
+    uint own_key = NO_MATCH;
+    EACH(k, SHARE) own_key = min(own_key, costs[k + 1] * 65536 + k);
+    const uint key = team_min(team, own_key + start), best = key >> 16, candidate = key & 0xFFFF;
+
+    const uint own = candidate - start;
+    uint rival = NO_MATCH, before = 0, after = 0;
+    EACH(k, SHARE) {
+        rival = k + 1 - own > 2 ? min(rival, costs[k + 1]) : rival;
+        before = k == own ? costs[k] : before;
+        after = k == own ? costs[k + 2] : after;
+    }
+    const bool ambiguous = search.uniqueness > 0 & team_min(team, rival) <= rival_limit(search, best);
+    if (wanted && own < SHARE)
+        *match = ambiguous || !textured ? NO_MATCH : refined(search, candidate, before, best, after);
 }
 
 INLINE void slide_along(Search search, Team team, global const uint4 *columns, global const ushort *textures,

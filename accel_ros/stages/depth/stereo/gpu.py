@@ -20,7 +20,7 @@ def match(work: Work, search: Search, left: Variable, right: Variable) -> Variab
     """Returns each pixel's position."""
     width = search.width
     height = search.height
-    team = 1 << (groups(search.disparities, SHARE) - 1).bit_length()
+    team = max(1 << (groups(search.disparities, SHARE) - 1).bit_length(), 2)
     margin = search.radius if search.method == "block" else AHEAD
     pitch = rounded_up(width + 2 * margin + team * SHARE, WIDE_GROUP)
     described = work.table(search.packed(team * SHARE, margin, pitch))
@@ -54,7 +54,8 @@ def match(work: Work, search: Search, left: Variable, right: Variable) -> Variab
         launch("describe_census", left, right, census, items=(pitch, height, 2), group=WIDE_GROUP)
         launch_teams("across", census, sums, leftward, lines=height, parts=2)
         launch_teams("down", census, sums, leftward, lines=width)
-        launch_teams("up", census, sums, matches, lines=width)
+        launch_teams("up", census, sums, lines=width)
+        launch("choose_sums", sums, matches, items=(width * height,), group=WIDE_GROUP)
 
     claims = work.scratch((height, width), np.uint32)
     checked = work.scratch((height, width), np.uint16)

@@ -8,7 +8,7 @@ from accel_ros.pipeline.language.ports import Variable, Work
 from accel_ros.stages.depth.stereo.search import Search, groups, in_subpixels, rounded_up
 
 KERNEL = "accel_ros/stereo_speckles"
-GPU_SPAN = 8  # pixels for a work-item
+GPU_SPAN = 16  # pixels for a work-item
 
 
 def remove(work: Work, search: Search, positions: Variable, result: Variable, schedule: str) -> None:
