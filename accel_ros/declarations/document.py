@@ -169,7 +169,8 @@ def _compose(text: str, name: str) -> yaml.Node | None:
     for event in yaml.parse(text, yaml.CBaseLoader):
         count += isinstance(event, yaml.NodeEvent)
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        _check_limits(f"{name}:{event.start_mark.line + 1}", depth - 1, count)
+        mark: Any = event.start_mark
+        _check_limits(f"{name}:{mark.line + 1}", depth - 1, count)
     return yaml.compose(text, yaml.CBaseLoader)
 
 

@@ -198,14 +198,13 @@ class Sink:
         self.writer.open()
         self._connections: dict[str, Any] = {}
         for name, topic in like.topics.items():
-            self._connect(name, topic)
+            self.connect(name, topic)
 
     def copy(self, topic: str, time: int, data: Any) -> None:
         self.writer.write(self._connections[topic], time, data)
 
     def write(self, topic: str, time: int, value: Any) -> None:
-        if topic not in self._connections:
-            self._connect(topic, Topic(value.__msgtype__))
+        self.connect(topic, Topic(value.__msgtype__))
         self.copy(topic, time, _STORE.serialize_cdr(value, value.__msgtype__))
 
     def finish(self) -> None:
@@ -216,7 +215,9 @@ class Sink:
     def close(self) -> None:
         self.writer.abort()
 
-    def _connect(self, name: str, topic: Topic) -> None:
+    def connect(self, name: str, topic: Topic) -> None:
+        if name in self._connections:
+            return
         definition = topic.definition
         digest = topic.digest
         if topic.type in _STORE.types:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.formats import cloud, images, messages
+from accel_ros.formats import cloud, images, messages, top_view
 from accel_ros.formats.cloud_message import fields_of, is_dense
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
@@ -22,6 +22,7 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
+SCAN = "sensor_msgs/msg/LaserScan"
 TENSOR = "std_msgs/msg/Float32MultiArray"
 Make = Callable[..., Any]
 
@@ -34,6 +35,7 @@ class Result(Frame):
     camera: Calibration | None = None
     frame: str | None = None  # the coordinate frame, unless it is the first input's
     details: Mapping[str, Any] = field(default_factory=dict)
+    source: Frame | None = None  # the first input of an offline run, for a picture to be drawn on
 
     @property
     def points(self) -> np.ndarray:
@@ -74,6 +76,19 @@ def cloud_message(make: Make, result: Result, header: Any) -> Any:
     )
 
 
+def scan_message(make: Make, result: Result, header: Any) -> Any:
+    limits = ("angle_min", "angle_max", "angle_increment", "range_min", "range_max")
+    return make(
+        SCAN,
+        header=header,
+        **{name: float(result.details[name]) for name in limits},
+        time_increment=0.0,
+        scan_time=0.0,
+        ranges=result.pixels,
+        intensities=np.empty(0, np.float32),
+    )
+
+
 def tensor_message(make: Make, result: Result, header: Any) -> Any:
     """This message has no header, so its first label holds one. An axis's stride includes that axis."""
     shape = result.pixels.shape or (1,)
@@ -98,18 +113,28 @@ def info_message(make: Make, result: Result, header: Any) -> Any:
     return make(INFO, header=header, binning_x=0, binning_y=0, roi=roi, **fields)
 
 
+def cloud_picture(result: Result) -> np.ndarray:
+    return top_view.of_points(cloud.measured(cloud.positions(result.points)))
+
+
+def scan_picture(result: Result) -> np.ndarray:
+    return top_view.of_scan(result.pixels, result.details)
+
+
 @dataclass(frozen=True)
 class Kind:
     type: str  # of its message
     message: Callable[[Make, Result, Any], Any]  # from `make`, the result and a header
     suffixes: tuple[str, ...] = (".npy",)  # of its files, the best first
+    picture: Callable[[Result], np.ndarray] | None = None  # draws it in rgb8, for a person to look at
 
 
 KINDS = {
     "image": Kind(IMAGE, image_message, (".png", ".tiff", ".npy")),
-    "cloud": Kind(CLOUD, cloud_message, (".pcd", ".npy")),
+    "cloud": Kind(CLOUD, cloud_message, (".pcd", ".npy"), cloud_picture),
+    "scan": Kind(SCAN, scan_message, picture=scan_picture),
     "tensor": Kind(TENSOR, tensor_message),
-    **dict.fromkeys(POINTS, Kind(CLOUD, cloud_message, (".tiff", ".pcd"))),
+    **dict.fromkeys(POINTS, Kind(CLOUD, cloud_message, (".tiff", ".pcd"), cloud_picture)),
 }
 
 
@@ -123,6 +148,14 @@ def holds(suffix: str, result: Result) -> bool:
     if suffix.lower() in cloud.SUFFIXES:
         return kind_of(result.kind).type == CLOUD and cloud.holds(suffix, result.points.dtype)
     return images.holds(suffix, result.format)
+
+
+def picture_for(suffix: str, result: Result) -> Result | None:
+    """What an image file shows in place of a result that it cannot hold, if that result can be drawn."""
+    draw = kind_of(result.kind).picture
+    if draw is None or suffix.lower() not in images.SUFFIXES or holds(suffix, result):
+        return None
+    return Result(draw(result), "rgb8")
 
 
 def encode(result: Result, suffix: str) -> bytes:

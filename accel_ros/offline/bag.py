@@ -52,11 +52,16 @@ def _copy(source: bags.Source, sink: bags.Sink, runs: list["_Run"]) -> Counter[s
     """Returns how many messages each topic had."""
     readers = {topic: run for run in runs for topic in run.route.inputs.values()}
     replaced = {topic for run in runs for topic in run.route.replaced}
+    moved = {old: new for run in runs for old, new in run.route.moved.items() if old in source.topics}
+    for old, new in moved.items():
+        sink.connect(new, source.topics[old])
     found: Counter[str] = Counter()
     for topic, time, data in progress(source.messages(source.types), source.counts.total(), "messages"):
         found[topic] += 1
         if topic not in replaced:
             sink.copy(topic, time, data)
+        elif topic in moved:
+            sink.copy(moved[topic], time, data)
         if topic in readers:
             for output, message in readers[topic].take(Entry(topic, found[topic], time), data):
                 sink.write(output, time, message)

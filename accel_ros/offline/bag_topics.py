@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from posixpath import basename, dirname, join
 
 from accel_ros.errors import InputError, suggest
@@ -24,6 +24,9 @@ class Route:
     outputs: dict[str, str]  # by the name of an output
     info_outputs: dict[str, str]  # by the name of an image output
     replaced: tuple[str, ...] = ()  # the recorded topics whose place the outputs take
+    moved: dict[str, str] = field(
+        default_factory=dict
+    )  # where a replaced topic's messages go, if they are kept
 
 
 def routes(pipeline: Pipeline, source: bags.Source, wanted: Sequence[str]) -> list[Route]:
@@ -97,9 +100,13 @@ def _in_place(pipeline: Pipeline, source: bags.Source, topic: str, chosen: list[
         return Route(inputs, {name: topic}, {}, (topic,))
     recorded = info_topic(topic)
     served = [other for other in _topics_of("image", source) if info_topic(other) == recorded]
-    serves_only_these = all(other in chosen and _base(other) == _base(topic) for other in served)
-    if serves_only_these and source.types.get(recorded, INFO) == INFO:
-        return Route(inputs, {name: topic}, {name: recorded}, (topic, recorded))
+    others = [other for other in served if other not in chosen or _base(other) != _base(topic)]
+    if source.types.get(recorded, INFO) == INFO:
+        if not others:
+            return Route(inputs, {name: topic}, {name: recorded}, (topic, recorded))
+        if others == [f"{_base(topic)}/zstd"]:  # the same camera, in a form that can only be copied
+            moved = {recorded: f"{others[0]}/camera_info"}
+            return Route(inputs, {name: topic}, {name: recorded}, (topic, recorded), moved)
     # The recorded CameraInfo still describes other images.
     return Route(inputs, {name: topic}, {name: f"{_base(topic)}/camera_info"}, (topic,))
 

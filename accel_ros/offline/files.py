@@ -30,13 +30,17 @@ def run_on_files(job: Job, sources: Sequence[Path], target: Path, encoding: str 
         raise InputError(f"{target} is a folder; name the file to write, such as {target / sources[0].name}")
     if target.exists() and any(map(target.samefile, sources)):
         raise InputError(f"{target} is the input; choose another output")
-    outputs = _process(job, sources, encoding)
-    if len(names) == 1:
-        files = {target: results.encode(outputs[names[0]], target.suffix)}
-    else:
-        files = dict(_encode(outputs[name], target.with_stem(f"{target.stem}_{name}")) for name in names)
-        if taken := [path for path in files if path.exists()]:
-            raise InputError(f"{taken[0]} exists already; remove it or choose another output")
+    files = {}
+    for name, result in _process(job, sources, encoding).items():
+        picture = results.picture_for(target.suffix, result)
+        if len(names) == 1:
+            files[target] = results.encode(picture or result, target.suffix)
+        else:
+            named = target.with_stem(f"{target.stem}_{name}")
+            files |= dict(_encode(each, named) for each in (result, picture) if each)
+    taken = [path for path in files if path != target and path.exists()]
+    if taken:
+        raise InputError(f"{taken[0]} exists already; remove it or choose another output")
     for path, data in files.items():
         write_atomically(path, data)
     job.done += 1

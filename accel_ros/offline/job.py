@@ -44,7 +44,7 @@ class Job:
         for name, port in compiled.current_plan(*inputs).outputs.items():
             values = arrays[name].download()
             results[name] = Result(
-                values, port.format.encoding, port.kind, port.camera, port.frame, port.details
+                values, port.format.encoding, port.kind, port.camera, port.frame, port.details, frames[0]
             )
         return results
 

@@ -75,7 +75,8 @@ def test_a_transport_that_we_cannot_decode_is_copied_with_its_camera_info(run, t
     assert run(CROP, "in", "-o", "out") == 0
     found = {topic: first for topic, (first,) in play(tmp_path / "out").items()}
     assert found["/image/zstd"].data.tolist() == list(range(9))
-    assert [found[topic].width for topic in ("/image", "/image/camera_info", "/camera_info")] == [20, 20, 32]
+    widths = [found[topic].width for topic in ("/image", "/camera_info", "/image/zstd/camera_info")]
+    assert widths == [20, 20, 32]
 
 
 def test_every_rejected_message_is_named(run, tmp_path, capsys):

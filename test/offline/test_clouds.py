@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from pypcd4 import PointCloud
@@ -17,8 +18,8 @@ def test_a_cloud_goes_through_each_kind_of_file_with_its_fields(run, capsys):
         assert run(BOX, source, "-o", target) == 0
     assert PointCloud.from_path("a.pcd").pc_data.tolist() == KEPT
     assert np.load("c.npy").ravel().tolist() == KEPT
-    assert run(BOX, "a.pcd", "-o", "d.png") == 2
-    assert "use .pcd or .npy" in capsys.readouterr().err
+    assert run(BOX, "a.pcd", "-o", "d.xyz") == 2
+    assert "unknown kind" in capsys.readouterr().err
 
 
 def test_a_folder_of_clouds_keeps_its_names(run, tmp_path):
@@ -29,15 +30,15 @@ def test_a_folder_of_clouds_keeps_its_names(run, tmp_path):
     assert [cloud.read(f"out/a{suffix}").tolist() for suffix in cloud.SUFFIXES] == [KEPT, KEPT]
 
 
-def test_a_bags_cloud_topic_is_replaced_and_says_that_it_is_dense(run, tmp_path):
+def cloud_entry(points):
     field = STORE.types["sensor_msgs/msg/PointField"]
     fields = [field(name, 4 * n, 4 if name == "ring" else 7, 1) for n, name in enumerate(POINT.names)]
+    layout = (1, len(points), fields, False, 16, points.nbytes, points.view("u1"), False)
+    return "/points", STORE.types["sensor_msgs/msg/PointCloud2"](header(5), *layout)
 
-    def scan(points):
-        layout = (1, len(points), fields, False, 16, points.nbytes, points.view("u1"), False)
-        return "/points", STORE.types["sensor_msgs/msg/PointCloud2"](header(5), *layout)
 
-    record(tmp_path / "in", [scan(SCAN), scan(SCAN[:0])])
+def test_a_bags_cloud_topic_is_replaced_and_says_that_it_is_dense(run, tmp_path):
+    record(tmp_path / "in", [cloud_entry(SCAN), cloud_entry(SCAN[:0])])
     assert run(BOX, "in", "-o", "out") == 0
     full, empty = play(tmp_path / "out")["/points"]
     assert (full.data.view(POINT).tolist(), full.is_dense, full.header.frame_id) == (KEPT, True, "optical")
@@ -54,3 +55,21 @@ def test_a_calibration_may_be_given_for_a_named_input(run, tmp_path, capsys):
     assert "give --camera-info depth=FILE" in capsys.readouterr().err
     assert run(pipeline, *words, "depth=k.yaml") == 0
     assert PointCloud.from_path("out.pcd").numpy(("x", "y", "z"))[0] == pytest.approx([-1.6, -1.2, 3])
+
+
+def test_an_image_file_gets_a_picture_and_several_outputs_get_their_data_too(run, tmp_path):
+    np.save("in.npy", SCAN)
+    assert run(BOX, "in.npy", "-o", "top.png") == 0
+    assert cv2.imread("top.png")[107, 34].tolist() == [30, 40, 220]  # The highest point, (4, 5, 6), is red.
+    both = BOX[:-1] + ", {op: laser_scan}]\noutputs: [crop_box, laser_scan]"
+    assert run(both, "in.npy", "-o", "out.png") == 0
+    written = sorted(path.name for path in tmp_path.glob("out*"))
+    assert written == ["out_crop_box.pcd", "out_crop_box.png", "out_laser_scan.npy", "out_laser_scan.png"]
+
+
+def test_a_scan_goes_into_a_bag_with_its_angles(run, tmp_path):
+    record(tmp_path / "in", [cloud_entry(SCAN)])
+    stage = "{op: laser_scan, min_height: 0, max_height: 4, angle_min: 0, angle_max: 2, angle_increment: 1}"
+    assert run(f"inputs: [{{name: points, type: cloud}}]\nstages: [{stage}]", "in", "-o", "out") == 0
+    (scan,) = play(tmp_path / "out")["/points/laser_scan"]
+    assert (scan.angle_increment, scan.ranges.tolist()) == (1, [np.inf, pytest.approx(5**0.5)])
