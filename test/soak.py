@@ -2,6 +2,9 @@
 
 camera -> [rectify -> convolution] -> resize -> sink          [ ] is one container,
 lidar  -> [crop_box] -> voxel_grid -> ndt -> sink             and the rest are processes
+
+The frames come in bursts now and then, and change their size. An ordinary publisher keeps joining and leaving
+the topic in front of resize, which so changes between handles and messages.
 """
 
 import argparse
@@ -29,6 +32,9 @@ from accel_ros.simulation.scenes import Town
 
 RATE, TICKS_A_SCAN, BAD_SHARE = 10, 3, 0.1
 TICKS_A_FORMAT, TICKS_A_SETTING, TICKS_A_LOOP = 50, 200, 330
+BURSTS = {100: 8, 1000: 30}  # every so many ticks, so many at once. The second overflows the queues.
+TICKS_A_VISIT, VISIT_TICKS = 150, 40
+SHUFFLED_TICKS = range(210, 250)  # of each loop: each frame has another size than the one before
 GROWTH_MIB = 4  # what "flat" allows a process
 FORMATS = [
     ("rgb8", (120, 160, 3), "u1"),
@@ -76,6 +82,7 @@ class Soak:
         self.pictures = [(noise.integers(0, 256, shape, kind), name) for name, shape, kind in FORMATS]
         self.counts, self.reports = defaultdict(Counter), {}
         self.spoilt, self.escaped = set(), []
+        self.visitor = None
         rig.node.create_subscription(DiagnosticArray, "/diagnostics", self.on_report, 50)
         rig.node.create_subscription(Image, "/resize/image_raw", lambda m: self.sink("image sink", m), 50)
         rig.node.create_subscription(PoseStamped, "/ndt_pose", lambda m: self.sink("pose sink", m), 50)
@@ -112,12 +119,27 @@ class Soak:
         """Time jumps back at each loop. A microsecond a loop keeps every stamp distinct."""
         loop, step = divmod(tick, TICKS_A_LOOP)
         now = 100 + step / RATE + loop / 1e6
-        image = image_message(*self.pictures[tick // TICKS_A_FORMAT % len(FORMATS)], now)
+        turn = tick if step in SHUFFLED_TICKS else tick // TICKS_A_FORMAT
+        picture = self.pictures[turn % len(FORMATS)]
+        image = image_message(*picture, now)
         self.infos.publish(stamped(info_of(image.width, image.height, focal=float(image.width)), now))
         self.publish(self.images, image, CHAINS[0], BAD_IMAGES, bad_share)
+        self.visit(tick % TICKS_A_VISIT, image_message(*picture, now + 0.01))
         if step % TICKS_A_SCAN == 0:
             cloud = cloud_message(self.scans[step // TICKS_A_SCAN], now, "base_link")
             self.publish(self.clouds, cloud, CHAINS[1], BAD_CLOUDS, bad_share)
+
+    def visit(self, step, image):
+        """The visitor stays quiet for a while before it leaves, or DDS would give its last frames up."""
+        if step == TICKS_A_VISIT - VISIT_TICKS:
+            self.visitor = self.rig.publisher(Image, "/image_filtered")
+        elif self.visitor and step == 0:
+            self.rig.node.destroy_publisher(self.visitor)
+            self.visitor = None
+        is_quiet = step >= TICKS_A_VISIT - 15 or step % 4
+        if self.visitor and not is_quiet and self.visitor.get_subscription_count():
+            self.visitor.publish(image)
+            self.counts["visitor"]["processed"] += 1
 
     def publish(self, publisher, message, chain, faults, bad_share):
         if self.random.random() < bad_share:
@@ -168,7 +190,8 @@ class Soak:
             if tick % (60 * RATE) == 0:
                 used = (f"{name} {s[-1][0]:.1f} MiB, {sum(s[-1][1:])} fds" for name, s in samples.items())
                 print(f"{(time.monotonic() - began) / 60:4.1f} min:", "; ".join(used), flush=True)
-            self.spin(due := max(due + 1 / RATE, time.monotonic() + 0.02))
+            if not any(20 <= tick % every < 20 + length for every, length in BURSTS.items()):
+                self.spin(due := max(due + 1 / RATE, time.monotonic() + 0.02))
         return samples
 
 
@@ -203,11 +226,15 @@ def losses(soak, counts):
     for chain in CHAINS:
         for source, name in itertools.pairwise(chain):
             sent, fates = counts[source]["processed"], [counts[name][fate] for fate in FATES]
+            if name == "resize":
+                sent += counts["visitor"]["processed"]
             print(f"{name:12}{sent:11}{''.join(f'{n:11}' for n in fates)}  {soak.transports(name) or 'DDS'}")
             if sum(fates) != sent:
                 yield f"{name} was sent {sent} frames and accounts for {sum(fates)}"
         bad, arrived = counts[chain[0]]["bad"], counts[chain[-1]]["processed"]
         good = counts[chain[0]]["processed"] - bad
+        if "resize" in chain:
+            good += counts["visitor"]["processed"]
         print(f"{chain[0]}: {bad} bad and {good} good sent, {arrived} arrived\n")
         if arrived < 0.9 * good:
             yield f"only {arrived} of the {chain[0]}'s {good} good frames arrived"
@@ -228,7 +255,7 @@ def main():
         soak.connect()
         before = soak.ledger()
         samples = soak.stream(60 * args.minutes)
-        counts = {name: total - before[name] for name, total in soak.ledger().items()}
+        counts = {name: total - before.get(name, Counter()) for name, total in soak.ledger().items()}
         faults = [*leaks(samples), *losses(soak, counts)]
         faults += [f"{name} exited with {code}" for name, p in soak.processes.items() if (code := p.stop())]
     finally:

@@ -32,7 +32,8 @@ MAX_CAMERAS = 4  # that share the topics and each keep their compiled pipeline
 
 
 class PipelineNode(ImageNode):
-    pipeline: Pipeline
+    pipeline: Pipeline  # with the parameters' options
+    _file: Pipeline
 
     def __init__(self) -> None:
         super().__init__("pipeline")

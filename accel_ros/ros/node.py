@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeAlias
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
@@ -39,7 +39,7 @@ REFRESHES_A_REPORT = 2
 TYPO_LIKENESS = 0.85  # a parameter file may serve many nodes, so a name less alike is taken for another's
 # From a container:
 _INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "overload", "handles")
-Qos = QoSProfile | int | None
+Qos: TypeAlias = QoSProfile | int | None
 
 
 @dataclass(frozen=True)

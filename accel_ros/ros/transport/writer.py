@@ -222,8 +222,13 @@ class _Subscriber:
         is_new = block is not None and block.id not in self._opened
         if layout == self._layout and not is_new:
             return self._transmit(packet, [])
-        fields = {"frame_id": frame_id, "shape": frame.array.shape, "dtype": frame.array.dtype.str}
-        fields |= {"details": frame.details, "alive": list(self._opened)}
+        fields: dict[str, Any] = {
+            "frame_id": frame_id,
+            "shape": frame.array.shape,
+            "dtype": frame.array.dtype.str,
+            "details": frame.details,
+            "alive": list(self._opened),
+        }
         rights = []
         if is_new:
             fields["memory"] = [block.kind, block.extent]
