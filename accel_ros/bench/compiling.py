@@ -1,5 +1,6 @@
 """What compiling costs a running program: stalls, the time to a tuned pipeline, and memory."""
 
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,8 @@ from accel_ros.bench.scenes import noise
 from accel_ros.bench.stream import Chain, missing
 from accel_ros.errors import AccelError
 from accel_ros.pipeline import Pipeline
-from accel_ros.runtime import compiler
+from accel_ros.runtime import Runtime, compiler
+from accel_ros.runtime.environment import overridden
 
 STAGES = 30
 PATIENCE_SECONDS = 600
@@ -19,7 +21,6 @@ MEMORY = "resident memory of the convolution node, 1080p rgb8, after compiling"
 
 
 def run(session: Session) -> Iterator[Result | Footprint | Skipped]:
-    _until_tuned(session, 1)  # for the generic kernel, which an installation has prebuilt
     one, stall = _until_tuned(session, 1)
     workload = "a thread's longest stall during a background compile"
     yield Result(workload, Timing.of([stall]), "the compile", Timing.of([one]), 20)
@@ -31,21 +32,23 @@ def run(session: Session) -> Iterator[Result | Footprint | Skipped]:
 
 def _until_tuned(session: Session, count: int) -> tuple[float, float]:
     """The seconds that it took, and the longest that this thread was held up meanwhile."""
-    weights = np.random.default_rng().uniform(0, 1, (count, 3, 3))  # new ones, so that no cache has them
+    weights = np.random.default_rng(0).uniform(0, 1, (count, 3, 3))
     stages = [{"op": "convolve", "kernel": (kernel / kernel.sum()).tolist()} for kernel in weights]
     image = noise(64, 64, "rgb8")
+    # This loads the generic kernel, which an installation has prebuilt.
+    pipeline = Pipeline.of(stages).compile(Runtime(session.runtime.device), background=True)
     time.sleep(compiler.IDLE_SECONDS + 0.5)  # a cold start includes that of the compiler's process
-    start = time.perf_counter()
-    pipeline = Pipeline.of(stages).compile(session.runtime, background=True)
-    pipeline(image)
-    stall = 0.0
-    while not pipeline.tuned:
-        before = time.perf_counter()
-        time.sleep(0.001)
-        stall = max(stall, time.perf_counter() - before - 0.001)
-        if before - start > PATIENCE_SECONDS:
-            raise AccelError(f"a pipeline of {count} stages stayed on the generic kernel")
-    return time.perf_counter() - start, stall
+    with tempfile.TemporaryDirectory() as empty, overridden(ACCEL_ROS_CACHE=empty):
+        start = time.perf_counter()
+        pipeline(image)
+        stall = 0.0
+        while not pipeline.tuned:
+            before = time.perf_counter()
+            time.sleep(0.001)
+            stall = max(stall, time.perf_counter() - before - 0.001)
+            if before - start > PATIENCE_SECONDS:
+                raise AccelError(f"a pipeline of {count} stages stayed on the generic kernel")
+        return time.perf_counter() - start, stall
 
 
 def _node_memory(session: Session) -> Footprint:

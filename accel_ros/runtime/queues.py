@@ -16,9 +16,9 @@ from accel_ros.runtime.device import Device
 from accel_ros.runtime.driver import Driver, Event, Queue
 from accel_ros.runtime.pool import Lease, Window
 
-# A sleeping thread takes some 0.06 ms to wake, which is longer than a small kernel runs.
-CPU_SPIN_SECONDS = 0.0001
-GPU_SPIN_SECONDS = 0.001
+# A sleeping thread takes some 0.06 ms to wake, longer than a small kernel runs, so a wait polls first.
+BRIEF_SECONDS = 0.0001  # then a driver's own wait takes over, unless that spins
+LONG_SECONDS = 0.001  # then we sleep between polls
 _yield = ctypes.CDLL(None).sched_yield  # unlike os.sched_yield before Python 3.12, it lets go of the GIL
 
 
@@ -82,13 +82,19 @@ class Queues:
     def wait(self, event: Event) -> None:
         if event is None:
             return
+        done = self._done
         thread = threading.get_ident()
         self._waiting[thread] = start = time.perf_counter()
         try:
-            if self._driver_spins:
-                self._poll_to_the_end(event, start)
-            else:
-                while not self._done(event) and time.perf_counter() - start < CPU_SPIN_SECONDS:
+            while not done(event):
+                waited = time.perf_counter() - start
+                if not self._driver_spins:
+                    if waited > BRIEF_SECONDS:
+                        break
+                    _yield()  # a CPU device needs this core
+                elif waited > LONG_SECONDS:
+                    time.sleep(min(waited / 16, 0.01))
+                elif waited > BRIEF_SECONDS:
                     _yield()
             self._driver.wait(event)
         finally:
@@ -106,14 +112,6 @@ class Queues:
             events = [command[0] for command in self._pending]
         for event in reversed(events):
             self.wait(event)
-
-    def _poll_to_the_end(self, event: Event, start: float) -> None:
-        shared = threading.active_count() > 2  # more than the caller and the deadline's watch
-        while not self._done(event):
-            if (waited := time.perf_counter() - start) > GPU_SPIN_SECONDS:
-                time.sleep(min(waited / 16, 0.01))
-            elif shared:
-                _yield()
 
     def _forget_finished(self, known: Event = None) -> None:
         pending = self._pending
