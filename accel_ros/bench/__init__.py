@@ -8,6 +8,7 @@ SUITES = (
     "distribution",
     "fusion",
     "graph",
+    "localisation",
     "ndt",
     "network",
     "node",

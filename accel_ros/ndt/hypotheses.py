@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +19,8 @@ class Region:
     centre: np.ndarray  # 4 x 4
     shape: np.ndarray  # 2 x 2; its eigenvalues are the squares of the half-axes
     yaw: float = SAME_HEADING
+    aliases: Sequence[np.ndarray] = ()  # look-alike poses elsewhere, which earlier scans could not rule out
+    certain: bool = False  # whether a track bounds the region, so that no other pose is possible
 
     @classmethod
     def disc(cls, centre: np.ndarray, radius: float, yaw: float = SAME_HEADING) -> Region:
@@ -41,6 +44,12 @@ class Region:
     def contains(self, transform: np.ndarray) -> bool:
         return self.covers(transform[None, :2, 3])[0] and angle(transform, self.centre) <= self.yaw
 
+    def admits(self, transform: np.ndarray, slack: float) -> bool:
+        """Whether the pose is possible: in the region, or within `slack` metres of an alias."""
+        if not self.certain or self.contains(transform):
+            return True
+        return any(math.dist(alias[:3, 3], transform[:3, 3]) < slack for alias in self.aliases)
+
     def covers(self, positions: np.ndarray) -> np.ndarray:
         """For N x 2 positions, whether each is in the ellipse."""
         offsets = positions - self.centre[:2, 3]
@@ -48,7 +57,7 @@ class Region:
 
     def grown(self, metres: float) -> Region:
         variances, axes = np.linalg.eigh(self.shape)
-        return Region(self.centre, axes * (np.sqrt(variances) + metres) ** 2 @ axes.T, self.yaw)
+        return replace(self, shape=axes * (np.sqrt(variances) + metres) ** 2 @ axes.T)
 
 
 def angle(first: np.ndarray, second: np.ndarray) -> float:

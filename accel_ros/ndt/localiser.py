@@ -17,9 +17,11 @@ from accel_ros.errors import InputError
 from accel_ros.geometry import pose
 from accel_ros.ndt.alignment import Alignment
 from accel_ros.ndt.clock import Clock, Step
+from accel_ros.ndt.explorer import Effort
 from accel_ros.ndt.hypotheses import Region
 from accel_ros.ndt.matcher import NdtMatcher
 from accel_ros.ndt.motion import MAX_REACH, Limits, MotionModel, logarithm
+from accel_ros.ndt.search import schedule_for
 from accel_ros.ndt.trajectory import Trajectory
 from accel_ros.ndt.validator import Verdict
 from accel_ros.runtime import DeviceArray
@@ -31,7 +33,7 @@ TRACKING = "tracking"
 RECOVERING = "recovering"
 _HALF_SWEEP = 0.05  # s; a wrong speed shifts a deskewed scan by what it covers in about this time
 _TWIST_TIMEOUT = 0.5  # s
-_BUDGET = {"cpu": 600, "gpu": 4000}  # starts for one scan's search
+_STARTS = {"cpu": 600, "gpu": 4000}  # for one scan's search
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,9 @@ class Localiser:
         if filtered is not None and not self.failures:
             radius = min(matcher.resolution / 2 + 3 * self._filter_deviation, MAX_REACH)
             region = Region.disc(region.centre, radius)
-        others = [alias @ T_base_sensor for alias in motion.aliases]
-        verdict = self._search(matcher, points, region, others, interrupted=step.gap or self.failures > 0)
+        aliases = [alias @ T_base_sensor for alias in motion.aliases]
+        region = replace(region, aliases=aliases, certain=self.state != STARTING or filtered is not None)
+        verdict = self._search(matcher, points, region, interrupted=step.gap or self.failures > 0)
 
         match = self._vetoed(verdict.alignment, points)
         T_map_base = match.transform @ T_sensor_base
@@ -144,7 +147,7 @@ class Localiser:
         """Searches for one scan at any heading, round a rough T_map_sensor. The track does not change."""
         points = self._thinned(cloud).positions()
         region = Region.disc(rough, min(max(radius, self.policy.search_radius), MAX_REACH), yaw=math.pi)
-        verdict = matcher.locate(points, region, budget=_BUDGET["gpu"]).unless_tied(region)
+        verdict = matcher.locate(points, region, Effort(_STARTS["gpu"])).unless_tied(region)
         return self._vetoed(verdict.alignment, points)
 
     def _thinned(self, cloud: DeviceCloud) -> DeviceCloud:
@@ -193,22 +196,15 @@ class Localiser:
                 return twist
         return motion.twist
 
-    def _search(
-        self,
-        matcher: NdtMatcher,
-        points: DeviceArray,
-        region: Region,
-        others: list[np.ndarray],
-        interrupted: bool,
-    ) -> Verdict:
+    def _search(self, matcher: NdtMatcher, points: DeviceArray, region: Region, interrupted: bool) -> Verdict:
         starting = self.state == STARTING
         if starting and not self.policy.search_radius:
             return Verdict(matcher.align(points, region.centre))
-        budget = _BUDGET.get(matcher.runtime.device.type, _BUDGET["cpu"])
-        verdict = matcher.locate(points, region, others, budget=budget, attempt=self.failures)
+        effort = Effort(_STARTS[schedule_for(matcher.runtime)], seed=self.failures)
+        verdict = matcher.locate(points, region, effort)
         if starting and not verdict.alignment.converged:
             region = replace(region, yaw=math.pi)
-            verdict = matcher.locate(points, region, others, budget=budget, attempt=self.failures)
+            verdict = matcher.locate(points, region, effort)
             return verdict.unless_tied(region)
         # An unbroken track decides among equals, and the covariance covers the others.
         if interrupted or not region.contains(verdict.alignment.transform):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.geometry import pose
 from accel_ros.ndt.alignment import Alignment
-from accel_ros.ndt.explorer import explore
+from accel_ros.ndt.explorer import TWINS, Effort, explore
 from accel_ros.ndt.hypotheses import SAME_HEADING, Region
 from accel_ros.ndt.scan import Scan, positions
 from accel_ros.ndt.search import Fit, Search, Stage, schedule_for
@@ -105,33 +105,41 @@ class NdtMatcher:
         region = Region.disc(pose.rigid([rough], "rough pose")[0], radius, yaw=math.pi)
         if math.pi * (radius / (3 * self.resolution)) ** 2 * headings > MAX_GUESSES:
             raise InputError(f"a radius of {radius:g} m needs more than the limit of {MAX_GUESSES} guesses")
-        verdict = self.locate(scan_points, region, headings=headings, budget=2 * MAX_GUESSES)
+        verdict = self.locate(scan_points, region, Effort(2 * MAX_GUESSES, headings))
         return verdict.unless_tied(region).alignment
 
-    def locate(
-        self, scan_points: Any, region: Region, aliases: Sequence[np.ndarray] = (), **exploring: int
-    ) -> Verdict:
-        """The best match in or near a region, for the localiser. `exploring` goes to `explore`.
-
-        `aliases` are the poses, perhaps outside the region, that earlier scans could not rule out.
-        """
+    def locate(self, scan_points: Any, region: Region, effort: Effort) -> Verdict:
+        """The best match in or near a region, for the localiser."""
         scan = Scan.of(self.runtime, scan_points, self.resolution)
         if scan is None:
             return Verdict(Alignment.unmatched(region.centre, _EMPTY))
         (fit,) = self._search.refine(scan, region.centre[None], coarse=False)
         narrow = region.width <= self.resolution
-        small = narrow or region.radius <= self._validator.nearby
-        if small and region.yaw < 2 * SAME_HEADING and region.contains(fit.transform):
-            expected = narrow or self._confirms(fit, region.centre)
-            verdict = self._validator.judge(scan, fit, region, expected, aliases)
+        small = (narrow or region.radius <= self._validator.nearby) and region.yaw < 2 * SAME_HEADING
+        if small and region.contains(fit.transform):
+            verdict = self._validator.judge(scan, fit, region, narrow or self._confirms(fit, region.centre))
             if verdict.alignment.converged:
                 return verdict
+        if blindness := self._validator.blindness(scan):
+            return Verdict(Alignment.of(fit).refused(blindness))
 
-        candidates = explore(self._search, scan, region, [fit.transform, *aliases], **exploring)
+        candidates = explore(self._search, scan, region, [fit.transform, *region.aliases], effort)
+        verdict = self._climb(scan, region, candidates)
+        if verdict.alignment.converged and not verdict.ties and effort.is_short_of(region, self.resolution):
+            # A twin of this place may lie in a part of the region that had no start.
+            found = verdict.alignment.transform
+            centre = found.copy()
+            centre[:2, 3] = region.centre[:2, 3]
+            twins = explore(self._search, scan, replace(region, centre=centre), [found], TWINS)
+            verdict = self._climb(scan, region, np.array([found, *twins]))
+        return verdict
+
+    def _climb(self, scan: Scan, region: Region, candidates: np.ndarray) -> Verdict:
+        """Judges the first candidate against the others, and moves on to any pose that beats it."""
         best = candidates[0]
         for _ in range(_CLIMBS):
             (fit,) = self._search.refine(scan, best[None], coarse=False)
-            verdict = self._validator.judge(scan, fit, region, expected=False, others=[*candidates, *aliases])
+            verdict = self._validator.judge(scan, fit, region, expected=False, candidates=[*candidates])
             if verdict.better is None:
                 break
             best = verdict.better

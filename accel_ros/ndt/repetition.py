@@ -26,7 +26,7 @@ class Repetition:
         self._radius = radius
         self._known: dict[tuple[float, ...], bool] = {}
 
-    def near(self, position: np.ndarray) -> bool:
+    def near(self, position: list[float]) -> bool:
         width = _TILE * self._search.voxels.resolution
         tile = (position[0] // width, position[1] // width, position[2] // width)
         if tile not in self._known:

@@ -1,7 +1,6 @@
 """Runs the optimiser on the device. The host only queues rounds, until every guess is done."""
 
 import logging
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -60,12 +59,12 @@ class Stage(NamedTuple):
     tolerance: float = 0
 
 
-@dataclass(frozen=True, eq=False)
-class Fit:
+class Fit(NamedTuple):
     """Where the optimiser came to rest, which need not be the right pose. See rating.h for the shares."""
 
     transform: np.ndarray
     covariance: np.ndarray
+    middle: list[float]  # the scan's pivot, in the map
     iterations: int
     settled: bool
     overlap: float
@@ -118,14 +117,16 @@ class Search:
         transforms, states = self.run(scan, guesses, coarse)
         height = score_shape(scan.resolution)[0]
         # This is Laplace's approximation, moved from the pivot to the scan's origin.
-        covariances = pose.shifted(states["inverse_hessian"] / height, transforms[:, :3, :3] @ -scan.pivot)
+        arms = transforms[:, :3, :3] @ scan.pivot
+        covariances = pose.shifted(states["inverse_hessian"] / height, -arms)
+        middles = (transforms[:, :3, 3] + arms).tolist()
         rows = states[["iterations", "moved", *_RATING]].tolist()
         fits = []
-        for transform, covariance, row in zip(transforms, covariances, rows, strict=True):
+        for transform, covariance, middle, row in zip(transforms, covariances, middles, rows, strict=True):
             iterations, moved, *shares, density, nearest_density = row
             settled = moved < self.stages[-2].epsilon
             scores = (height * density, height * nearest_density)
-            fits.append(Fit(transform, covariance, iterations, settled, *shares, *scores))
+            fits.append(Fit(transform, covariance, middle, iterations, settled, *shares, *scores))
         return fits
 
     def run(self, scan: Scan, guesses: np.ndarray, coarse: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -27,8 +27,10 @@ from accel_ros.ndt.search import Fit, Search
 MIN_OVERLAP = 0.1  # of the scan's points
 _MIN_WITNESSES = 30
 _PLANE_SUPPORT = 0.01  # the edges of a plane can give it up to this much
+_PLANE = "degenerate: the scan is a single plane, which can slide over the map"
 _SURE = 0.75  # a rating that wrong matches reach only where the map repeats itself
 _NEARBY = 5.0  # m; how far from a match other poses are always looked for
+_FEW_ITERATIONS = 10  # after more, a fit that has not settled may just be sliding along a weak direction
 _MAX_STARTS = 320
 _START_POINTS = 384
 _PROMISING = 0.6  # of the best hypothesis's votes
@@ -62,79 +64,93 @@ class Validator:
 
     def is_obvious(self, scan: Scan, fit: Fit) -> bool:
         """Whether the fit needs no `judge`, from whatever guess it came."""
-        return self._is_firm(scan, fit, _SURE) and not self._repeats(scan, fit)
+        return self._is_firm(scan, fit, _SURE) and not self._repetition.near(fit.middle)
+
+    def blindness(self, scan: Scan) -> str:
+        """Why the scan could be placed nowhere, if that is so."""
+        if scan.flat:
+            return _PLANE
+        if (count := len(scan.witnesses.host)) < _MIN_WITNESSES:
+            return f"degenerate: the scan has only {count} separate points"
+        return ""
 
     def judge(
-        self, scan: Scan, fit: Fit, region: Region, expected: bool, others: Sequence[np.ndarray] = ()
+        self, scan: Scan, fit: Fit, region: Region, expected: bool, candidates: Sequence[np.ndarray] = ()
     ) -> Verdict:
-        """`region` is where the scan can have been taken, and `others` are more hypotheses to try.
+        """`region` is where the scan can have been taken, and `candidates` are more hypotheses to try.
 
         A fit is `expected` if it merely confirms the region's centre, as those of a tracked vehicle do.
         """
         match = Alignment.of(fit)
         if fault := self._fault(scan, fit):
             return self._refusal(match, fault)
+        others = [*candidates, *region.aliases]
         tracked = expected and region.radius <= self._resolution
-        alone = tracked or (expected and region.radius <= self.nearby and not self._repeats(scan, fit))
-        alone = alone and not len(others)
-        if alone and self._is_firm(scan, fit, self._min_score):
+        unique = tracked or (
+            expected and region.radius <= self.nearby and not self._repetition.near(fit.middle)
+        )
+        if unique and not others and self._is_firm(scan, fit, self._min_score):
             return Verdict(match)
 
+        if fault := self.blindness(scan):
+            return self._refusal(match, fault)
         witnesses = scan.witnesses
         evidence = Evidence(self._search, witnesses, fit.transform[None])
-        match = replace(match, score=evidence.score())
-        if len(witnesses.host) < _MIN_WITNESSES:
-            return self._refusal(
-                match, f"degenerate: the scan has only {len(witnesses.host)} separate points"
-            )
-        obstructed = expected and match.score < self._min_score
+        score = evidence.score()
+        obstructed = expected and score < self._min_score
+        if obstructed:
+            score = evidence.score(rays=witnesses.host @ fit.transform[:3, :3].T)
+        match = replace(match, score=score)
+        if score < self._min_score:
+            fault = f"poor fit: the score is {score:.2f}, and a match needs {self._min_score:g}"
+            return self._refusal(match, fault)
+        weak = self._weak_directions(witnesses, evidence, fit.transform)
+        if not (fit.settled or weak):
+            return self._refusal(match, f"still moving after {fit.iterations} iterations")
+
         if obstructed:
             # Traffic may explain the points that miss the map, but then the match must win on all the rest.
-            match = replace(match, score=evidence.score(witnesses.host @ fit.transform[:3, :3].T))
-            tracked = alone = False
-        if match.score < self._min_score:
-            needed = self._min_score
-            return self._refusal(
-                match, f"poor fit: the score is {match.score:.2f}, and a match needs {needed:g}"
-            )
-        motions = Motions(witnesses, fit.transform)
-        weak = [
-            way for way in evidence.weak_directions(motions.levers) if self._slips(witnesses, motions, way)
-        ]
-        if not (fit.settled or len(weak)):
-            return self._refusal(match, f"still moving after {fit.iterations} iterations")
-        if alone and not len(weak):
+            return self._weighed(scan, match, replace(region, certain=False), weak, others).unless_tied()
+        if unique and not (others or weak):
             return Verdict(match)
-
         # A region that is long only in a weak direction needs no hypotheses but those along that direction.
-        if expected and not obstructed and region.width <= self._resolution:
+        if expected and region.width <= self._resolution:
             tracked |= any(region.extent(direction) > 0.99 * region.radius for direction in weak)
+        return self._weighed(scan, match, region, weak, others, tracked)
+
+    def _weighed(
+        self,
+        scan: Scan,
+        match: Alignment,
+        region: Region,
+        weak: list[np.ndarray],
+        others: list[np.ndarray],
+        tracked: bool = False,
+    ) -> Verdict:
+        """Slides a match along its weak directions, and then compares it with other hypotheses."""
         verdict = Verdict(match)
         reach = 1.5 * self._resolution if tracked else self.nearby
         for direction in weak:
-            verdict = self._slid(witnesses, verdict, direction, region, reach)
-        if tracked and not len(others):
+            verdict = self._slid(scan.witnesses, verdict, direction, region, reach)
+        if tracked and not others:
             return verdict
-        optima = self._optima(scan, verdict.alignment.transform, region, tracked, others)
+        transform = verdict.alignment.transform
+        optima = self._optima(scan, transform, region, tracked, others)
         if weak and not tracked:
-            optima = np.array([*optima, self._reversed(scan, verdict.alignment.transform, weak[0])])
-        verdict = self._contest(witnesses, verdict, optima, region)
-        return verdict.unless_tied() if obstructed else verdict
+            optima = np.array([*optima, self._reversed(scan, transform, weak[0])])
+        return self._contest(scan.witnesses, verdict, optima, region)
 
     def _is_firm(self, scan: Scan, fit: Fit, score: float) -> bool:
         """The optimiser's rating counts every doubt against a fit, so a high one can be believed."""
         rated = fit.score >= max(score, self._min_score) and fit.support >= WEAK
         return rated and fit.settled and not self._fault(scan, fit)
 
-    def _repeats(self, scan: Scan, fit: Fit) -> bool:
-        return self._repetition.near(fit.transform[:3, :3] @ scan.pivot + fit.transform[:3, 3])
-
     def _fault(self, scan: Scan, fit: Fit) -> str:
         if fit.overlap < MIN_OVERLAP:
             return f"too little overlap: {fit.overlap:.0%} of the scan is near the map; check the guess"
         if fit.support < _PLANE_SUPPORT and scan.flat:
-            return "degenerate: the scan is a single plane, which can slide over the map"
-        if not fit.settled and fit.iterations < 10:
+            return _PLANE
+        if not fit.settled and fit.iterations < _FEW_ITERATIONS:
             return f"still moving after {fit.iterations} iterations"
         return ""
 
@@ -143,11 +159,18 @@ class Validator:
             reason = f"{reason}; {cause}"
         return Verdict(match.refused(reason))
 
-    def _slips(self, witnesses: Scan, motions: Motions, direction: np.ndarray) -> bool:
-        """Whether the optimiser fails to undo a push this way. Voxels that are not flat may yet hold it."""
-        pushed = motions.along(direction, np.array([-0.75, 0.75]) * self._resolution)
-        ends = self._search.optima(witnesses, pushed)
-        return any(abs(direction @ motions.to(end)) > self._resolution / 8 for end in ends)
+    def _weak_directions(
+        self, witnesses: Scan, evidence: Evidence, transform: np.ndarray
+    ) -> list[np.ndarray]:
+        """Those that few flat surfaces resist, and along which the optimiser fails to undo a push."""
+        motions = Motions(witnesses, transform)
+        weak = []
+        for direction in evidence.weak_directions(motions.levers):
+            pushed = motions.along(direction, np.array([-0.75, 0.75]) * self._resolution)
+            ends = self._search.optima(witnesses, pushed)
+            if any(abs(direction @ motions.to(end)) > self._resolution / 8 for end in ends):
+                weak.append(direction)
+        return weak
 
     def _slid(
         self, witnesses: Scan, verdict: Verdict, direction: np.ndarray, region: Region, reach: float
@@ -231,7 +254,8 @@ class Validator:
                 continue
             if outcomes[index] > 0:
                 return Verdict(_ambiguous(match, other, "fits better"), better=other)
-            if hypotheses.angle(other, match.transform) <= region.yaw:
+            possible = region.admits(other, self._resolution) or not region.contains(match.transform)
+            if possible and hypotheses.angle(other, match.transform) <= region.yaw:
                 deviations.append(motion / 2)
                 if apart > self._resolution:
                     ties.append(other)

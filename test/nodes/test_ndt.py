@@ -3,7 +3,13 @@ import itertools
 import numpy as np
 import pytest
 from cloud_messages import cloud_message, cloud_positions
-from geometry_msgs.msg import PoseStamped, PoseWithCovarianceStamped
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import (
+    PoseStamped,
+    PoseWithCovarianceStamped,
+    TransformStamped,
+    TwistWithCovarianceStamped,
+)
 from lidar import error, moved, rigid
 from pypcd4 import PointCloud
 from rclpy.qos import qos_profile_sensor_data
@@ -13,6 +19,7 @@ from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import SetBool
 
+from accel_ros.ros.messages.cloud import CloudConversion
 from accel_ros.simulation.scenes import Town
 
 TOWN = Town()
@@ -176,3 +183,75 @@ def test_autowares_parameters_apply_and_unsupported_ones_are_named(rig, tiles):
     assert rig.until(lambda: shown)[0].width == len(MAP)
     assert rig.set("ndt", {f"score_estimation.{least}": 4.0}).successful
     vehicle.fails(vehicle.scan(0), "the nearest-voxel likelihood is 3.")
+
+
+def test_autowares_status_comes_for_each_scan_and_frames_may_start_with_a_slash(vehicle):
+    rig = vehicle.rig
+    reports = rig.collect(DiagnosticArray, "/diagnostics")
+    assert_near(vehicle.locate(0.8, (vehicle.initial, pose_message(base(0.8), frame_id="/map"))), base(0.8))
+
+    def statuses():
+        named = [s for report in reports for s in report.status if s.name == "ndt: scan_matching_status"]
+        return [{pair.key: pair.value for pair in s.values} for s in named if s.message == "OK"]
+
+    values = rig.until(statuses, "scan_matching_status", lambda: vehicle.locate(0.8))[-1]
+    assert (values["state"], values["skipping_publish_num"], values["is_activated"]) == (
+        "tracking",
+        "0",
+        "True",
+    )
+    assert float(values["transform_probability"]) > 1
+
+
+def test_a_scan_with_times_is_deskewed_by_the_twist_topic(vehicle):
+    """The vehicle passes its pose at 15 m/s, which distorts the scan by 1.5 m."""
+    rig, stamp = vehicle.rig, next(vehicle.clock)
+    twist = stamped(TwistWithCovarianceStamped(), stamp, "base_link")
+    twist.twist.twist.linear.x = 15.0
+    seen = TOWN.scan(TOWN.pose(0.9))
+    times = np.arctan2(seen[:, 1], seen[:, 0]) / (2 * np.pi) * 0.1 - 0.05
+    skewed = seen - times[:, None] * (rigid(*MOUNTING)[:3, :3].T @ (15, 0, 0))
+    points = np.rec.fromarrays([*skewed.T.astype("f4"), times.astype("f4")], names="x,y,z,time")
+    scan = stamped(CloudConversion().to_message(np.asarray(points)), stamp, "lidar")
+    twists = rig.publisher(TwistWithCovarianceStamped, "/twist_with_covariance")
+    rig.connect(twists)
+    for _ in range(2):  # a scan may overtake the first twist
+        found = rig.ask(
+            vehicle.lidar, scan, vehicle.poses, (twists, twist), (vehicle.initial, pose_message(base(0.9)))
+        )
+    assert_near(found, base(0.9))
+
+
+def test_a_static_mounting_is_read_from_tf2_and_then_the_listening_stops(rig, tiles):
+    tf2_ros = pytest.importorskip("tf2_ros")
+    link = stamped(TransformStamped(child_frame_id="roof"), 0, "base_link")
+    t, q = link.transform.translation, link.transform.rotation
+    (t.x, t.y, t.z), (q.x, q.y, q.z, q.w) = MOUNTING[:3], Rotation.from_euler("xyz", MOUNTING[3:]).as_quat()
+    broadcaster = tf2_ros.StaticTransformBroadcaster(rig.node)
+    broadcaster.sendTransform(link)
+    rig.start("ndt", map_path=tiles, initial_pose="36.2 -1.1 0 0 0 0.6")
+    lidar, poses = rig.publisher(PointCloud2, "/points_raw"), rig.collect(PoseStamped, "/ndt_pose")
+    rig.connect(lidar, poses)
+    assert_near(rig.ask(lidar, cloud_message(TOWN.scan(TOWN.pose(0)), 100, "/roof"), poses), base(0))
+    rig.until(lambda: not rig.node.count_subscribers("/tf") + rig.node.count_subscribers("/tf_static"))
+    assert_near(rig.ask(lidar, cloud_message(TOWN.scan(TOWN.pose(0)), 100.1, "/roof"), poses), base(0))
+
+
+def test_autowares_pose_initialiser_is_served_and_its_score_topics_are_fed(rig, tiles):
+    service = pytest.importorskip("autoware_internal_localization_msgs.srv").PoseWithCovarianceStamped
+    number = pytest.importorskip("autoware_internal_debug_msgs.msg").Float32Stamped
+    vehicle, times = Vehicle(rig, map_path=tiles, autostart=False), rig.collect(number, "/exe_time_ms")
+    request = service.Request(pose_with_covariance=pose_message(base(0.3) @ rigid(3, -2, yaw=2)))
+    request.pose_with_covariance.pose.covariance = np.diag([2.0, 2, 0.1, 0.01, 0.01, 10]).ravel()
+    assert not rig.call(service, "/ndt_align_srv", request).success
+
+    rig.status(
+        "ndt", lambda status: int(status["processed"]), lambda: vehicle.lidar.publish(vehicle.scan(0.3))
+    )
+    response = rig.call(service, "/ndt_align_srv", request)
+    found = response.pose_with_covariance
+    assert response.success and response.reliable and found.pose.covariance[0] == 2
+    assert_near(PoseStamped(header=found.header, pose=found.pose.pose), base(0.3))
+
+    rig.call(SetBool, "/trigger_node_srv", SetBool.Request(data=True))
+    assert rig.until(lambda: times, "exe_time_ms", lambda: vehicle.start_at(0.3))[0].data > 0
