@@ -6,7 +6,7 @@ The setting `ptx_version` is the newest version of PTX that the oldest driver in
 import re
 from pathlib import Path
 
-from accel_ros.backends import Built, Job, Target
+from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.compilers import cuda_abi, nvrtc, ptx, ptxas
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.errors import InputError, suggest
@@ -15,7 +15,17 @@ SETTINGS = ("ptx_version",)
 
 
 def targets(firmware: Firmware) -> list[Target]:
-    compiler = f"{ptx.version()}, NVRTC {nvrtc.version()}, ptxas {ptxas.version()}"
+    """One language's compiler is enough. A kernel in the other then fails, and says what to install."""
+    versions = []
+    faults = []
+    for version in (ptx.version, nvrtc.version):
+        try:
+            versions.append(version())
+        except UnavailableError as error:
+            faults.append(str(error))
+    if not versions:
+        raise UnavailableError(" ".join(faults))
+    compiler = ", ".join([*versions, ptxas.version()])
     devices = firmware.devices or ("cuda",)
     return [Target(name, compiler, kind="cuda", devices=devices) for name in firmware.targets]
 

@@ -64,7 +64,7 @@ def compile_for_gpu(source: str, options: Sequence[str], processor: str) -> tupl
 
 def version() -> str:
     _, major, minor = _bindings().nvrtcVersion()
-    return f"{major}.{minor}"
+    return f"NVRTC {major}.{minor}"
 
 
 @cache

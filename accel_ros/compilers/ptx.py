@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from accel_ros.compilers.clang import UNOPTIMISED_IR, Clang
@@ -72,22 +74,15 @@ def _builtins(clang: Clang, target: Sequence[str], folder: Path) -> Path:
     """Our built-in functions as bitcode. They take longer to compile than most kernels, so it is kept."""
     compiled = folder / "builtins.bc"
     kept = cache_folder() / "ptx_builtins" / digest(version(), target)
-    try:
-        checksum, _, bitcode = kept.read_bytes().partition(b"\n")
-        if checksum.decode() == digest(bitcode):
-            compiled.write_bytes(bitcode)
+    with suppress(OSError):
+        stored = kept.read_bytes()
+        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+            compiled.write_bytes(stored[32:])
             return compiled
-    except (OSError, UnicodeDecodeError):
-        pass
-    flags = (
-        "-O2",
-        "-c",
-        "-emit-llvm",
-        "-include",
-        "opencl-c.h",
-    )  # a definition would hide the other overloads
+    # Without the whole header, a definition would hide the function's other overloads.
+    flags = ("-include", "opencl-c.h", "-O2", "-c", "-emit-llvm")
     bitcode = clang.compile_to(compiled, _BUILTINS, (), *target, *flags).read_bytes()
-    write_atomically(kept, digest(bitcode).encode() + b"\n" + bitcode)
+    write_atomically(kept, hashlib.sha256(bitcode).digest() + bitcode)
     return compiled
 
 

@@ -24,7 +24,7 @@ def program() -> str | None:
 def version() -> str:
     if not program():
         raise UnavailableError(f"NVIDIA's assembler, ptxas, is missing. {INSTALL}")
-    return "".join(re.findall(r", V([\d.]+)", run(program(), "--version")))
+    return "ptxas " + "".join(re.findall(r", V([\d.]+)", run(program(), "--version")))
 
 
 def check(path: Path, processor: str) -> None:

@@ -6,7 +6,8 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from scratch_packages import build
+from scratch_packages import build, python
+from workspaces import write_package
 
 from accel_ros import Runtime
 from accel_ros.compilers import nvrtc, ptxas
@@ -112,6 +113,18 @@ def test_a_mistake_names_its_file_and_line_and_host_code_its_remedy(prefix, tmp_
     errors = build(tmp_path, "p", files, tmp_path / "prefix", "cuda").stderr
     assert 'a.cu:2: error: identifier "missing" is undefined' in errors
     assert errors.count("#ifndef __CUDACC_RTC__") == 1
+
+
+@pytest.mark.parametrize(("type", "status"), [("word", 0), ("float", 1)])
+def test_a_cuda_version_is_held_to_the_originals_types_and_needs_no_clang(prefix, tmp_path, type, status):
+    files = {
+        "accel.yaml": "{format: 1, kernels: [{name: v, file: v.cu, implements: p/fill, only: cuda}]}",
+        "v.cu": f"typedef unsigned word; __global__ void v({type} *out, const word *value) {{}}",
+    }
+    source = write_package(tmp_path / "vendor", files)
+    words = ("-m", "accel_ros.builder", source, tmp_path / "prefix", "--firmware", "cuda")
+    done = python(*words, sourced=prefix, status=status, env={"PATH": ""})
+    assert ("takes (global float*, global uint*), but p/fill" in done.stderr) == bool(status)
 
 
 def test_source_for_a_gpu_at_hand_is_a_cubin_unless_the_gpu_is_newer_than_nvrtc(prefix):

@@ -35,6 +35,17 @@ def test_a_stored_record_of_a_drivers_build_of_a_pipeline_is_read(stored):
     assert index.package("stored").is_source_of(record)
 
 
+def test_a_stored_record_of_format_2_is_read_with_its_layouts_and_symbol():
+    (entry,) = Artefact.open(FIXTURES / "record-2.json").record.entries
+    gain = entry.arguments[1].layout
+    assert entry.symbol == "_Z7reverseP6float34Gainm"
+    assert [(one.name, one.offset, one.layout.name, one.shape) for one in gain.fields] == [
+        ("on", 0, "uchar", ()),
+        ("factor", 4, "float3", ()),
+        ("bias", 16, "double", (2,)),
+    ]
+
+
 def test_the_index_for_other_languages_is_still_written_as_it_was_stored(stored, tmp_path):
     (tmp_path / index.BUILT / "stored").unlink()
     written = install.register(tmp_path, "stored")
