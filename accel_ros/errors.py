@@ -1,6 +1,6 @@
 """The errors that we raise. Each message says where, what, and what to do."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
 
@@ -28,6 +28,13 @@ class DeviceError(AccelError):
     """A device is missing, or failed while it worked."""
 
     fatal = False  # whether this process can never use the device again
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and those that it was raised in place of. Adding a file and line makes a new error."""
+    while error is not None:
+        yield error
+        error = error.__context__
 
 
 def suggest(wrong: object, choices: Iterable[object]) -> str:

@@ -59,6 +59,7 @@ class Format:
     encoding: str = ""
 
     @classmethod
+    @lru_cache(maxsize=64)
     def image(cls, width: int, height: int, encoding: str) -> Format:
         dtype, channels = element_type(encoding)
         if width < 1 or height < 1:

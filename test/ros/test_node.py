@@ -145,9 +145,9 @@ def test_a_wrong_parameter_is_named_at_start(rig):
 
 
 def test_a_kernel_that_never_returns_ends_the_node(rig):
-    process, camera, _ = invert(rig, deadline=5, device="cpu")
+    process, camera, _ = invert(rig, deadline=2, device="cpu")
     camera.publish(frame("hang"))
-    assert process.wait() == 1 and "did not finish within 5 s" in process.log
+    assert process.wait() == 1 and "did not finish within 2 s" in process.log
 
 
 def test_after_a_device_error_it_rebuilds_and_keeps_its_parameters_but_not_for_ever(rig):

@@ -14,3 +14,13 @@ def test_a_phase_that_no_longer_runs_shows_no_time():
     assert download_ms() > 0
     status.count("processed")
     assert download_ms() == 0
+
+
+def test_the_message_says_when_frames_still_run_on_the_generic_kernel():
+    status = Status(get_logger("test"))
+    messages = []
+    for tuned in (False, True):
+        status.values["tuned"] = tuned
+        status.count("processed")
+        messages.append(status.report("", {}).message)
+    assert "still on the generic kernel" in messages[0] and messages[1] == "OK"

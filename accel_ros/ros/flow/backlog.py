@@ -41,7 +41,7 @@ class Backlog:
         self._misnamed: set[int] = set()  # the latched inputs whose frame_id is none of the frames'
         self._in_step: set[int] = set()  # those whose last message had its group's stamp
         self._taken = History()
-        self._busy_since: float | None = None
+        self._caught_up = time.monotonic()
         self._overloaded = False
 
     def room(self, position: int) -> int:
@@ -77,21 +77,25 @@ class Backlog:
         self.timeout = None
         if self._pairer.undecided or self._undecided_since:
             self._settle(now)
-        if not self.ready:
-            self._overloaded = False
-        elif self._overloaded or now - (self._busy_since or now) > BURST_SECONDS:
+        if len(self.ready) > 1 and (self._overloaded or now - self._caught_up > BURST_SECONDS):
             self.shed(keep=1)
         while self.ready and (not self._latched or self._is_due(self.ready[0], now)):
             frames = self.ready.popleft()
             first = frames[0]
             if not self._latched or self._add_camera_infos(frames):
-                self._busy_since = self._busy_since or now
-                self.timeout = 0
+                if self.ready:
+                    self.timeout = 0
+                else:
+                    self._caught_up = now
                 self.jumped = self._taken.jumps_back(first)
                 self._taken.add(first)
                 return frames
-        self._busy_since = None
         return None
+
+    def note_idle(self) -> None:
+        """The flow has slept, so whatever comes next is no backlog."""
+        self._caught_up = time.monotonic()
+        self._overloaded = False
 
     def give_up_overtaken(self) -> None:
         """For when the streams have gone quiet, so that no later frame will push these out."""

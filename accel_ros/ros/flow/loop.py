@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from accel_ros.errors import AccelError, DeviceError, InputError, SignatureError, StrictError
+from accel_ros.errors import AccelError, DeviceError, InputError, SignatureError, StrictError, causes
 from accel_ros.ros.context import Context
 from accel_ros.ros.engine import Work
 from accel_ros.ros.flow.backlog import Backlog
@@ -20,6 +20,7 @@ from accel_ros.ros.transport.poller import EventFd, Poller
 from accel_ros.runtime import DeviceArray
 
 SILENCE_SECONDS = 3.0
+IDLE_SECONDS = 0.001  # a longer poll was a sleep
 MAX_MISFITS = 3  # frames that may fail on a kernel's signature, before any has worked, under `strict`
 
 
@@ -84,7 +85,6 @@ class Flow:
             self._poll(self._backlog.timeout)
             if self._refresh_due:
                 self._follow_graph()
-                self._poll(0)
             if group := self._backlog.take():
                 try:
                     self._run(group)
@@ -97,7 +97,10 @@ class Flow:
         for position, source in enumerate(self.inputs):
             if source.has_news and backlog.room(position):
                 timeout = 0
+        before = time.monotonic()
         self._poller.wait(timeout)
+        if time.monotonic() - before > IDLE_SECONDS:
+            backlog.note_idle()
         for position, source in enumerate(self.inputs):
             if source.has_news:
                 lost = source.ledger.lost
@@ -179,13 +182,14 @@ class Flow:
 
     def _reject(self, error: Exception) -> None:
         """Goes on after a fault of one frame, and raises any that every frame would meet."""
-        lacks_descriptors = getattr(error.__context__, "errno", None) in OUT_OF_DESCRIPTORS
+        lacks_descriptors = any(getattr(each, "errno", 0) in OUT_OF_DESCRIPTORS for each in causes(error))
         if isinstance(error, DeviceError | StrictError) and not lacks_descriptors:
             raise error
         if self.closed or not self._context.node.context.ok():
             raise error
         first = self._streams[0]
-        if isinstance(error, SignatureError) and self._engine.runtime.strict and not self.processed:
+        is_misfit = any(isinstance(each, SignatureError) for each in causes(error))
+        if is_misfit and self._engine.runtime.strict and not self.processed:
             self._misfits += 1
             if self._misfits == MAX_MISFITS:
                 raise StrictError(

@@ -16,7 +16,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
-from accel_ros.errors import AccelError, DeviceError, InputError
+from accel_ros.errors import AccelError, DeviceError, InputError, causes
 from accel_ros.ros.node import AcceleratedNode, NodeOptions, node_options
 from accel_ros.ros.process import tuning
 from accel_ros.ros.process.deadline import exit_after
@@ -125,7 +125,8 @@ class _Supervisor:
         self._failed_at = time.monotonic()
         runtimes = [member.runtime for member in members if member.engine is not None]
         on_cpu = all(runtime.device.type == "cpu" for runtime in runtimes)
-        if error.fatal or any(runtime.strict for runtime in runtimes) or (again and on_cpu):
+        is_ruined = any(isinstance(each, DeviceError) and each.fatal for each in causes(error))
+        if is_ruined or any(runtime.strict for runtime in runtimes) or (again and on_cpu):
             raise error
         for member in members:
             kept = {

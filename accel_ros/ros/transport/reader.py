@@ -112,6 +112,8 @@ class Reader:
                 self.overlap.frames.append(Packed(array, layout["details"], header))
         except Exception as error:  # whatever the packet holds, the link goes on
             self._send(ACKNOWLEDGEMENT.pack(number, False))
+            if isinstance(error, DeviceError) and error.fatal:
+                raise
             if flags & _NO_ROOM_FOR_FILE:
                 self._receiver.unreadable("this process is out of file descriptors")
             else:
@@ -139,5 +141,7 @@ class Reader:
                 raise
 
     def _send(self, packet: bytes) -> None:
-        with contextlib.suppress(OSError):  # reading will find that the writer has gone
+        try:
             self._socket.send(packet, NO_WAIT)
+        except OSError:
+            return  # reading will find that the writer has gone

@@ -15,6 +15,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSProfile
 from rclpy.type_support import check_is_valid_msg_type
 
+from accel_ros.errors import AccelError
 from accel_ros.ros.transport.poller import EventFd
 
 _rcl = ctypes.CDLL(_rclpy.__file__)  # its symbols include those of the libraries that it links
@@ -30,7 +31,7 @@ class Subscription:
         self.profile = profile
         self.created = time.time_ns()
         self.arrival = EventFd()
-        self._graph_change = graph_change
+        self._graph_change = graph_change  # kept open for as long as the middleware may write to it
         self._type = message_type
         check_is_valid_msg_type(message_type)
         with node.handle:
@@ -103,13 +104,14 @@ class Subscription:
             return None
 
     def _listen(self, arrival: EventFd | None, graph_change: EventFd | None) -> None:
-        _set_callback(_rcl.rcl_subscription_set_on_new_message_callback, self._handle, arrival)
         for event in filter(None, (self._matched_event, self._incompatible_event)):
-            _set_callback(_rcl.rcl_event_set_callback, event, graph_change)
+            _set_callback(_rcl.rcl_event_set_callback, event, graph_change)  # these only hasten a refresh
+        if not _set_callback(_rcl.rcl_subscription_set_on_new_message_callback, self._handle, arrival):
+            raise AccelError("this middleware has no listener callbacks; choose another RMW_IMPLEMENTATION")
 
 
-def _set_callback(setter: Any, handle: Any, counter: EventFd | None) -> None:
+def _set_callback(setter: Any, handle: Any, counter: EventFd | None) -> bool:
+    """Returns whether the middleware took it."""
     if counter is None:
-        setter(ctypes.c_void_p(handle.pointer), None, None)
-    elif code := setter(ctypes.c_void_p(handle.pointer), _rcl.eventfd_write, ctypes.c_void_p(counter.fd)):
-        raise RuntimeError(f"the middleware has no listener callbacks (rcl returned {code})")
+        return setter(ctypes.c_void_p(handle.pointer), None, None) == 0
+    return setter(ctypes.c_void_p(handle.pointer), _rcl.eventfd_write, ctypes.c_void_p(counter.fd)) == 0
