@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +115,7 @@ class Value:
     def _expect(self, holds: bool, kind: str) -> None:
         if not holds:
             kinds = {dict: "a mapping", list: "a list", type(None): "empty"}
-            found = kinds.get(type(self.data), f'"{self.spelling}"')
+            found = kinds.get(type(self.data), f'"{str(self.spelling)[:80]}"')
             if isinstance(self.data, str) and _FLOAT.fullmatch(self.data):
                 found += ", which its quotes make text"
             subject = f'"{self.key}"' if self.key else "this"
@@ -142,8 +143,10 @@ def parse(text: str, name: str) -> Value:
     if "\xa0" in text and (pasted := _NO_BREAK_SPACE.search(text)):
         line = text.count("\n", 0, pasted.end()) + 1
         raise InputError(f"{name}:{line}: a no-break space, as web pages have; type a plain space instead")
+    # PyYAML's own parser has the better messages, but takes ten seconds for a mebibyte.
+    loader = yaml.BaseLoader if len(text) < _LONG else yaml.CBaseLoader
     try:
-        root = _compose(text, name)
+        return _Reader(name, yaml.parse(text, loader)).document()
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = ", ".join(filter(None, (error.context, error.problem)))
@@ -152,33 +155,6 @@ def parse(text: str, name: str) -> Value:
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise InputError(f"{name}:{line}: not valid YAML: it holds a control character") from None
-    except RecursionError:
-        raise InputError(f"{name}: nested deeper than the limit of {MAX_DEPTH} levels") from None
-    if root is None:
-        raise InputError(f"{name}:1: the file is empty")
-    return _Reader(name).value(root, 0)
-
-
-def _compose(text: str, name: str) -> yaml.Node | None:
-    """PyYAML's own parser has the better messages, but takes ten seconds for a mebibyte."""
-    if len(text) < _LONG:
-        return yaml.compose(text, yaml.BaseLoader)
-    # The limits come first, since libyaml's composer would overflow the stack on deep nesting.
-    depth = 0
-    count = 0
-    for event in yaml.parse(text, yaml.CBaseLoader):
-        count += isinstance(event, yaml.NodeEvent)
-        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-        mark: Any = event.start_mark
-        _check_limits(f"{name}:{mark.line + 1}", depth - 1, count)
-    return yaml.compose(text, yaml.CBaseLoader)
-
-
-def _check_limits(place: str, depth: int, count: int) -> None:
-    if depth > MAX_DEPTH:
-        raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH} levels")
-    if count > MAX_VALUES:
-        raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
 
 
 def wrap(data: Any, place: str = "", key: str = "") -> Value:
@@ -192,32 +168,97 @@ def wrap(data: Any, place: str = "", key: str = "") -> Value:
     return Value(data, place, key=key, spelling=str(data))
 
 
+@dataclass(frozen=True)
+class _Anchored:
+    """A value that an alias may repeat, with what each repetition adds towards the limits."""
+
+    value: Value
+    count: int
+    levels: int
+
+
 @dataclass
 class _Reader:
-    name: str
-    count: int = 0
+    """Builds values straight from the parser's events, so that a limit ends the reading at once."""
 
-    def value(self, node: yaml.Node, depth: int) -> Value:
-        place = f"{self.name}:{node.start_mark.line + 1}"
-        self.count += 1
-        _check_limits(place, depth, self.count)
-        if isinstance(node, yaml.ScalarNode):
-            bare = not node.style
-            return Value(_scalar(node.value) if bare else node.value, place, spelling=node.value, bare=bare)
-        if isinstance(node, yaml.SequenceNode):
-            return Value([self.value(item, depth + 1) for item in node.value], place)
+    name: str
+    events: Iterator[Any]
+    count: int = 0
+    deepest: int = 0  # within the value that is being read
+    anchors: dict[str, _Anchored] = field(default_factory=dict)
+
+    def document(self) -> Value:
+        next(self.events)  # the start of the stream
+        if isinstance(next(self.events), yaml.StreamEndEvent):
+            raise InputError(f"{self.name}:1: the file is empty")
+        root = self._value(next(self.events), 0)
+        next(self.events)  # the end of the document
+        after = next(self.events)
+        if not isinstance(after, yaml.StreamEndEvent):
+            raise InputError(f"{self._place(after)}: not valid YAML: expected a single document, not another")
+        return root
+
+    def _value(self, event: Any, depth: int, key: Value | None = None) -> Value:
+        """The value that starts with `event`. That of a key has the key's place."""
+        place = key.place if key else self._place(event)
+        name = key.text() if key else ""
+        if isinstance(event, yaml.AliasEvent):
+            return replace(self._repeated(event, depth), place=place, key=name)
+        count_before = self.count
+        deepest_before = self.deepest
+        self.deepest = 0
+        self._add(1, depth, place)
+        if isinstance(event, yaml.ScalarEvent):
+            bare = not event.style
+            value = Value(_scalar(event.value) if bare else event.value, place, "", name, event.value, bare)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = Value([self._value(item, depth + 1) for item in self._until_end()], place, key=name)
+        else:
+            value = Value(self._mapping(depth + 1), place, key=name)
+        if event.anchor:
+            self.anchors[event.anchor] = _Anchored(value, self.count - count_before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_before)
+        return value
+
+    def _mapping(self, depth: int) -> dict[str, Value]:
         own: dict[str, Value] = {}
         merged: dict[str, Value] = {}
-        for key_node, value_node in node.value:
-            key, value = self.value(key_node, depth + 1), self.value(value_node, depth + 1)
-            if key.text() == "<<":
+        for event in self._until_end():
+            key = self._value(event, depth)
+            value = self._value(next(self.events), depth, key)
+            if value.key == "<<":
                 for base in value.one_or_more():
                     merged = base.mapping() | merged
-            elif key.text() in own:
-                raise key.error(f'duplicate key "{key.text()}" (first at {own[key.text()].place})')
+            elif value.key in own:
+                raise key.error(f'duplicate key "{value.key}" (first at {own[value.key].place})')
             else:
-                own[key.text()] = replace(value, place=key.place, key=key.text())
-        return Value(merged | own, place)
+                own[value.key] = value
+        return merged | own
+
+    def _repeated(self, alias: Any, depth: int) -> Value:
+        place = self._place(alias)
+        if alias.anchor not in self.anchors:
+            raise InputError(
+                f"{place}: not valid YAML: the alias *{alias.anchor} is undefined, "
+                "or is inside its own anchor and so nested deeper than any limit"
+            )
+        anchored = self.anchors[alias.anchor]
+        self._add(anchored.count, depth + anchored.levels, place)
+        return anchored.value
+
+    def _add(self, count: int, depth: int, place: str) -> None:
+        self.count += count
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            raise InputError(f"{place}: nested deeper than the limit of {MAX_DEPTH} levels")
+        if self.count > MAX_VALUES:
+            raise InputError(f"{place}: more than the limit of {MAX_VALUES} values")
+
+    def _until_end(self) -> Iterator[Any]:
+        return takewhile(lambda event: not isinstance(event, yaml.CollectionEndEvent), self.events)
+
+    def _place(self, event: Any) -> str:
+        return f"{self.name}:{event.start_mark.line + 1}"
 
 
 def _scalar(text: str) -> Any:

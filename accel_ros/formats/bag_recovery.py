@@ -7,7 +7,7 @@ import sqlite3
 import struct
 import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from lz4.frame import LZ4FrameDecompressor
@@ -29,12 +29,15 @@ _SECTOR = 512
 def readable(path: Path, scratch: Path) -> Path:
     """`path` itself, or else an unpacked or mended copy in the folder `scratch`."""
     if path.suffix == ".zstd":
-        with zstd.open(path) as packed, (scratch / path.stem).open("wb") as unpacked:
+        # What comes before a cut is unpacked, and then is a cut file like any other.
+        with zstd.open(path) as packed, (scratch / path.stem).open("wb") as unpacked, suppress(EOFError):
             shutil.copyfileobj(packed, unpacked)
-        return scratch / path.stem
+        path = scratch / path.stem
+    mended = scratch / "mended" / path.name
+    mended.parent.mkdir(exist_ok=True)
     if path.suffix == ".db3":
-        return _with_journal_applied(path, scratch / path.name)
-    return _with_footer(path, scratch / path.name)
+        return _with_journal_applied(path, mended)
+    return _with_footer(path, mended)
 
 
 def _with_journal_applied(path: Path, copy: Path) -> Path:
@@ -66,7 +69,7 @@ def _with_footer(path: Path, copy: Path) -> Path:
         mended.write(_RECORD.pack(_FOOTER, 20) + bytes(20) + _MAGIC)
     if not messages:
         raise EOFError("it is cut short before its first whole message")
-    log.warning(f"{path} is cut short, as by a power loss; its {messages} whole messages are read")
+    log.warning(f"{path.name} is cut short, as by a power loss; its {messages} whole messages are read")
     return copy
 
 

@@ -16,6 +16,8 @@ SUFFIXES = (".pcd", ".ply")
 def read(path: Path | str) -> np.ndarray:
     """Every field of a PCD or PLY file. The contents tell which it is, not the name."""
     with reading(path), Path(path).open("rb") as file:
+        if not file.peek():
+            raise InputError("it is empty, and so not a whole PCD or PLY file")
         is_ply = file.peek().removeprefix(BOM_UTF8).lstrip().startswith(b"ply")
         return with_positions(cloud_ply.read(file) if is_ply else cloud_pcd.read(file))
 
