@@ -14,4 +14,5 @@ SUITES = (
     "node",
     "overhead",
     "stages",
+    "stereo",
 )

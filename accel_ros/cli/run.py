@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     kind = _check(args, pipeline)
     files = camera_files(args.camera_info, pipeline.inputs)
     for name in pipeline.camera_inputs:
-        if kind != "bag" and name not in files:
+        if pipeline.needs_camera and kind != "bag" and name not in files:
             raise InputError(f"{args.pipeline} needs a calibration; give --camera-info {name}=FILE")
     cameras = {name: calibration.read(file) for name, file in files.items()}
     job = Job(pipeline, Runtime(args.device, deadline=DEADLINE), cameras)

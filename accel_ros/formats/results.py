@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.formats import cloud, images, messages, top_view
+from accel_ros.formats import cloud, disparity, images, messages, top_view
 from accel_ros.formats.cloud_message import fields_of, is_dense
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
@@ -22,6 +22,7 @@ IMAGE = "sensor_msgs/msg/Image"
 COMPRESSED = "sensor_msgs/msg/CompressedImage"
 INFO = "sensor_msgs/msg/CameraInfo"
 CLOUD = "sensor_msgs/msg/PointCloud2"
+DISPARITY = "stereo_msgs/msg/DisparityImage"
 SCAN = "sensor_msgs/msg/LaserScan"
 TENSOR = "std_msgs/msg/Float32MultiArray"
 Make = Callable[..., Any]
@@ -113,6 +114,21 @@ def info_message(make: Make, result: Result, header: Any) -> Any:
     return make(INFO, header=header, binning_x=0, binning_y=0, roi=roi, **fields)
 
 
+def disparity_message(make: Make, result: Result, header: Any) -> Any:
+    window = disparity.window_fields(result.details, result.format.width, result.format.height)
+    return make(
+        DISPARITY,
+        header=header,
+        image=image_message(make, result, header),
+        valid_window=make("sensor_msgs/msg/RegionOfInterest", **window),
+        **disparity.message_fields(result.details),
+    )
+
+
+def disparity_picture(result: Result) -> np.ndarray:
+    return disparity.picture(result.pixels, result.details)
+
+
 def cloud_picture(result: Result) -> np.ndarray:
     return top_view.of_points(cloud.measured(cloud.positions(result.points)))
 
@@ -132,6 +148,7 @@ class Kind:
 KINDS = {
     "image": Kind(IMAGE, image_message, (".png", ".tiff", ".npy")),
     "cloud": Kind(CLOUD, cloud_message, (".pcd", ".npy"), cloud_picture),
+    "disparity": Kind(DISPARITY, disparity_message, (".tiff", ".npy"), disparity_picture),
     "scan": Kind(SCAN, scan_message, picture=scan_picture),
     "tensor": Kind(TENSOR, tensor_message),
     **dict.fromkeys(POINTS, Kind(CLOUD, cloud_message, (".tiff", ".pcd"), cloud_picture)),

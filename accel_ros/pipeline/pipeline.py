@@ -43,7 +43,7 @@ class Pipeline:
         self.kinds = self.graph.kinds
         self.names_outputs = self.graph.names_outputs
         self.camera_inputs = self.graph.camera_inputs
-        self.needs_camera = bool(self.camera_inputs)
+        self.needs_camera = self.graph.needs_camera
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Pipeline:

@@ -61,10 +61,14 @@ class Graph:
         return kinds
 
     @property
-    def camera_inputs(self) -> tuple[str, ...]:
-        """The inputs that need a calibration. It follows an image through each stage's first source.
+    def needs_camera(self) -> bool:
+        return any(node.stage.needs_camera for node in self.nodes)
 
-        A disparity image rests on the calibrations of both of its sources.
+    @property
+    def camera_inputs(self) -> tuple[str, ...]:
+        """The inputs whose calibration a stage needs, or the message of a disparity image.
+
+        A calibration follows an image through each stage's first source. A disparity image rests on two.
         """
         origins = {name: {name} for name in self.inputs}
         needed: set[str] = set()
@@ -72,6 +76,9 @@ class Graph:
             sources = [origins[_maker(source, origins)] for source in node.sources]
             origins[node.name] = set().union(*sources[: 2 if "disparity" in node.stage.makes else 1])
             needed.update(*sources[: node.stage.needs_camera])
+        for name, kind in self.kinds.items():
+            if kind == "disparity":
+                needed |= origins[_maker(name, origins)]
         return tuple(name for name in self.inputs if name in needed)
 
 

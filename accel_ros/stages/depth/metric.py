@@ -13,6 +13,7 @@ from accel_ros.pipeline import Plane, as_float, maximum, minimum, stage, where
 from accel_ros.pipeline.language.expr import Expr, argument
 from accel_ros.pipeline.language.plane import partial_step, step
 from accel_ros.stages.options import Real, Window
+from accel_ros.stages.units import in_millimetres, keeps_units
 
 
 def require_depth(depth: Plane) -> None:
@@ -26,15 +27,15 @@ def metres(depth: Plane) -> Expr:
     """The depth at each pixel, or NaN for any value that is no positive distance."""
     require_depth(depth)
     value = depth.tap()
-    if depth.dtype == "uint16":
-        return where(value > 0, as_float(value) * 0.001, math.nan)
+    if in_millimetres(depth):
+        value = as_float(value) * 0.001
     return where((value > 0) & (value < math.inf), value, math.nan)
 
 
 @stage
 def convert_metric(depth: Plane, *, to: Literal["16UC1", "32FC1"] | None = None) -> Plane:
     """From millimetres to metres or back, unless `to` says which. What 16 bits cannot hold becomes 0."""
-    to = to or ("32FC1" if depth.dtype == "uint16" else "16UC1")
+    to = to or ("32FC1" if in_millimetres(depth) else "16UC1")
     value = metres(depth)
     if to == "16UC1":
         millimetres = value * 1000
@@ -74,6 +75,7 @@ def disparity_to_depth(
 
 
 @stage
+@keeps_units
 def fill_holes(
     depth: Plane, *, size: Window = (5, 5), prefer: Literal["farthest", "nearest"] = "farthest"
 ) -> Plane:

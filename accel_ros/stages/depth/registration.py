@@ -5,7 +5,7 @@ A generated kernel finds where each pixel lands, and those in registration.cl dr
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Annotated, Any
 
 import numpy as np
@@ -73,7 +73,7 @@ def register(
         )
     if matrix is None:
         matrix = pose.from_xyz_rpy((*(translation or (0, 0, 0)), *(rotation or (0, 0, 0))))
-    target = colour.camera if colour else camera and camera.fitted(*delivered_size(camera))
+    target = colour.camera if colour else camera and at_own_size(camera)
     assert target is not None
 
     landings = _landings(depth, target, matrix, fill_upsampling_holes)
@@ -89,13 +89,14 @@ def register(
     return result
 
 
-def delivered_size(camera: Calibration) -> tuple[int, int]:
-    """The size of a camera's images, after its binning and region of interest."""
+@lru_cache(maxsize=8)
+def at_own_size(camera: Calibration) -> Calibration:
+    """The calibration of the images that a camera delivers, after its binning and region of interest."""
     x, y, columns, rows = camera.roi
     if not (camera.width and camera.height):
         raise InputError("the colour camera's calibration does not give the size of its image")
     across, down = (step or 1 for step in camera.binning)
-    return (columns or camera.width - x) // across, (rows or camera.height - y) // down
+    return camera.fitted((columns or camera.width - x) // across, (rows or camera.height - y) // down)
 
 
 def _landings(depth: Plane, target: Calibration, T_target_depth: np.ndarray, fills: bool) -> Plane:

@@ -137,6 +137,22 @@ def test_registered_depth_takes_its_colours_from_the_second_input(cpu):
 
 
 @pytest.mark.parametrize(
+    ("model", "d"), [("plumb_bob", (-0.1, 0.02, 0.001, 0, 0)), ("equidistant", (0.1, 0, 0, 0))]
+)
+def test_ranges_become_points_on_their_pixels_rays(cpu, model, d):
+    camera = Calibration(64, 48, DEPTH_CAMERA.k, d, model=model)
+    points = interpreted(cpu, {"op": "range_to_cloud"}, room(), camera=camera)[..., :3]
+    assert np.isnan(points[room() == 0]).all()
+    points = points[room() > 0].astype(float)
+    np.testing.assert_allclose(np.linalg.norm(points, axis=1), room()[room() > 0] / 1000, rtol=1e-6)
+    lens = cv2.fisheye if model == "equidistant" else cv2
+    pixels, _ = lens.projectPoints(
+        points[None], np.zeros(3), np.zeros(3), np.reshape(camera.k, (3, 3)), np.array(d, float)
+    )
+    np.testing.assert_allclose(pixels.reshape(-1, 2), np.argwhere(room())[:, ::-1], atol=0.01)
+
+
+@pytest.mark.parametrize(
     ("stage", "words"),
     [
         ({"op": "register", "camera": INLINE_CAMERA}, "give the depth camera's pose"),

@@ -28,7 +28,7 @@ kernel void describe(global const Search *given, global const uchar *extended, g
     }
 }
 
-#if defined(__has_builtin) && !defined(PORTABLE)
+#if defined(__has_builtin) && (defined(__x86_64__) || defined(__aarch64__)) && !defined(PORTABLE)
 #if __has_builtin(__builtin_elementwise_abs)
 #define magnitude __builtin_elementwise_abs
 #endif

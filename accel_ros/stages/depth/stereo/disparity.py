@@ -1,6 +1,7 @@
 """The `disparity` stage: where each pixel of the left image lies in the right one."""
 
 import logging
+from functools import lru_cache
 from typing import Annotated
 
 import numpy as np
@@ -92,6 +93,7 @@ def record(work: Work, search: Search, left: Plane, right: Plane, result: Plane,
     speckles.remove(work, search, match(work, search, left, right), result, schedule)
 
 
+@lru_cache(maxsize=8)  # a node asks for every frame, and should warn once
 def baseline(left: Calibration, right: Calibration) -> float:
     """Metres from the left camera to the right one. Refuses calibrations that are not of a rectified pair."""
     metres = -right.p[3] / right.fx

@@ -150,7 +150,7 @@ INLINE void walk(Search search, Team team, Pass pass, int dx, int dy) {
             // A row of the census has margins, so that these loads can be unguarded, and shared between pixels.
             const int inside = min(n, remaining - 1), offset = (dx ? n : inside) * census_step;
             EACH(k, SHARE) distances[n][k] = popcount((uint)left[offset] ^ (right + offset)[k]);
-            so_far[n] = pass.adds_to_sums ? sums[inside * sums_step] : (uint2)(0);
+            so_far[n] = pass.adds_to_sums && team.line < lines ? sums[inside * sums_step] : (uint2)(0);
             others[n] = pass.adds_other ? other[inside * sums_step] : (uint2)(0);
         }
         EACH(n, AHEAD) if (n < ahead) {

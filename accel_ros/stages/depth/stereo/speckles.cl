@@ -102,10 +102,10 @@ kernel void measure_regions(global const Speckles *given, global const ushort *l
     }
 }
 
-// `highest` is the disparity of candidate 0.
+// The last candidate has the position `last` and the disparity `lowest`. No rounding takes a disparity below that.
 kernel void write_disparities(global const Speckles *given, global const ushort *positions,
                               global const ushort *lengths, global int *parents, global const int *sizes,
-                              global float *disparities, float highest, float unknown) {
+                              global float *disparities, int last, float lowest, float unknown) {
     const Span span = span_of(*given);
     const int largest = given->largest, gaps = span.y * (given->pitch - given->width);
     for (int run = span.start; run < span.end; run += lengths[run]) {
@@ -114,6 +114,6 @@ kernel void write_disparities(global const Speckles *given, global const ushort 
             for (int pixel = run; pixel < end; pixel++) disparities[pixel - gaps] = unknown;
         else
             for (int pixel = run; pixel < end; pixel++)
-                disparities[pixel - gaps] = highest - positions[pixel] * (1.0f / SUBPIXELS);
+                disparities[pixel - gaps] = lowest + (last - positions[pixel]) * (1.0f / SUBPIXELS);
     }
 }

@@ -30,4 +30,7 @@ def remove(work: Work, search: Search, positions: Variable, result: Variable, sc
     if search.speckle_size:
         launch("join_runs", positions, lengths, parents)
         launch("measure_regions", lengths, parents, sizes)
-    launch("write_disparities", positions, lengths, parents, sizes, result, search.highest, search.unknown)
+    last = in_subpixels(search.disparities - 1)
+    launch(
+        "write_disparities", positions, lengths, parents, sizes, result, last, search.lowest, search.unknown
+    )
