@@ -16,6 +16,7 @@ from accel_ros.runtime import Runtime, compiler
 from accel_ros.runtime.environment import overridden
 
 STAGES = 30
+FRAMES = 300
 PATIENCE_SECONDS = 600
 MEMORY = "resident memory of the convolution node, 1080p rgb8, after compiling"
 
@@ -53,7 +54,8 @@ def _until_tuned(session: Session, count: int) -> tuple[float, float]:
 
 def _node_memory(session: Session) -> Footprint:
     with Chain(session, "tuned", ["convolution"], cold=True) as chain:
-        chain.stream(60, 1 / 30)
+        for _ in range(FRAMES):  # one at a time, so that no backlog is counted
+            chain.stream(1)
         status = Path(f"/proc/{chain.processes[1].pid}/status").read_text()
     fields = dict(line.split(":", 1) for line in status.splitlines())
     kibibytes = sum(int(fields[name].split()[0]) for name in ("RssAnon", "RssFile"))
