@@ -28,6 +28,7 @@ kernel void spin(global const uchar *in, volatile global uchar *out, int rounds)
     while (rounds--) out[0] += in[0];
 }
 kernel void hang(volatile global uchar *flag) { while (flag[0] != 1) flag[1]++; }
+kernel void astray(global uchar *bytes, long far) { bytes[far] = 1; }
 """
 
 
@@ -56,6 +57,8 @@ class Invert(AcceleratedNode):
             raise DeviceError("the device fell off the bus")
         if image.header.frame_id == "hang":
             kernel(self.runtime, "hang")(self.runtime.zeros(2, "u1"), global_size=1)
+        if image.header.frame_id == "astray":
+            kernel(self.runtime, "astray")(image, 1 << 44, global_size=1)
         result = self.kept or image.empty_like()
         result.header = image.header
         self.kept = result if self.keep else None
