@@ -2,6 +2,7 @@
 
 SUITES = (
     "build",
+    "clouds",
     "compiling",
     "convolution",
     "cuda",

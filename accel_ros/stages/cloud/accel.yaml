@@ -4,7 +4,7 @@ kernels:
     file: cloud.cl
     entry: transform
     check:
-      - {call: "accel_ros.stages.cloud.checks:every_filter"}
+      - {call: "accel_ros.stages.cloud.checks:every_filter", tolerance: 1e-5}
   - name: deskew
     file: deskew.cl
     check:

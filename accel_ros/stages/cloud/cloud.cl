@@ -4,6 +4,7 @@
 
 #include "point.h"
 
+#define BLOCK 64       // points that one work-item numbers; as in selection.py
 #define SCAN_ITEMS 256 // at most, in the one work-group of `accumulate`; as in selection.py
 
 kernel void positions(global const uchar *cloud, int4 layout, int count, global float *out) {
@@ -73,7 +74,7 @@ kernel void mark_range(global const uchar *cloud, int4 layout, global const int 
 // A kept point's mark becomes its number in its block, counted from 1.
 kernel void rank(global uchar *kept, global const int *count, global int *totals) {
     int points = *count;
-    EACH(block, BLOCKS(points)) {
+    EACH(block, BLOCKS(points, BLOCK)) {
         int total = 0, end = min(points, (block + 1) * BLOCK);
         for (int i = block * BLOCK; i < end; i++) {
             int keep = kept[i];
@@ -85,9 +86,9 @@ kernel void rank(global uchar *kept, global const int *count, global int *totals
 }
 
 // Replaces each block's total by the sum of those before it.
-kernel void accumulate(global int *totals, global const int *count, global int *sum) {
+kernel void accumulate(global int *totals, global const int *count, int block_size, global int *sum) {
     local int shares[SCAN_ITEMS];
-    int item = get_local_id(0), blocks = BLOCKS(*count), total = 0;
+    int item = get_local_id(0), blocks = BLOCKS(*count, block_size), total = 0;
     EACH(block, blocks) {
         total += totals[block];
     }

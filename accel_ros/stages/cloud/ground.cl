@@ -28,8 +28,8 @@ static inline float2 direction_of(int sector) {
 
 // The cell of a point, and in `along` how far through its ring the point lies.
 static inline int cell_of(float3 p, float *along) {
-    float x = p.x / fmax(fabs(p.x) + fabs(p.y), 1e-6f), turn = p.y >= 0 ? 1 - x : 3 + x;
-    float ring = fmin(RINGS_PER_ROOT * sqrt(sqrt(p.x * p.x + p.y * p.y)), RINGS - 0.5f);
+    float x = p.x / greater(fabs(p.x) + fabs(p.y), 1e-6f), turn = p.y >= 0 ? 1 - x : 3 + x;
+    float ring = lesser(RINGS_PER_ROOT * sqrt(sqrt(p.x * p.x + p.y * p.y)), RINGS - 0.5f);
     *along = ring - (int)ring;
     return clamp((int)(turn * (SECTORS / 4)), 0, SECTORS - 1) * RINGS + (int)ring;
 }
@@ -240,7 +240,7 @@ kernel void ground_tops(global const float *heights, global const uchar *measure
             for (int along = max(ring - 1, 0); along <= min(ring + 1, RINGS - 1); along++) {
                 int other = (sector + across) % SECTORS * RINGS + along;
                 if (measured[other] || (measured[cell] && across == SECTORS))
-                    top = fmax(top, heights[other]);
+                    top = greater(top, heights[other]);
             }
         tops[cell] = fmin(top, own + max_step + max_slope * (range_of(ring + 1) - range_of(ring)));
     }

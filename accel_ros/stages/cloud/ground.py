@@ -1,10 +1,10 @@
 """Removes the ground from a cloud whose z axis points up.
 
 The plane around the origin is divided into sectors and rings, and each cell keeps its lowest point in each
-layer of height. The nearest bare cells vote for a plane, which must pass at or below the origin: so the ground
-is never the ceiling, and a few reflections cannot pull it down. From that plane, each sector follows the
-ground outwards, over slopes and kerbs. A surface that comes as a surprise is on probation, and is dropped if
-the old ground resumes behind it: it was a low obstacle, a ditch or a reflection.
+layer of height. The nearest bare cells vote for a plane, which must pass at or below the origin: so the
+ground is never the ceiling, and a few reflections cannot pull it down. From that plane, each sector follows
+the ground outwards, over slopes and kerbs. A surface that comes as a surprise is on probation, and is dropped
+if the old ground resumes behind it: it was a low obstacle, a ditch or a reflection.
 """
 
 from typing import Annotated, Any

@@ -5,8 +5,7 @@
 enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
 
 #define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
-#define BLOCK 64 // points that one work-item numbers; as in selection.py
-#define BLOCKS(points) (((points) + BLOCK - 1) / BLOCK)
+#define BLOCKS(points, size) (((points) + (size) - 1) / (size))
 
 // A loop over this work-item's share of 0 to n. The shares are even and unbroken, however many items there are.
 #define EACH(i, n)                                                                                           \
@@ -68,6 +67,11 @@ static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff)
 static inline bool is_measured(float3 p) {
     return is_finite(p.x) & is_finite(p.y) & is_finite(p.z) & ((p.x != 0) | (p.y != 0) | (p.z != 0));
 }
+
+// These stand in for fmin and fmax, whose care for NaN makes them slow on a CPU.
+static inline float lesser(float a, float b) { return a < b ? a : b; }
+
+static inline float greater(float a, float b) { return a > b ? a : b; }
 
 // Scatters three numbers over the slots of a hash table.
 static inline uint slot_of(uint x, uint y, uint z, uint slots) {

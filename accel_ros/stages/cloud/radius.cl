@@ -6,7 +6,7 @@
 #include "point.h"
 
 static inline int cell_along(float position, float per_metre) {
-    float scaled = fmin(fmax(position * per_metre, -1e9f), 1e9f);
+    float scaled = lesser(greater(position * per_metre, -1e9f), 1e9f);
     int whole = (int)scaled;
     return whole - (whole > scaled);
 }
@@ -26,21 +26,25 @@ kernel void file_points(global const uchar *cloud, int4 layout, global const int
     uint slots = *count;
     EACH(i, *count) {
         float3 p = position_of(POINT(cloud, i), layout);
-        if (!is_measured(p))
-            continue;
-        int3 cell = cell_of(p, per_metre);
-        Entry entry = {p.x, p.y, p.z, atomic_xchg(heads + slot_of(cell.x, cell.y, cell.z, slots), i + 1)};
+        Entry entry = {NAN, NAN, NAN, 0};
+        if (is_measured(p)) {
+            int3 cell = cell_of(p, per_metre);
+            entry.x = p.x, entry.y = p.y, entry.z = p.z;
+            entry.next = atomic_xchg(heads + slot_of(cell.x, cell.y, cell.z, slots), i + 1);
+        }
         entries[i] = entry;
     }
 }
 
+static inline bool is_near(Entry other, float3 p, float square) {
+    float x = other.x - p.x, y = other.y - p.y, z = other.z - p.z;
+    return x * x + y * y + z * z <= square;
+}
+
 // How many more points are `wanted` once a slot has been searched.
 static inline int search(global const Entry *entries, int member, float3 p, float square, int wanted) {
-    for (; member && wanted > 0; member = entries[member - 1].next) {
-        Entry other = entries[member - 1];
-        float x = other.x - p.x, y = other.y - p.y, z = other.z - p.z;
-        wanted -= x * x + y * y + z * z <= square;
-    }
+    for (; member && wanted > 0; member = entries[member - 1].next)
+        wanted -= is_near(entries[member - 1], p, square);
     return wanted;
 }
 
@@ -53,6 +57,14 @@ kernel void mark_neighbours(global const uchar *cloud, int4 layout, global const
         kept[i] = 0;
         if (!is_measured(p))
             continue;
+        // In a dense scan, the points before and after this one are enough.
+        int near = 0, reach = min(min_neighbours, 16);
+        for (int other = max(i - reach, 0), end = min(i + reach + 1, *count); other < end; other++)
+            near += is_near(entries[other], p, radius * radius);
+        if (near > min_neighbours) {
+            kept[i] = !negative;
+            continue;
+        }
         // Along each axis, the sphere reaches at most one cell beside the point's own.
         int3 own = cell_of(p, per_metre), below = cell_of(p - radius * 1.001f, per_metre);
         int3 beside = below != own ? below : cell_of(p + radius * 1.001f, per_metre);

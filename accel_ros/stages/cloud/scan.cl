@@ -13,6 +13,17 @@ static inline void offer(global uint *bin, uint key) {
         atomic_max(bin, key);
 }
 
+// atan2(y, x) by the polynomial 4.4.49 of Abramowitz and Stegun, as exact as a float and quicker than a CPU's.
+static inline float bearing(float x, float y) {
+    float across = fabs(y), along = fabs(x);
+    float t = lesser(across, along) / greater(greater(across, along), FLT_MIN), s = t * t;
+    float high = 0.1065626393f + s * (-0.0752896400f + s * (0.0429096138f + s * (-0.0161657367f + s * 0.0028662257f)));
+    float angle = t + t * s * (-0.3333314528f + s * (0.1999355085f + s * (-0.1420889944f + s * high)));
+    angle = across > along ? FULL_TURN / 4 - angle : angle;
+    angle = x < 0 ? FULL_TURN / 2 - angle : angle;
+    return y < 0 ? -angle : angle;
+}
+
 // `heights` and `ranges` are lower and upper limits. `angles` are the first angle, the span and the increment.
 kernel void bin_points(global const uchar *cloud, int4 layout, global const int *count, float2 heights,
                        float2 ranges, float3 angles, int bins, global uint *nearest) {
@@ -23,7 +34,7 @@ kernel void bin_points(global const uchar *cloud, int4 layout, global const int 
         float range = sqrt(p.x * p.x + p.y * p.y);
         if (range < ranges.x || range > ranges.y)
             continue;
-        float angle = atan2(p.y, p.x) - angles.x;
+        float angle = bearing(p.x, p.y) - angles.x;
         if (angle < 0 || angle > angles.y)
             angle -= FULL_TURN * floor(angle / FULL_TURN);
         if (angle <= angles.y)

@@ -10,7 +10,7 @@ from accel_ros.formats.cloud_message import fields_of
 from accel_ros.pipeline.language.ports import Cloud, Variable, Work, made_by
 
 KERNELS = "accel_ros/cloud"
-BLOCK = 64  # point.h's
+BLOCK = 64  # cloud.cl's
 SCAN_ITEMS = 256  # cloud.cl's
 LARGEST = 3e38  # of a float32
 SHARES_PER_CORE = 8  # enough to balance a cloud whose points are not all alike
@@ -46,24 +46,21 @@ def filtered(cloud: Cloud, mark: Callable[[Work, Variable], None], keep_organize
         if keep_organized:
             each_point(work, "blank", cloud, kept, result)
             return
-        starts = work.scratch(blocks_of(cloud), np.int32)
-        launch(work, "rank", blocks_of(cloud), kept, work.count(cloud), starts)
-        accumulate(work, cloud, starts, result)
+        blocks = -(-cloud.capacity // BLOCK)
+        starts = work.scratch(blocks, np.int32)
+        launch(work, "rank", blocks, kept, work.count(cloud), starts)
+        accumulate(work, cloud, BLOCK, starts, result)
         each_point(work, "gather", cloud, kept, starts, result)
 
     return made_by(record, (cloud,), result)
 
 
-def blocks_of(cloud: Cloud) -> int:
-    return -(-cloud.capacity // BLOCK)
-
-
-def accumulate(work: Work, cloud: Cloud, totals: Variable, result: Cloud) -> None:
+def accumulate(work: Work, cloud: Cloud, block_size: int, totals: Variable, result: Cloud) -> None:
     """Turns the total of each of `cloud`'s blocks into its start in `result`, and writes that one's count."""
     items = 1
     if work.limits.schedule == "gpu":
         items = work.group_size(KERNELS, "accumulate", SCAN_ITEMS)
-    arguments = (totals, work.count(cloud), result.count)
+    arguments = (totals, work.count(cloud), block_size, result.count)
     work.launch(KERNELS, "accumulate", *arguments, global_size=items, local_size=items)
 
 

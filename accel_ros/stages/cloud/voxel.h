@@ -1,214 +1,198 @@
-// The voxel grid. Neighbours in a scan or a depth image mostly share a voxel, so the unit of work is a run:
-// points that follow each other within one block, and lie in one voxel.
+// The voxel grid. Neighbours in a scan or a depth image mostly share a voxel. So one work-item takes a block of
+// 2^shift points, and sums those that it finds in one voxel into a part. Only parts meet the shared hash table.
 //
-// `link_runs` chains each voxel's runs into a list, whose order depends on timing. The result does not: a voxel
-// takes the place of its first run, and its sums are of integers. Lists hold 1 + a run's index, and end with 0.
+// `link_parts` chains each voxel's parts into a list, whose order depends on timing. The result does not: a
+// voxel takes the place of its first part, and parts are added as integers. Lists hold 1 + a part's index, and
+// end with 0.
 
-// Block b has `lengths[b]` runs, from index b * BLOCK on.
+#define RECENT 1024    // voxels that a block remembers, at most: one for every four of its points
+#define SHRINK 8192.0f // keeps the differences of a whole block within a float's range
+#define WHOLE 0x1.8p23f // adding this to a smaller number leaves no bits for a fraction
+
+// Block b has `lengths[b]` parts, from index b << shift on.
 typedef struct {
     float x, y, z; // the voxel. These stay floats, so that no cloud is too large for its leaf.
     int first, points;
     int next, slot;
-    int head; // of the voxel's list, if this is the first run of a voxel that is kept; else 0
-} Run;
+    int head; // of the voxel's list, if this is the first part of a voxel that is kept; else 0
+} Part;
 
-// Four channels of a run's points: the sum of their differences from the first point, and how many are finite.
+// Four channels of a part. Their `finite` values add up to that many origins, and SHRINK times `differences`.
 typedef struct {
-    float differences[4]; // divided by SHRINK
-    uchar finite[4];
+    float4 origin, differences;
+    int4 finite;
 } Sum;
 
-// A loop over this work-item's runs. A GPU has a work-item for each point, so it tries each place in a block.
-#define EACH_RUN(index, lengths, points)                                                                     \
-    EACH(index, points)                                                                                      \
-    if (index % BLOCK >= lengths[index / BLOCK])                                                             \
-        index |= BLOCK - 1;                                                                                  \
+// A loop over this work-item's parts. It skips the empty end of each block.
+#define EACH_PART(index)                                                                                     \
+    EACH(index, *count)                                                                                      \
+    if ((index & ((1 << shift) - 1)) >= lengths[index >> shift])                                             \
+        index |= (1 << shift) - 1;                                                                           \
     else
 
-#define SHRINK 128.0f // keeps the differences of a whole block within a float's range
-
 static inline float rounded_down(float value) {
-    if (!(fabs(value) < 0x1p23f)) // it is whole already
-        return value;
-    int whole = (int)value;
-    return whole - (whole > value);
+    if (!(value > -0x1p22f && value < 0x1p22f))
+        return floor(value);
+    float nearest = value + WHOLE - WHOLE;
+    return nearest - (nearest > value);
 }
 
-kernel void find_runs(global const uchar *cloud, int4 layout, global const int *count, float3 per_metre,
-                      int2 field, float2 limits, int negative, global Run *runs, global int *lengths) {
-    int points = *count;
-    EACH(block, BLOCKS(points)) {
-        global Run *own = runs + block * BLOCK;
-        int length = 0, end = min(points, (block + 1) * BLOCK);
-        float3 voxel = NAN;
-        for (int i = block * BLOCK; i < end; i++) {
-            float3 p = position_of(POINT(cloud, i), layout), scaled = p * per_metre;
-            bool wanted = is_measured(p);
-            if (field.x >= 0) {
-                float value = number_at(POINT(cloud, i) + field.x, field.y);
-                wanted &= negative ? value <= limits.x || value >= limits.y : value >= limits.x && value <= limits.y;
+static inline bool is_admitted(global const uchar *point, int2 field, float2 limits, int negative) {
+    if (field.x < 0)
+        return true;
+    float value = number_at(point + field.x, field.y);
+    return negative ? value <= limits.x || value >= limits.y : value >= limits.x && value <= limits.y;
+}
+
+// Adds a point's channels to a sum, or starts the sum. A row of channels is four offsets and their type.
+static inline void add_channels(global const uchar *point, global const int *row, bool starts, global Sum *sum) {
+    float4 values = row[4] == UINT8
+        ? (float4)(point[row[0]], point[row[1]], point[row[2]], point[row[3]])
+        : (float4)(float_at(point + row[0]), float_at(point + row[1]), float_at(point + row[2]),
+                   float_at(point + row[3]));
+    int4 finite = (as_int4(values) & 0x7fffffff) < 0x7f800000; // -1 or 0
+    if (starts) {
+        sum->origin = as_float4(as_int4(values) & finite);
+        sum->differences = 0;
+        sum->finite = -finite;
+    } else {
+        sum->differences += as_float4(as_int4(values * (1 / SHRINK) - sum->origin * (1 / SHRINK)) & finite);
+        sum->finite -= finite;
+    }
+}
+
+kernel void find_parts(global const uchar *cloud, int4 layout, global const int *count, int shift,
+                       global Part *parts, global int *lengths, float3 per_metre, int2 field, float2 limits,
+                       int negative, global const int *channels, int rows, global Sum *sums) {
+    int points = *count, remembered = min(1 << shift >> 2, RECENT);
+    EACH(block, BLOCKS(points, 1 << shift)) {
+        int start = block << shift, end = min(points, start + (1 << shift)), length = 0;
+        ushort recent[RECENT]; // 1 + the number of a part, by a hash of its voxel
+        for (int place = 0; place < remembered; place++)
+            recent[place] = 0;
+        for (int i = start; i < end; i++) {
+            global const uchar *point = POINT(cloud, i);
+            float3 p = position_of(point, layout);
+            if (!is_measured(p) || !is_admitted(point, field, limits, negative))
+                continue;
+            float x = rounded_down(p.x * per_metre.x), y = rounded_down(p.y * per_metre.y);
+            float z = rounded_down(p.z * per_metre.z);
+            int place = (as_uint(x + WHOLE) + 166 * as_uint(y + WHOLE) + 436 * as_uint(z + WHOLE)) & (remembered - 1);
+            int index = start + recent[place] - 1;
+            bool starts = index < start || (parts[index].x != x) | (parts[index].y != y) | (parts[index].z != z);
+            if (starts) {
+                index = start + length;
+                recent[place] = ++length;
+                Part part = {x, y, z, i, 0, 0, 0, 0};
+                parts[index] = part;
             }
-            bool same = (scaled.x >= voxel.x) & (scaled.y >= voxel.y) & (scaled.z >= voxel.z) &
-                        (scaled.x < voxel.x + 1) & (scaled.y < voxel.y + 1) & (scaled.z < voxel.z + 1);
-            if (!wanted) {
-                voxel = NAN;
-            } else if (same) {
-                own[length - 1].points++;
-            } else {
-                voxel = (float3)(rounded_down(scaled.x), rounded_down(scaled.y), rounded_down(scaled.z));
-                Run run = {voxel.x, voxel.y, voxel.z, i, 1, 0, 0, 0};
-                own[length++] = run;
-            }
+            parts[index].points++;
+            for (int row = 0; row < rows; row++)
+                add_channels(point, channels + 5 * row, starts, sums + (size_t)index * rows + row);
         }
         lengths[block] = length;
     }
 }
 
-// `heads` is a hash table that starts empty. A slot, once taken, always holds some run of the same voxel.
-kernel void link_runs(global Run *runs, global const int *lengths, global const int *count, global int *heads) {
+// `heads` is a hash table that starts empty. A slot, once taken, always holds some part of the same voxel.
+kernel void link_parts(global const int *count, int shift, global Part *parts, global const int *lengths,
+                       global int *heads) {
     uint slots = 2 * *count;
-    EACH_RUN(index, lengths, *count) {
-        global Run *run = runs + index;
-        uint slot = slot_of(as_uint(run->x), as_uint(run->y), as_uint(run->z), slots);
+    EACH_PART(index) {
+        global Part *part = parts + index;
+        uint slot = slot_of(as_uint(part->x), as_uint(part->y), as_uint(part->z), slots);
         for (;; slot = slot + 1 < slots ? slot + 1 : 0) {
             int head = atomic_cmpxchg(heads + slot, 0, index + 1);
             if (!head)
                 break;
-            global const Run *other = runs + head - 1;
-            if ((other->x == run->x) & (other->y == run->y) & (other->z == run->z)) {
-                run->next = atomic_xchg(heads + slot, index + 1);
+            global const Part *other = parts + head - 1;
+            if ((other->x == part->x) & (other->y == part->y) & (other->z == part->z)) {
+                part->next = atomic_xchg(heads + slot, index + 1);
                 break;
             }
         }
-        run->slot = slot;
+        part->slot = slot;
     }
 }
 
-kernel void mark_voxels(global Run *runs, global const int *lengths, global const int *count,
+kernel void mark_voxels(global const int *count, int shift, global Part *parts, global const int *lengths,
                         global const int *heads, int min_points) {
-    EACH_RUN(index, lengths, *count) {
-        if (runs[index].next) // the run that ends a list speaks for its voxel
+    EACH_PART(index) {
+        if (parts[index].next) // the part that ends a list speaks for its voxel
             continue;
-        int head = heads[runs[index].slot], first = index, points = 0;
-        for (int member = head; member; member = runs[member - 1].next) {
+        int head = heads[parts[index].slot], first = index, points = 0;
+        for (int member = head; member; member = parts[member - 1].next) {
             first = min(first, member - 1);
-            points += runs[member - 1].points;
+            points += parts[member - 1].points;
         }
         if (points >= min_points)
-            runs[first].head = head;
+            parts[first].head = head;
     }
 }
 
-// As `rank` does for points. A first run's `slot` becomes its voxel's number within the block.
-kernel void rank_voxels(global Run *runs, global const int *lengths, global const int *count, global int *totals) {
-    EACH(block, BLOCKS(*count)) {
+// As `rank` does for points. A first part's `slot` becomes its voxel's number within the block.
+kernel void rank_voxels(global const int *count, int shift, global Part *parts, global const int *lengths,
+                        global int *totals) {
+    EACH(block, BLOCKS(*count, 1 << shift)) {
         int total = 0;
-        for (int index = block * BLOCK; index < block * BLOCK + lengths[block]; index++) {
-            runs[index].slot = total;
-            total += runs[index].head != 0;
+        for (int index = block << shift, end = index + lengths[block]; index < end; index++) {
+            parts[index].slot = total;
+            total += parts[index].head != 0;
         }
         totals[block] = total;
     }
-}
-
-// Four channels of one type, with NaN and infinity as 0. `finite` is -1 for the other values.
-static inline float4 channels_at(global const uchar *point, int4 offsets, int type, int4 *finite) {
-    float4 values = type == UINT8
-        ? (float4)(point[offsets.x], point[offsets.y], point[offsets.z], point[offsets.w])
-        : (float4)(position_of(point, offsets), float_at(point + offsets.w));
-    *finite = (as_int4(values) & 0x7fffffff) < 0x7f800000;
-    return as_float4(as_int4(values) & *finite);
-}
-
-// A row of `channels` is four offsets and a type. A run of one point needs no sums.
-kernel void sum_runs(global const uchar *cloud, int4 layout, global const int *count, global const Run *runs,
-                     global const int *lengths, global const int *channels, int rows, global Sum *sums) {
-    EACH_RUN(index, lengths, *count) {
-        int first = runs[index].first, points = runs[index].points;
-        for (int row = 0; row < rows && points > 1; row++) {
-            int4 offsets = vload4(0, channels + 5 * row), finite, counts = 0;
-            int type = channels[5 * row + 4];
-            float4 origin = channels_at(POINT(cloud, first), offsets, type, &finite) * (1 / SHRINK), sum = 0;
-            for (int i = first; i < first + points; i++) {
-                float4 difference = channels_at(POINT(cloud, i), offsets, type, &finite) * (1 / SHRINK) - origin;
-                sum += as_float4(as_int4(difference) & finite);
-                counts -= finite;
-            }
-            Sum result = {{sum.x, sum.y, sum.z, sum.w}, {counts.x, counts.y, counts.z, counts.w}};
-            sums[(size_t)index * rows + row] = result;
-        }
-    }
-}
-
-// A run's values add up to `finite` times `origin`, and SHRINK times `differences`.
-typedef struct {
-    float4 origin, differences;
-    int4 finite;
-} Share;
-
-static inline Share share_of(global const uchar *point, int points, global const Sum *sum, global const int *row) {
-    Share share;
-    int4 finite;
-    share.origin = channels_at(point, vload4(0, row), row[4], &finite);
-    share.differences = 0;
-    share.finite = -finite;
-    if (points > 1) {
-        share.differences = vload4(0, sum->differences);
-        share.finite = (int4)(sum->finite[0], sum->finite[1], sum->finite[2], sum->finite[3]);
-    }
-    return share;
 }
 
 static inline int4 exponents(float4 values) { return as_int4(values) >> 23 & 0xff; }
 
 static inline int4 larger(int4 a, int4 b) { return a > b ? a : b; }
 
+// The means of four channels over a list of parts, whose sums are `rows` apart. NaN where none was finite.
+static inline float4 means_of(global const Part *parts, int head, global const Sum *sums, int rows) {
+    int4 exponent = 56;
+    for (int member = head; member; member = parts[member - 1].next) {
+        Sum sum = sums[(size_t)(member - 1) * rows];
+        exponent = larger(exponent, larger(exponents(sum.origin), exponents(sum.differences) + 13));
+    }
+    // The largest value gets 35 bits, which leaves room for the sum of 2^26 of them.
+    float4 scale = as_float4((127 + 34 + 127 - exponent) << 23);
+    long x = 0, y = 0, z = 0, w = 0;
+    int4 finite = 0;
+    for (int member = head; member; member = parts[member - 1].next) {
+        Sum sum = sums[(size_t)(member - 1) * rows];
+        float4 origin = sum.origin * scale, rest = sum.differences * (scale * SHRINK);
+        x += (long)origin.x * sum.finite.x + (long)rest.x;
+        y += (long)origin.y * sum.finite.y + (long)rest.y;
+        z += (long)origin.z * sum.finite.z + (long)rest.z;
+        w += (long)origin.w * sum.finite.w + (long)rest.w;
+        finite += sum.finite;
+    }
+    float4 means = (float4)(finite.x ? x / finite.x : NAN, finite.y ? y / finite.y : NAN,
+                            finite.z ? z / finite.z : NAN, finite.w ? w / finite.w : NAN);
+    return means * as_float4((exponent - 34) << 23);
+}
+
 // Each voxel gets its first point, with each channel's mean.
-kernel void average(global const uchar *cloud, int4 layout, global const int *count, global const Run *runs,
-                    global const int *lengths, global const int *channels, int rows, global const Sum *sums,
-                    global const int *starts, global uchar *out) {
-    EACH_RUN(index, lengths, *count) {
-        int head = runs[index].head;
-        if (!head)
+kernel void average(global const uchar *cloud, int4 layout, global const int *count, int shift,
+                    global const Part *parts, global const int *lengths, global const int *channels, int rows,
+                    global const Sum *sums, global const int *starts, global uchar *out) {
+    EACH_PART(index) {
+        Part part = parts[index];
+        if (!part.head)
             continue;
-        global uchar *voxel = POINT(out, starts[(uint)index / BLOCK] + runs[index].slot);
-        copy_point(POINT(cloud, runs[index].first), voxel, layout.w);
-        if (!runs[head - 1].next && runs[index].points == 1)
+        global uchar *voxel = POINT(out, starts[index >> shift] + part.slot);
+        copy_point(POINT(cloud, part.first), voxel, layout.w);
+        if (part.points == 1 && !parts[part.head - 1].next)
             continue;
         for (int number = 0; number < rows; number++) {
             global const int *row = channels + 5 * number;
-#define SHARE(member)                                                                                        \
-    share_of(POINT(cloud, runs[member - 1].first), runs[member - 1].points,                                  \
-             sums + (size_t)(member - 1) * rows + number, row)
-            int4 exponent = 48;
-            for (int member = head; member; member = runs[member - 1].next) {
-                Share share = SHARE(member);
-                exponent = larger(exponent, larger(exponents(share.origin), exponents(share.differences) + 7));
-            }
-            // The largest value gets 35 bits, which leaves room for the sum of 2^26 of them.
-            float4 scale = as_float4((127 + 34 + 127 - exponent) << 23);
-            long totals[4] = {0};
-            int4 finite = 0;
-            for (int member = head; member; member = runs[member - 1].next) {
-                Share share = SHARE(member);
-                float4 origin = share.origin * scale, rest = share.differences * (scale * SHRINK);
-                totals[0] += (long)origin.x * share.finite.x + (long)rest.x;
-                totals[1] += (long)origin.y * share.finite.y + (long)rest.y;
-                totals[2] += (long)origin.z * share.finite.z + (long)rest.z;
-                totals[3] += (long)origin.w * share.finite.w + (long)rest.w;
-                finite += share.finite;
-            }
-            int counts[4] = {finite.x, finite.y, finite.z, finite.w};
-            float4 unit = as_float4((exponent - 34) << 23);
-            float units[4] = {unit.x, unit.y, unit.z, unit.w};
+            float4 all = means_of(parts, part.head, sums + number, rows);
+            float means[4] = {all.x, all.y, all.z, all.w};
             for (int channel = 0; channel < 4; channel++) {
-                if (!counts[channel])
-                    continue;
-                float mean = (float)(totals[channel] / counts[channel]) * units[channel];
                 if (row[4] == UINT8)
-                    voxel[row[channel]] = mean + 0.5f;
-                else
-                    put_float(voxel + row[channel], mean);
+                    voxel[row[channel]] = means[channel] + 0.5f;
+                else if (is_finite(means[channel]))
+                    put_float(voxel + row[channel], means[channel]);
             }
         }
     }

@@ -11,7 +11,6 @@ from accel_ros.pipeline.language.ports import Cloud, Work, made_by
 from accel_ros.stages.cloud.selection import (
     LARGEST,
     accumulate,
-    blocks_of,
     bounded,
     described,
     each_point,
@@ -20,13 +19,12 @@ from accel_ros.stages.cloud.selection import (
 )
 
 # voxel.h's structs
-_RUN = np.dtype(
-    [
-        *((axis, "f4") for axis in "xyz"),
-        *((name, "i4") for name in ("first", "points", "next", "slot", "head")),
-    ]
+_PART = np.dtype(
+    [("voxel", "f4", 3), *((name, "i4") for name in ("first", "points", "next", "slot", "head"))]
 )
-_SUM = np.dtype([("differences", "f4", 4), ("finite", "u1", 4)])
+_SUM = np.dtype([("origin", "f4", 4), ("differences", "f4", 4), ("finite", "i4", 4)])
+# A block has 2^this points. A CPU's spans several rows of a depth image, and a GPU needs many blocks.
+_SHIFTS = {"cpu": 12, "gpu": 5}
 
 
 def _leaf(value: Value) -> tuple[float, ...]:
@@ -59,25 +57,23 @@ def voxel_grid(
     per_metre = np.ones(3, np.float32) / np.asarray(leaf_size, np.float32)  # rounded as in PCL
     rows = _channels(cloud.point)
     capacity = cloud.capacity
-    blocks = blocks_of(cloud)
     result = Cloud.unorganised(cloud.point, capacity)
 
     def record(work: Work) -> None:
+        shift = _SHIFTS[work.limits.schedule]
+        blocks = -(-capacity >> shift)
         count = work.count(cloud)
-        runs = work.scratch(capacity, _RUN)
-        lengths = work.scratch(blocks, np.int32)
+        parts = (shift, work.scratch(capacity, _PART), work.scratch(blocks, np.int32))
+        sums = (work.table(rows), len(rows), work.scratch((capacity, len(rows)), _SUM))
         starts = work.scratch(blocks, np.int32)
         heads = work.scratch(2 * capacity, np.int32)
-        sums = work.scratch((capacity, len(rows)), _SUM)
-        channels = (work.table(rows), len(rows))
-        launch(work, "find_runs", blocks, *described(work, cloud), per_metre, *limits, runs, lengths)
+        launch(work, "find_parts", blocks, *described(work, cloud), *parts, per_metre, *limits, *sums)
         work.zero(heads)
-        launch(work, "link_runs", capacity, runs, lengths, count, heads)
-        launch(work, "mark_voxels", capacity, runs, lengths, count, heads, min_points)
-        launch(work, "rank_voxels", blocks, runs, lengths, count, starts)
-        accumulate(work, cloud, starts, result)
-        each_point(work, "sum_runs", cloud, runs, lengths, *channels, sums)
-        each_point(work, "average", cloud, runs, lengths, *channels, sums, starts, result)
+        launch(work, "link_parts", capacity, count, *parts, heads)
+        launch(work, "mark_voxels", capacity, count, *parts, heads, min_points)
+        launch(work, "rank_voxels", blocks, count, *parts, starts)
+        accumulate(work, cloud, 1 << shift, starts, result)
+        each_point(work, "average", cloud, *parts, *sums, starts, result)
 
     return made_by(record, (cloud,), result)
 

@@ -1,0 +1,12 @@
+# A depth image in; a thin cloud of obstacles and a scan out.
+format: 1
+inputs: [depth]
+stages:
+  - {op: depth_to_cloud}
+  # From the optical frame (z forward, y down) to the base (x forward, z up). Put your own mounting here.
+  - {op: transform, translation: [0.1, 0, 0.5], rotation: [-1.5708, 0, -1.5708], frame: base_link}
+  - {op: crop_box, min: [0.2, -5, -1], max: [8, 5, 2]}
+  - {op: voxel_grid, leaf_size: 0.05, min_points: 2}
+  - {op: remove_ground, name: obstacles}
+  - {op: laser_scan, name: scan, angle_min: -0.8, angle_max: 0.8, angle_increment: 0.03, range_max: 8}
+outputs: [obstacles, scan]
