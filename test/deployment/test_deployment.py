@@ -1,4 +1,5 @@
 import errno
+import gzip
 import io
 import itertools
 import os
@@ -7,6 +8,7 @@ import random
 import shutil
 import subprocess
 import tarfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -187,13 +189,23 @@ def test_a_full_disk_leaves_the_old_bundle_and_no_litter(bundles, robot, monkeyp
     assert (running(robot), programmed(robot), len(list((robot / "releases").iterdir()))) == (1, "1", 1)
 
 
+def unpacked(data):
+    try:
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error):
+        return None
+
+
 def test_any_cut_or_flipped_bit_is_refused(bundles, robot, tmp_path):
     good, generator = bundles[2].read_bytes(), random.Random(3)
     # gzip's header, and the padding before its trailer, carry nothing of ours.
     for position in [len(good) - 1, len(good) - 6, *generator.sample(range(10, len(good) - 9), 25)]:
         flipped = bytearray(good)
         flipped[position] ^= 1 << generator.randrange(8)
-        for data in (flipped, good[:position], good[: position % 12]):
+        damaged = [good[:position], good[: position % 12]]
+        if unpacked(flipped) != unpacked(good):  # a flip may only point a repeat at an equal stretch of bytes
+            damaged.append(flipped)
+        for data in damaged:
             (tmp_path / "damaged").write_bytes(data)
             with pytest.raises(InputError, match=r"damaged|no bundle|refused|format"):
                 prefix.install(tmp_path / "damaged", robot)
