@@ -11,7 +11,6 @@ BURST_SECONDS = 0.5  # a backlog that clears sooner is a burst, and is worked of
 NEARER_SECONDS = 0.05  # the longest wait for a partner with a nearer stamp
 CAMERA_INFO_SECONDS = 0.2  # the longest wait for a frame's own CameraInfo
 KEPT_CAMERA_INFOS = 512  # they are read at once, so they run ahead of the frames in every queue
-MAX_READ = 256  # frames of one input between two runs, so that a flood cannot starve `process`
 Drop = Callable[[Sequence[int], str], None]  # takes the positions of the inputs that lose a frame, and why
 
 
@@ -46,8 +45,10 @@ class Backlog:
 
     def room(self, position: int) -> int:
         """How many frames the input may add now."""
-        if not self._waits or position in self._latched:
-            return MAX_READ
+        if position in self._latched:
+            return KEPT_CAMERA_INFOS
+        if not self._waits:
+            return 4 * self._size  # all that a transport holds, but not a flood that would starve `process`
         return min(max(0, self._size - len(self.ready)), self._pairer.room(self.streams.index(position)))
 
     def add(self, position: int, frame: Frame) -> None:

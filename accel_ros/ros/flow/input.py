@@ -164,7 +164,8 @@ class Input:
         return False
 
     def _add_handles(self, handles: list[Packed]) -> None:
-        self.heard_at = time.monotonic() if handles else self.heard_at
+        if handles:
+            self.heard_at = time.monotonic()
         for array, details, (sec, nanosec, frame_id), _ in handles:
             header = header_of(sec, nanosec, frame_id)
             try:
