@@ -62,7 +62,7 @@ def explore(
 
     evidence = Evidence(search, scan.witnesses, finalists)
     beaten = evidence.compare(int(evidence.votes.argmax())) < 0
-    outside = [not region.contains(transform) for transform in finalists]
+    outside = np.array([not region.contains(transform) for transform in finalists])
     distances = np.linalg.norm(finalists[:, :3, 3] - region.centre[:3, 3], axis=1) // scan.resolution
     return finalists[np.lexsort((distances, outside, beaten))]
 

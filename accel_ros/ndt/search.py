@@ -123,10 +123,10 @@ class Search:
         rows = states[["iterations", "moved", *_RATING]].tolist()
         fits = []
         for transform, covariance, middle, row in zip(transforms, covariances, middles, rows, strict=True):
-            iterations, moved, *shares, density, nearest_density = row
+            iterations, moved, overlap, support, score, density, nearest_density = row
             settled = moved < self.stages[-2].epsilon
-            scores = (height * density, height * nearest_density)
-            fits.append(Fit(transform, covariance, middle, iterations, settled, *shares, *scores))
+            rating = (overlap, support, score, height * density, height * nearest_density)
+            fits.append(Fit(transform, covariance, middle, iterations, settled, *rating))
         return fits
 
     def run(self, scan: Scan, guesses: np.ndarray, coarse: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -177,10 +177,14 @@ class Search:
         poses, anchors = _anchored(scan, transforms)
         contacts = runtime.empty((len(transforms), count, 4), np.float32)
         total = len(transforms) * count
+        pivot = (scan.pivot - scan.offset).tolist()
+        map_arguments = (*self._map, self._table, len(self.stages) - 1, COARSE)
+        scan_arguments = (scan.points, count, pivot, runtime.upload(poses), runtime.upload(anchors))
         self._contacts(
-            *(*self._map, self._table, len(self.stages) - 1, COARSE),
-            *(scan.points, count, (scan.pivot - scan.offset).tolist()),
-            *(runtime.upload(poses), runtime.upload(anchors), total, contacts),
+            *map_arguments,
+            *scan_arguments,
+            total,
+            contacts,
             global_size=total + -total % self._contacts_group,
             local_size=self._contacts_group,
         )

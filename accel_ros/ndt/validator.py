@@ -110,6 +110,9 @@ class Validator:
 
         if obstructed:
             # Traffic may explain the points that miss the map, but then the match must win on all the rest.
+            # The traffic has also pulled on the optimiser, by up to about half a voxel.
+            pull = np.diag([1, 1, 1, 0, 0, 0]) * (self._resolution / 4) ** 2
+            match = replace(match, covariance=match.covariance + pull)
             return self._weighed(scan, match, replace(region, certain=False), weak, others).unless_tied()
         if unique and not (others or weak):
             return Verdict(match)
