@@ -60,14 +60,17 @@ def run(args: argparse.Namespace) -> int:
     guess = pose.from_xyz_rpy(args.guess)
     if args.leaf is not None and not args.leaf >= 0:
         raise InputError(f"--leaf must be 0 or more, not {args.leaf:g}")
-    map_points, scan = read_points(args.map), read_points(args.scan)
+    map_points = read_points(args.map)
+    scan = read_points(args.scan)
     runtime = Runtime(args.device, deadline=DEADLINE)
     matcher = NdtMatcher(runtime, map_points, args.resolution, min_score=args.min_score)
-    if leaf := args.resolution / 10 if args.leaf is None else args.leaf:
+    leaf = args.resolution / 10 if args.leaf is None else args.leaf
+    if leaf:
         scan = downsample(runtime, scan, leaf)
-    found = (
-        matcher.align(scan, guess) if args.search is None else matcher.relocalise(scan, guess, args.search)
-    )
+    if args.search is None:
+        found = matcher.align(scan, guess)
+    else:
+        found = matcher.relocalise(scan, guess, args.search)
 
     if args.json:
         print_json({key: np.asarray(value).tolist() for key, value in asdict(found).items()})

@@ -18,7 +18,8 @@ def placements(path: Path, map_points: np.ndarray, scan: np.ndarray, poses: Mapp
     placed = [_thinned(scan) @ pose[:3, :3].T + pose[:3, 3] for pose in poses.values()]
     shown = np.concatenate(placed) if len(placed[0]) else _thinned(map_points)
     low, high = np.percentile(shown[:, :2], (0.5, 99.5), axis=0)
-    middle, reach = (low + high) / 2, 0.6 * (high - low).max() or 1
+    middle = (low + high) / 2
+    reach = 0.6 * (high - low).max() or 1
     nearby = _thinned(map_points[(np.abs(map_points[:, :2] - middle) < reach).all(axis=1)])
     for panel, title, points in zip(panels, poses, placed, strict=True):
         _dots(panel, nearby, "0.45", "map")
