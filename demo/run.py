@@ -1,4 +1,4 @@
-"""`make demo`: builds the examples with colcon, streams frames through two nodes, and drives with NDT."""
+"""`make demo`: builds examples with colcon, streams frames through nodes, finds obstacles, and localises."""
 
 import argparse
 import contextlib
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import obstacles
 import rclpy
 from sensor_msgs.msg import Image
 
@@ -70,6 +71,9 @@ def main() -> None:
     picture = folder / "before_and_after.png"
     picture.write_bytes(images.encode(images.Frame(np.hstack([before, after]), "rgb8"), ".png"))
     print(f"\nWrote {picture}: the frame sent, and beside it the frame blended with its edges")
+
+    heading("Finding obstacles in a stereo pair")
+    obstacles.run(EXAMPLES / "obstacles/stereo.yaml", folder / "obstacles.png")
 
     heading("Localising a simulated drive with NDT")
     subprocess.run([sys.executable, "-m", "accel_ros.ndt.demo", folder], check=True)
