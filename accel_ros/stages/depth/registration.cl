@@ -1,13 +1,15 @@
 // Draws the pixels of a depth image where they land in another camera's, and keeps the nearest of each.
 //
 // A landing is `words` words: a depth, the first pixel that it covers as y << 16 | x, and perhaps the last.
-// Positive floats are ordered as their bits are, and NaN comes after them all, so depths are compared as integers.
+// Positive floats are ordered as their bits are, and NaN comes after them all, so depths are compared as
+// integers.
 
 #define NOT_A_NUMBER 0x7FC00000u
 #define NOWHERE 0xFFFFFFFFu
 
 // For CPUs. Each work-item owns a band of rows, and so needs no atomics.
-kernel void draw_band(global const uint *landings, int count, int words, global uint *nearest, int width, int height) {
+kernel void draw_band(global const uint *landings, int count, int words, global uint *nearest, int width,
+                      int height) {
     const uint start = height * get_global_id(0) / get_global_size(0);
     const uint end = height * (get_global_id(0) + 1) / get_global_size(0);
     for (size_t pixel = start * width; pixel < end * width; pixel++) nearest[pixel] = NOT_A_NUMBER;
@@ -23,7 +25,8 @@ kernel void draw_band(global const uint *landings, int count, int words, global 
     }
     for (; landings < stop; landings += 3) {
         const uint depth = landings[0], first = landings[1], last = landings[2];
-        const uint top = first >> 16 > start ? first >> 16 : start, bottom = last >> 16 < end ? (last >> 16) + 1 : end;
+        const uint top = first >> 16 > start ? first >> 16 : start,
+                   bottom = last >> 16 < end ? (last >> 16) + 1 : end;
         for (uint y = top; y < bottom; y++) {
             global uint *const row = nearest + y * width;
             for (uint x = first & 0xFFFF; x <= (last & 0xFFFF); x++)

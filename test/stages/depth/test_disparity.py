@@ -11,7 +11,7 @@ import stereo_reference
 from pipelines import disguised
 from stereo_scenes import cameras, pair_of, slanted_scene
 
-from accel_ros import Pipeline
+from accel_ros import Pipeline, Runtime
 from accel_ros.errors import AccelError, InputError
 from accel_ros.geometry.encoding import Format
 
@@ -67,6 +67,19 @@ def test_every_schedule_gives_the_references_bits(runtime, method, width, height
     expected = np.nan_to_num(expected, nan=min(options.get("min_disparity", 0), 0) - 1)
     for device in (runtime, as_gpu(runtime)):
         np.testing.assert_array_equal(matcher(device, method=method, **options)(left, right), expected)
+
+
+@pytest.mark.parametrize("method", ["sgm", "block"])
+def test_the_cpus_portable_path_gives_the_same_bits(cpu, method):
+    portable = Runtime(cpu.device)
+
+    def kernel(name, entry=None, usual=portable.kernel):
+        return usual(name, entry, defines={"PORTABLE": 1} if name.endswith("_cpu") else None)
+
+    portable.kernel = kernel
+    left, right, _ = slanted_scene(150, 37, noise=12)
+    expected = matcher(cpu, method=method)(left, right)
+    np.testing.assert_array_equal(matcher(portable, method=method)(left, right), expected)
 
 
 @pytest.mark.parametrize("method", ["sgm", "block"])

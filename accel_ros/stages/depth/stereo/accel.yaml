@@ -8,12 +8,14 @@ kernels:  # every case ends in speckles.cl, whose union-find forest races on pur
     file: block_cpu.cl
     entry: match_blocks
     check: [{call: "accel_ros.stages.depth.stereo.checks:block_cpu", known_race: true}]
-  - name: stereo_gpu
-    file: gpu.cl
-    entry: up
-    check:
-      - {call: "accel_ros.stages.depth.stereo.checks:sgm_gpu", known_race: true}
-      - {call: "accel_ros.stages.depth.stereo.checks:block_gpu", known_race: true}
+  - name: stereo_sgm_gpu
+    file: sgm_gpu.cl
+    entry: choose
+    check: [{call: "accel_ros.stages.depth.stereo.checks:sgm_gpu", known_race: true}]
+  - name: stereo_block_gpu
+    file: block_gpu.cl
+    entry: match_blocks
+    check: [{call: "accel_ros.stages.depth.stereo.checks:block_gpu", known_race: true}]
   - name: stereo_speckles
     file: speckles.cl
     entry: write_disparities

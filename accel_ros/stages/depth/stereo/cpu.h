@@ -1,5 +1,6 @@
 // What the CPU's two matchers share. The lanes of a vector are neighbouring pixels, and loops run over the
 // candidates, so no step looks across lanes for a least cost.
+// Defining PORTABLE leaves only standard OpenCL C 1.2, as compilers other than clang get.
 
 #include "search.h"
 typedef ushort16 positions;
@@ -11,7 +12,6 @@ typedef ushort16 positions;
 #if defined(__clang__) && !defined(PORTABLE)
 #pragma clang diagnostic ignored "-Wpsabi"  // about passing wide vectors to functions, which are all inlined
 typedef uchar16 unaligned_uchar16 __attribute__((aligned(1)));
-typedef short16 unaligned_short16 __attribute__((aligned(2)));
 typedef ushort16 unaligned_ushort16 __attribute__((aligned(2)));
 #define LOAD16(type, pointer) (*(global const unaligned_##type##16 *)(pointer))
 #define CONVERT16(type, value) __builtin_convertvector(value, type##16)
@@ -23,7 +23,8 @@ typedef ushort16 unaligned_ushort16 __attribute__((aligned(2)));
 // The matches of sixteen pixels, from each candidate's costs and the least of them.
 INLINE uint16 choose(Search search, global const ushort16 *costs, ushort16 best) {
     // A match is ambiguous if a candidate that is not beside the best costs `limit` or less.
-    const uint16 wide_best = CONVERT16(uint, best), wide_limit = wide_best + wide_best * search.uniqueness / 100;
+    const uint16 wide_best = CONVERT16(uint, best);
+    const uint16 wide_limit = wide_best + wide_best * search.uniqueness / 100;
     const ushort16 limit = CONVERT16(ushort, MIN(wide_limit, (uint16)0xFFFF));
 
     ushort16 candidate = 0, before = 0, after = 0;
@@ -45,18 +46,21 @@ INLINE uint16 choose(Search search, global const ushort16 *costs, ushort16 best)
     close -= here <= limit;
 
     const short16 has_before = candidate > (ushort)0, has_after = candidate < (ushort)(search.count - 1);
-    const short16 rivals = close - (short)1 + (has_before & before <= limit) + (has_after & after <= limit);
+    const short16 beside = (has_before & (before <= limit)) + (has_after & (after <= limit));  // true is -1
+    const short16 rivals = close - (short)1 + beside;
     const short16 ambiguous = rivals > (short)(search.uniqueness ? 0 : SHRT_MAX);
 
     // Fits a V through the three costs. The quotient has five bits, and is found one bit at a time.
     const int16 slope = CONVERT16(int, MAX(before, after) - best);
-    int16 rest = SUBPIXELS * (slope + CONVERT16(int, before) - CONVERT16(int, after)) + slope, shift = -SUBPIXELS / 2;
+    int16 rest = SUBPIXELS * (slope + CONVERT16(int, before) - CONVERT16(int, after)) + slope;
+    int16 shift = -SUBPIXELS / 2;
     EACH(step, 5) {
         const int16 part = slope << (5 - step), fits = rest >= part;
         rest -= fits & part;
-        shift += fits & SUBPIXELS >> step;
+        shift += fits & (SUBPIXELS >> step);
     }
-    const int16 position = CONVERT16(int, candidate) * SUBPIXELS + (shift & CONVERT16(int, has_before & has_after));
+    const short16 has_both = has_before & has_after;
+    const int16 position = CONVERT16(int, candidate) * SUBPIXELS + (shift & CONVERT16(int, has_both));
     return wide_best << 16 | as_uint16(position | CONVERT16(int, ambiguous));
 }
 
@@ -74,7 +78,8 @@ kernel void check_left_right(global const Search *given, global const uint *matc
     global uint *claims = scratch + 2 * row, *partners = claims + search.pitch;
 
     // Matches with no partner in the image all point at the column past its end.
-    const uint16 nowhere = (uint16)(search.width), lanes = (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const uint16 nowhere = (uint16)(search.width);
+    const uint16 lanes = (uint16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
     for (int x = 0; x <= search.width; x += 16) {
         const uint16 position = ALIGNED(const uint16, matches + x) & UNKNOWN;
         const uint16 partner = lanes + (uint)(x + search.first) + (position + SUBPIXELS / 2) / SUBPIXELS;
@@ -104,7 +109,9 @@ kernel void median(global const Search *given, global const ushort *checked, glo
     const int y = get_global_id(0), rows[3] = {MAX(y - 1, 0), y, MIN(y + 1, search.height - 1)};
     for (int x = 0; x < search.width; x += 16) {
         ushort16 square[3][3];
-        EACH(row, 3) EACH(column, 3) square[row][column] = LOAD16(ushort, checked + row_at(search, rows[row]) + 15 + x + column);
+        EACH(row, 3)
+            EACH(column, 3)
+                square[row][column] = LOAD16(ushort, checked + row_at(search, rows[row]) + 15 + x + column);
         ALIGNED(ushort16, smoothed + row_at(search, y) + x) = median_of(square);
     }
 }

@@ -7,27 +7,20 @@ import numpy as np
 from accel_ros.pipeline.language.ports import Variable, Work
 from accel_ros.stages.depth.stereo.search import Search, groups, rounded_up
 
-BAND = 32  # the kernels have these four numbers too
+BAND = 32  # the kernels have these three numbers too
 PLANES = 4
-TILE_WIDTH = 112
-TILE_HEIGHT = 128
+STRIPS = 16
 
 
 def match(work: Work, search: Search, left: Variable, right: Variable) -> Variable:
     """Returns each pixel's position, in rows that are longer than the image's."""
     name = f"accel_ros/stereo_{search.method}_cpu"
     height = search.height
-    columns = rounded_up(TILE_WIDTH + search.window, 16)  # that a tile's windows cover
-    if search.method == "block":
-        covered = rounded_up(search.width, TILE_WIDTH) - TILE_WIDTH + columns
-        margin = search.radius + 1
-    else:
-        covered = rounded_up(search.width, BAND)
-        margin = 0
+    covered = rounded_up(search.width, BAND)
     # Odd strides keep rows from competing for the cache's sets.
-    pitch = 64 * (groups(covered + max(search.disparities, 32), 64) | 1)
+    pitch = 64 * (groups(covered + 2 * search.radius + max(search.disparities, 32), 64) | 1)
     depth = (search.disparities + 1) | 1
-    described = work.table(search.packed(depth, margin, pitch))
+    described = work.table(search.packed(depth, search.radius, pitch))
 
     def launch(entry: str, *arguments: Any, items: tuple[int, ...]) -> None:
         work.launch(name, entry, described, *arguments, global_size=items, local_size=(1,) * len(items))
@@ -37,11 +30,15 @@ def match(work: Work, search: Search, left: Variable, right: Variable) -> Variab
     launch("extend", left, right, extended, items=(height + 4, 2))
 
     if search.method == "block":
+        columns = groups(search.width, STRIPS) + 2 * search.radius
         gradients = work.scratch((2, height, pitch), np.int16)
-        tiles = (groups(search.width, TILE_WIDTH), groups(height, TILE_HEIGHT))
-        totals = work.scratch((*tiles, depth, 16 + columns), np.uint16)
-        launch("describe", extended, gradients, items=(height, 2))
-        launch("match_blocks", gradients, totals, columns, matches, items=tiles)
+        strips = work.scratch((height, 2 * columns + search.disparities, STRIPS), np.int16)
+        # Each band first fills its window, so there are no more of them than keep the cores evenly busy.
+        band = max(groups(height, 2 * work.device.compute_units), search.window)
+        bands = groups(height, band)
+        sums = work.scratch((bands, columns + 2, depth, STRIPS), np.uint16)
+        launch("describe", extended, gradients, strips, items=(height, 2))
+        launch("match_blocks", strips, sums, band, matches, items=(bands,))
     else:
         rows = rounded_up(height, BAND)
         census = work.scratch((2, rows, PLANES, pitch), np.uint8)

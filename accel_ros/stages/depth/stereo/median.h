@@ -2,7 +2,9 @@
 
 INLINE positions lower(positions a, positions b) { return MIN(a, b); }
 INLINE positions higher(positions a, positions b) { return MAX(a, b); }
-INLINE positions middle(positions a, positions b, positions c) { return higher(lower(a, b), lower(higher(a, b), c)); }
+INLINE positions middle(positions a, positions b, positions c) {
+    return higher(lower(a, b), lower(higher(a, b), c));
+}
 
 // With each row sorted, only the highest low, the middle middle and the lowest high can be the median.
 INLINE positions median_of(positions square[3][3]) {

@@ -1,7 +1,7 @@
 // What every stereo kernel shares: the description of a search, and how a match is written down.
 //
 // Candidate i of the left pixel x is the right pixel x + first + i. So candidates run from the largest
-// disparity to the smallest, and lie in order in memory. Both images go on for ever, by repeating their edges.
+// disparity to the smallest, and lie in order in memory. Past its edges, an image repeats them.
 
 #define INLINE static inline __attribute__((always_inline))
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < (count); index++)
@@ -14,7 +14,7 @@
 #define NO_MATCH 0xFFFFFFFFu  // as a match, which is cost << 16 | position
 #define CENSUS_BITS 16        // one for each pixel on the rim of a square of five by five
 
-// schedule.py writes this.
+// search.py writes this.
 typedef struct {
     int width, height;
     int first, count;  // of the candidates
@@ -30,6 +30,6 @@ typedef struct {
 // The image column that the features' column 0 describes. Image 0 is the left one.
 INLINE int origin(Search search, int image) { return image * search.first - search.margin; }
 
-// Where a census's bit looks. The inner neighbours would add time and no accuracy, as they differ mostly by noise.
+// Where a census's bit looks. The inner neighbours would add time and no accuracy.
 INLINE int census_dx(int bit) { return bit < 10 ? bit / 2 - 2 : bit % 2 * 4 - 2; }
 INLINE int census_dy(int bit) { return bit < 10 ? bit % 2 * 4 - 2 : bit / 2 - 6; }

@@ -17,7 +17,8 @@ typedef char builtin_bytes __attribute__((vector_size(32)));
 #define LOAD(pointer) (*(global const unaligned_bytes *)(pointer))
 #define AS_BYTES(value) __builtin_astype(value, bytes)
 #define PREFETCH(pointer) __builtin_prefetch((const void *)(size_t)(pointer))
-#define PIECES(pointer, stride) (bytes)(ALIGNED(const uchar16, pointer), ALIGNED(const uchar16, pointer + 16 * stride))
+#define PIECES(pointer, stride) \
+    (bytes)(ALIGNED(const uchar16, pointer), ALIGNED(const uchar16, pointer + 16 * stride))
 #define PAIRS(i) i, i + 32, i + 1, i + 33, i + 2, i + 34, i + 3, i + 35
 #define ZIP(a, b, i) __builtin_shufflevector(a, b, PAIRS(i), PAIRS(i + 4), PAIRS(i + 16), PAIRS(i + 20))
 #define ZIP_LOW(a, b) ZIP(a, b, 0)
@@ -46,7 +47,8 @@ typedef uchar16 bytes;
 INLINE bytes saturated_sum(bytes a, bytes b) { return MIN(a, ~b) + b; }
 
 // Transposes a square of LANES bytes a side. Four rounds of zips transpose sixteen by sixteen.
-INLINE void transpose(global const uchar *source, long source_stride, global uchar *target, long target_stride) {
+INLINE void transpose(global const uchar *source, long source_stride, global uchar *target,
+                      long target_stride) {
     for (int column = 0; column < LANES; column += 16) {
         bytes rows[16], zipped[16];
         EACH(i, 16) rows[i] = PIECES(source + i * source_stride + column, source_stride);
@@ -133,7 +135,8 @@ INLINE Parts advance(Search search, Path *path, Step at, Turn turn) {
         const bytes after = path->costs[i + 1], stepped = saturated_sum(MIN(before, after), p1);
         const bytes kept = MIN(same, jumped);
         bytes cost = MIN(kept, stepped) - path->lowest;
-        EACH(plane, PLANES) cost += count_bits(own[plane] ^ LOAD(at.right + plane * at.plane + i * at.candidate));
+        EACH(plane, PLANES)
+            cost += count_bits(own[plane] ^ LOAD(at.right + plane * at.plane + i * at.candidate));
         path->costs[i] = cost;
         lowest = MIN(lowest, cost);
         before = same;
@@ -143,7 +146,8 @@ INLINE Parts advance(Search search, Path *path, Step at, Turn turn) {
         const Parts sum = {turn == FIRST ? cost : saturated_sum(cost, at.sums[i])};
         least.whole = MIN(least.whole, sum.whole);
         if (turn == LAST)
-            EACH(part, LANES / 16) path->totals[part * search.depth + i] = CONVERT16(ushort, sum.sixteens[part]);
+            EACH(part, LANES / 16)
+                path->totals[part * search.depth + i] = CONVERT16(ushort, sum.sixteens[part]);
         else
             at.sums[i] = sum.whole;
     }
@@ -152,18 +156,32 @@ INLINE Parts advance(Search search, Path *path, Step at, Turn turn) {
 }
 
 // These sums lie one vector further on, so that each square can be transposed into the place before it.
-INLINE Step horizontal_step(Search search, global const uchar *transposed, global uchar *sums, int x, int y, int dx) {
+INLINE Step horizontal_step(Search search, global const uchar *transposed, global uchar *sums, int x, int y,
+                            int dx) {
     const int coming = MAX(x + dx, 0);
     transposed += x * PLANES * LANES;
-    const Step at = {transposed + census_row(search, 0, y), transposed + census_row(search, 1, y), LANES, PLANES * LANES,
-                     sums_at(search, sums, x, y, x) + 1, sums_at(search, sums, coming, y, coming)};
+    const Step at = {
+        .left = transposed + census_row(search, 0, y),
+        .right = transposed + census_row(search, 1, y),
+        .plane = LANES,
+        .candidate = PLANES * LANES,
+        .sums = sums_at(search, sums, x, y, x) + 1,
+        .coming = sums_at(search, sums, coming, y, coming),
+    };
     return at;
 }
 
-INLINE Step vertical_step(Search search, global const uchar *census, global uchar *sums, int x, int y, int dy) {
+INLINE Step vertical_step(Search search, global const uchar *census, global uchar *sums, int x, int y,
+                          int dy) {
     const int coming = MAX(y + dy, 0);
-    const Step at = {census + census_row(search, 0, y) + x, census + census_row(search, 1, y) + x, search.pitch, 1,
-                     sums_at(search, sums, x, y, y), sums_at(search, sums, x, coming, coming)};
+    const Step at = {
+        .left = census + census_row(search, 0, y) + x,
+        .right = census + census_row(search, 1, y) + x,
+        .plane = search.pitch,
+        .candidate = 1,
+        .sums = sums_at(search, sums, x, y, y),
+        .coming = sums_at(search, sums, x, coming, coming),
+    };
     EACH(plane, PLANES) {
         const long ahead = (2 * dy * PLANES + plane) * at.plane;
         PREFETCH(at.left + ahead);
@@ -195,8 +213,8 @@ kernel void across_and_back(global const Search *given, global const uchar *cens
             global bytes *line = sums_at(search, sums, x, y, x);
             if (x % LANES == 0)
                 for (int i = 0; i < search.count; i++)
-                    transpose((global uchar *)(line + i + 1), search.depth * LANES, (global uchar *)(line + i),
-                              search.depth * LANES);
+                    transpose((global uchar *)(line + i + 1), search.depth * LANES,
+                              (global uchar *)(line + i), search.depth * LANES);
         }
     }
 }
@@ -216,7 +234,8 @@ kernel void down_and_up(global const Search *given, global const uchar *census, 
             PREFETCH(found + 1);
             const Parts best = advance(search, &path, vertical_step(search, census, sums, x, y, -1), LAST);
             for (int part = 0; part < LANES / 16; part++)
-                found[part] = choose(search, path.totals + part * search.depth, CONVERT16(ushort, best.sixteens[part]));
+                found[part] =
+                    choose(search, path.totals + part * search.depth, CONVERT16(ushort, best.sixteens[part]));
         }
     }
 }

@@ -1,8 +1,8 @@
 // Removes speckles, which are small regions of similar positions, and writes the disparities.
 //
-// A work-item takes a span of one row: the whole row on a CPU, and a few pixels on a GPU. It cuts the span into
-// runs of similar pixels, and a union-find forest joins the runs into regions. A run is known by the index of its
-// first pixel.
+// A work-item takes a span of one row: the whole row on a CPU, and a few pixels on a GPU. It cuts the span
+// into runs of similar pixels, and a union-find forest joins the runs into regions. A run is known by the
+// index of its first pixel.
 
 #include "search.h"
 
@@ -23,7 +23,8 @@ typedef struct {
 INLINE Span span_of(Speckles speckles) {
     const int in_row = (speckles.width + speckles.span - 1) / speckles.span, item = get_global_id(0);
     const int x = item % in_row * speckles.span, y = item / in_row, start = y * speckles.pitch + x;
-    const Span span = {x, y, start, y < speckles.height ? start + MIN(speckles.span, speckles.width - x) : start};
+    const Span span = {x, y, start,
+                       y < speckles.height ? start + MIN(speckles.span, speckles.width - x) : start};
     return span;
 }
 
@@ -64,8 +65,8 @@ kernel void find_runs(global const Speckles *given, global const ushort *positio
     }
 }
 
-kernel void join_runs(global const Speckles *given, global const ushort *positions, global const ushort *lengths,
-                      global int *parents) {
+kernel void join_runs(global const Speckles *given, global const ushort *positions,
+                      global const ushort *lengths, global int *parents) {
     const Span span = span_of(*given);
     const int range = given->range, pitch = given->pitch, start = span.start;
     if (start == span.end)
@@ -102,7 +103,7 @@ kernel void measure_regions(global const Speckles *given, global const ushort *l
     }
 }
 
-// The last candidate has the position `last` and the disparity `lowest`. No rounding takes a disparity below that.
+// The last candidate has the position `last` and the disparity `lowest`. No rounding goes below that.
 kernel void write_disparities(global const Speckles *given, global const ushort *positions,
                               global const ushort *lengths, global int *parents, global const int *sizes,
                               global float *disparities, int last, float lowest, float unknown) {
@@ -110,7 +111,8 @@ kernel void write_disparities(global const Speckles *given, global const ushort 
     const int largest = given->largest, gaps = span.y * (given->pitch - given->width);
     for (int run = span.start; run < span.end; run += lengths[run]) {
         const int end = run + lengths[run];
-        if (positions[run] == UNKNOWN || (largest && end - run <= largest && sizes[root_of(parents, run)] <= largest))
+        if (positions[run] == UNKNOWN ||
+            (largest && end - run <= largest && sizes[root_of(parents, run)] <= largest))
             for (int pixel = run; pixel < end; pixel++) disparities[pixel - gaps] = unknown;
         else
             for (int pixel = run; pixel < end; pixel++)
