@@ -21,10 +21,9 @@ from sensor_msgs.msg import Image
 
 from accel_ros.errors import AccelError, InputError
 from accel_ros.formats import messages
-from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage
+from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage, options
 from accel_ros.ros.conversion import conversion_for
 from accel_ros.ros.flow.loop import Flow
-from accel_ros.ros.node import NodeOptions, node_options
 from accel_ros.ros.transport import qos
 
 __all__ = ["Harness", "image_message", "image_pixels"]
@@ -65,7 +64,9 @@ class Harness:
             opened.callback(context.try_shutdown)
             self._peer = rclpy.create_node("harness", context=context)
             opened.callback(self._peer.destroy_node)
-            self.node = _make(make_node, context, parameters or {})
+            overrides = [Parameter(name, value=value) for name, value in (parameters or {}).items()]
+            with options.given(arguments={"context": context, "parameter_overrides": overrides}):
+                self.node = make_node()
             opened.callback(self.node.destroy_node)
             if isinstance(self.node, AcceleratedLifecycleNode):
                 self.node.trigger_configure()
@@ -135,12 +136,3 @@ class Harness:
             if time.monotonic() > give_up:
                 raise AccelError(f"within {self.timeout:g} s, the node did not {what}")
             self._executor.spin_once(timeout_sec=0.005)
-
-
-def _make(make_node: Callable[[], AcceleratedNode], context: Any, parameters: Mapping[str, Any]) -> Any:
-    overrides = [Parameter(name, value=value) for name, value in parameters.items()]
-    token = node_options.set(NodeOptions(arguments={"context": context, "parameter_overrides": overrides}))
-    try:
-        return make_node()
-    finally:
-        node_options.reset(token)

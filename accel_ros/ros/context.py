@@ -23,7 +23,7 @@ class Context:
     housekeeping: CallbackGroup  # for callbacks that may run during `process`
     graph_changed: Callable[..., None]  # asks for a refresh soon, from any thread
     fail: Callable[[Exception], None]  # raises an error from the executor's `spin`
-    active: bool
+    active: bool = False
     opened: Engine | None = None
 
     @property

@@ -40,13 +40,11 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         return super().on_configure(state)
 
     def on_activate(self, state: Any) -> TransitionCallbackReturn:
-        self._flow_context.active = True
-        self.graph_changed()
+        self._endpoints.set_active(True)
         return super().on_activate(state)
 
     def on_deactivate(self, state: Any) -> TransitionCallbackReturn:
-        self._flow_context.active = False
-        self.graph_changed()
+        self._endpoints.set_active(False)
         return super().on_deactivate(state)
 
     def on_cleanup(self, state: Any) -> TransitionCallbackReturn:
@@ -58,7 +56,7 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
         return super().on_shutdown(state)
 
     def _unload(self) -> None:
-        self._flow_context.active = False
+        self._endpoints.set_active(False)
         self._close(patience=1)
         del self._settings.followers[self._followed :]
         while self._loaded:

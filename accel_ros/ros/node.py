@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
-import os
 import threading
-import time
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, TypeAlias
 
-from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
-from rclpy.clock import Clock, ClockType
-from rclpy.exceptions import InvalidHandle, ParameterException
+from rclpy.exceptions import ParameterException
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
@@ -24,34 +17,19 @@ from rclpy.time_source import TimeSource
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.errors import InputError, suggest
-from accel_ros.ros.context import Context
+from accel_ros.ros.endpoints import Endpoints
 from accel_ros.ros.engine import Engine
 from accel_ros.ros.flow.input import Topic
 from accel_ros.ros.flow.loop import Flow, Task
 from accel_ros.ros.flow.output import Output
+from accel_ros.ros.options import INHERITED, CommonParameters, current, given
 from accel_ros.ros.parameters import Apply, Parameters
 from accel_ros.ros.status import Status, forward_library_log
 from accel_ros.ros.transport import qos as policies
 from accel_ros.runtime import Runtime
 
-REFRESH_SECONDS = 0.5  # a match wakes the node sooner. Each wake costs rclpy a millisecond.
-REFRESHES_A_REPORT = 2
 TYPO_LIKENESS = 0.85  # a parameter file may serve many nodes, so a name less alike is taken for another's
-# From a container:
-_INHERITED = ("use_sim_time", "device", "strict", "deadline", "queue_size", "overload", "handles")
 Qos: TypeAlias = QoSProfile | int | None
-
-
-@dataclass(frozen=True)
-class NodeOptions:
-    """What a container or the runner tells a node, whose own constructor takes no arguments."""
-
-    engine: Engine | None = None
-    arguments: dict[str, Any] = field(default_factory=dict)  # for rclpy's Node
-    restored: dict[str, list[Parameter]] = field(default_factory=dict)  # by the node's full name
-
-
-node_options: ContextVar[NodeOptions | None] = ContextVar("node_options", default=None)
 
 
 class AcceleratedNode(Node):
@@ -62,36 +40,35 @@ class AcceleratedNode(Node):
 
     def __init__(self, node_name: str, **options: Any) -> None:
         forward_library_log()
-        given = node_options.get() or NodeOptions()
+        told = current()
         callback_lock = threading.Lock()
         self._locked_group = _LockedGroup(callback_lock)
         self.housekeeping = MutuallyExclusiveCallbackGroup()
         try:
-            super().__init__(node_name, **(options | given.arguments))
+            super().__init__(node_name, **(options | told.arguments))
         except ParameterException as error:  # rclpy declares `use_sim_time` itself
             raise InputError(str(error)) from None
-        restored = given.restored.get(self.get_fully_qualified_name(), [])
+        restored = told.restored.get(self.get_fully_qualified_name(), [])
         self._parameter_overrides.update({parameter.name: parameter for parameter in restored})
         self.status = Status(self.get_logger())
         self._components: list[AcceleratedNode] = []  # a container's nodes
-        self._flows: list[Flow] = []
-        self._outputs: list[Output] = []
-        self._failure: Exception | None = None
         self._settings = Parameters(self)
-        self._flow_context = self._declare_common(given.engine, callback_lock)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._ticks = 0
-        self._check_spelling = not given.arguments  # a container checks its components'
-        self._alarm = self.create_guard_condition(self._refresh, self.housekeeping)
-        self.create_timer(
-            REFRESH_SECONDS, self._tick, self.housekeeping, Clock(clock_type=ClockType.STEADY_TIME)
+        self._common = CommonParameters(self.parameter)
+        self.queue_size = self._common.queue_size
+        self._shared = None  # a container's engine
+        if told.engine is not None and told.engine.runtime.strict == self._common.strict:
+            self._shared = told.engine
+        self._spelling_checked = bool(told.arguments)  # a container checks its components'
+        self._endpoints = Endpoints(
+            self, self.status, self._common, callback_lock, self.housekeeping, self._check_spelling
         )
-        if self.active:
+        if self._starts_active:
             self._open()
+            self._endpoints.set_active(True)
 
     @property
     def runtime(self) -> Runtime:
-        return self._flow_context.engine.runtime
+        return self._endpoints.context.engine.runtime
 
     def accelerate(
         self,
@@ -131,15 +108,17 @@ class AcceleratedNode(Node):
             for kind, topic in _listed(output_types, output_topics)
         ]
         task = Task(process, on_reset, lazy, slop, self.aligns_inputs)
-        self._flows.append(Flow(self._flow_context, topics, outputs, task))
-        self.graph_changed()  # subscribes once the node spins, by when the subclass is ready
-        return self._flows[-1]
+        flow = Flow(self._endpoints.context, topics, outputs, task)
+        self._endpoints.flows.append(flow)
+        self._endpoints.graph_changed()  # subscribes once the node spins, by when the subclass is ready
+        return flow
 
     def output(self, message_type: type, topic: str, qos: Qos = None) -> Output:
         """A publisher that gives accelerated subscribers handles. By default it is reliable and volatile."""
         fixed = self._policies(topic, "publisher", qos)
-        self._outputs.append(Output(self._flow_context, message_type, topic, fixed))
-        return self._outputs[-1]
+        output = Output(self._endpoints.context, message_type, topic, fixed)
+        self._endpoints.outputs.append(output)
+        return output
 
     def sibling(self, image_topic: str, name: str = "camera_info") -> str:
         """The topic `name` beside the resolved `image_topic`, unless the user has remapped `name`."""
@@ -169,7 +148,7 @@ class AcceleratedNode(Node):
         self._settings.follow(apply, names)
 
     def destroy_node(self) -> None:
-        if hasattr(self, "_flow_context"):  # Kilted also destroys a node whose constructor raised
+        if hasattr(self, "_endpoints"):  # Kilted also destroys a node whose constructor raised
             for flow in self.running_flows:
                 flow.close()
             for component in self._components:
@@ -191,11 +170,11 @@ class AcceleratedNode(Node):
 
     @property
     def active(self) -> bool:
-        return self._flow_context.active
+        return self._endpoints.context.active
 
     @property
     def engine(self) -> Engine | None:
-        return self._flow_context.opened
+        return self._endpoints.context.opened
 
     @property
     def members(self) -> list[AcceleratedNode]:
@@ -208,7 +187,7 @@ class AcceleratedNode(Node):
 
     @property
     def running_flows(self) -> list[Flow]:
-        return [flow for member in self.members for flow in member._flows if not flow.closed]
+        return [flow for member in self.members for flow in member._endpoints.flows if not flow.closed]
 
     def forget_parameters(self, prefix: str) -> None:
         """Undeclares them, and drops the values that they were given at the start."""
@@ -220,18 +199,14 @@ class AcceleratedNode(Node):
         """Makes a node on this one's runtime. The process's remappings and parameters are not for it."""
         arguments = {
             "cli_args": ["--ros-args", *(word for rule in rules for word in ("-r", rule))],
-            "parameter_overrides": [*map(self.get_parameter, _INHERITED), *parameters],
+            "parameter_overrides": [*map(self.get_parameter, INHERITED), *parameters],
             "use_global_arguments": False,
             "context": self.context,
         }
         has_own_device = any(parameter.name == "device" for parameter in parameters)
         engine = None if has_own_device else self.engine
-        options = replace(node_options.get() or NodeOptions(), engine=engine, arguments=arguments)
-        token = node_options.set(options)
-        try:
+        with given(engine=engine, arguments=arguments):
             self._components.append(node_class())
-        finally:
-            node_options.reset(token)
         return self._components[-1]
 
     def unused_parameters(self, likeness: float = 0.0) -> dict[str, str]:
@@ -244,57 +219,21 @@ class AcceleratedNode(Node):
             if get_close_matches(name, declared, 1, likeness)
         }
 
-    def graph_changed(self, _event: object = None) -> None:
-        """Asks for a refresh soon. Any thread may call it."""
-        with contextlib.suppress(InvalidHandle):
-            self._alarm.trigger()
-
-    def _fail(self, error: Exception) -> None:
-        """Raises `error` from the executor's `spin`."""
-        self._failure = error
-        self.graph_changed()
+    def _check_spelling(self) -> None:
+        """It runs once the node spins, by when the subclass has declared its parameters."""
+        if self.active and not self._spelling_checked:
+            self._spelling_checked = True
+            for warning in self.unused_parameters(TYPO_LIKENESS).values():
+                self.get_logger().warning(warning)
 
     def _policies(self, topic: str, role: str, qos: Qos) -> dict[str, Any]:
         """The user's overrides come before the author's."""
         return policies.given(qos) | policies.overrides(self, self.resolve_topic_name(topic), role)
 
-    def _declare_common(self, shared: Engine | None, callback_lock: threading.Lock) -> Context:
-        self._engine_options = (
-            self.parameter("device", "", "A device selector, such as auto, cpu or gpu", fixed=True),
-            self.parameter("strict", False, "Exit rather than use another device or compile", fixed=True),
-            self.parameter(
-                "deadline", 20.0, "Seconds that a kernel may run; 0 for ever", bounds=(0, 1e6), fixed=True
-            ),
-            self.parameter("trace", "", "A file to write a Perfetto timeline to", fixed=True),
-        )
-        self._shared = shared if shared and shared.runtime.strict == self._engine_options[1] else None
-        self.queue_size = self.parameter(
-            "queue_size", 10, "Frames that may wait on each topic", bounds=(1, 100), fixed=True
-        )
-        overload = self.parameter(
-            "overload",
-            "newest",
-            "Whether a node that falls behind takes the newest frame, or has every frame wait for its turn",
-            choices=("newest", "wait"),
-            fixed=True,
-        )
-        handles = self.parameter("handles", True, "Pass handles to and from accelerated nodes", fixed=True)
-        return Context(
-            node=self,
-            status=self.status,
-            queue_size=self.queue_size,
-            waits=overload == "wait",
-            # A handle would go round the access control of SROS 2.
-            handles=handles and os.environ.get("ROS_SECURITY_ENABLE") != "true",
-            callback_lock=callback_lock,
-            housekeeping=self.housekeeping,
-            graph_changed=self.graph_changed,
-            fail=self._fail,
-            active=self._starts_active,
-        )
-
     def _open(self) -> None:
-        self._flow_context.opened = engine = self._shared or Engine(*self._engine_options)
+        common = self._common
+        engine = self._shared or Engine(common.device, common.strict, common.deadline, common.trace)
+        self._endpoints.context.opened = engine
         self.status.trace = engine.trace
         self.status.values["device"] = str(engine.runtime.device)
         self.get_logger().info(f"running on {engine.runtime.device}")
@@ -302,46 +241,11 @@ class AcceleratedNode(Node):
             self.status.warn(f"fell back to {engine.runtime.device}: {engine.fallback}", math.inf)
 
     def _close(self, patience: float) -> None:
-        """Gives the frames that are being processed `patience` seconds to finish."""
-        for flow in self._flows:
-            flow.close()
-        give_up = time.monotonic() + patience
-        while self._flows:
-            self._flows.pop().thread.join(max(0, give_up - time.monotonic()))
+        self._endpoints.close_flows(patience)
         if self.engine is not None and self.owns_engine:
-            self.engine.close()
-        while self._outputs:
-            self._outputs.pop().close()
-        self._flow_context.opened = self.status.trace = None
-
-    def _refresh(self) -> None:
-        if self._failure is not None:
-            raise self._failure
-        self._flows = [flow for flow in self._flows if not flow.closed]
-        for output in self._outputs:
-            with contextlib.suppress(OSError):  # out of descriptors; the next refresh tries again
-                output.refresh()
-        for flow in self._flows:
-            flow.refresh()
-
-    def _tick(self) -> None:
-        self._refresh()
-        self._ticks += 1
-        if self._check_spelling and self.active:  # by now the subclass has declared its parameters
-            self._check_spelling = False
-            for warning in self.unused_parameters(TYPO_LIKENESS).values():
-                self.get_logger().warning(warning)
-        if self._ticks % REFRESHES_A_REPORT == 0:
-            self._report()
-
-    def _report(self) -> None:
-        inputs = [source for flow in self._flows for source in flow.inputs]
-        topics = {f"in {source.topic}": source.transport for source in inputs}
-        topics |= {f"out {output.topic}": output.transport for output in self._outputs}
-        topics |= {f"frames {source.topic}": str(source.ledger) for source in inputs if not source.is_latched}
-        report = DiagnosticArray(status=[self.status.report(self.get_fully_qualified_name(), topics)])
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
+            self.engine.close()  # the trace is written before DDS, which may hang, is touched
+        self._endpoints.close_outputs()
+        self._endpoints.context.opened = self.status.trace = None
 
 
 class _LockedGroup(MutuallyExclusiveCallbackGroup):

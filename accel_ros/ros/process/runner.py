@@ -17,7 +17,8 @@ from rclpy.parameter import Parameter
 from rclpy.signals import SignalHandlerOptions
 
 from accel_ros.errors import AccelError, DeviceError, InputError, causes
-from accel_ros.ros.node import AcceleratedNode, NodeOptions, node_options
+from accel_ros.ros.node import AcceleratedNode
+from accel_ros.ros.options import given
 from accel_ros.ros.process import tuning
 from accel_ros.ros.process.deadline import exit_after
 
@@ -87,9 +88,8 @@ class _Supervisor:
 
     def run(self) -> None:
         while not self._stopping:
-            node_options.set(NodeOptions(restored=self._restored))
-            node = self._make_node()
-            node_options.set(None)
+            with given(restored=self._restored):
+                node = self._make_node()
             try:
                 self._spin(node)
             except DeviceError as error:
