@@ -55,8 +55,8 @@ kernel void mark_box(global const uchar *cloud, int4 layout, global const int *c
                      int negative, global uchar *kept) {
     EACH(i, *count) {
         float3 p = position_of(POINT(cloud, i), layout);
-        bool inside = (p.x >= low.x) & (p.y >= low.y) & (p.z >= low.z) & (p.x <= high.x) & (p.y <= high.y) &
-                      (p.z <= high.z);
+        float margin = lesser(lesser(p.x - low.x, high.x - p.x), lesser(p.y - low.y, high.y - p.y));
+        bool inside = lesser(margin, lesser(p.z - low.z, high.z - p.z)) >= 0;
         kept[i] = is_measured(p) & (inside != negative);
     }
 }

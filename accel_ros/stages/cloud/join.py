@@ -1,5 +1,7 @@
 """Joins clouds."""
 
+from typing import Any
+
 import numpy as np
 
 from accel_ros.errors import InputError
@@ -53,7 +55,8 @@ def _joined_type(points: list[np.dtype]) -> np.dtype:
 def _sources(source: np.dtype, target: np.dtype) -> np.ndarray:
     """For each byte of a `target` point, its offset in a `source` point, or -1."""
     offsets = np.full(target.itemsize, -1, np.int32)
+    places: Any = target.fields
     for name, (field, offset, *_) in (source.fields or {}).items():
-        start = (target.fields or {})[name][1]
+        start = places[name][1]
         offsets[start : start + field.itemsize] = range(offset, offset + field.itemsize)
     return offsets

@@ -51,9 +51,12 @@ static inline void put_position(global uchar *point, int4 layout, float3 p) {
 
 static inline void copy_point(global const uchar *from, global uchar *to, int size) {
     int byte = 0;
-    if (size == 16) { // the commonest point, in one move
-        vstore16(vload16(0, from), 0, to);
-        return;
+    for (; byte + 16 <= size; byte += 16) {
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) // one move, at any alignment
+        __builtin_memcpy(to + byte, from + byte, 16);
+#else
+        vstore16(vload16(0, from + byte), 0, to + byte);
+#endif
     }
     for (; byte + 4 <= size; byte += 4)
         put_float(to + byte, float_at(from + byte));
@@ -65,7 +68,10 @@ static inline bool is_finite(float value) { return (as_uint(value) & 0x7fffffff)
 
 // Sensors write "no return" as NaN or as (0, 0, 0).
 static inline bool is_measured(float3 p) {
-    return is_finite(p.x) & is_finite(p.y) & is_finite(p.z) & ((p.x != 0) | (p.y != 0) | (p.z != 0));
+    uint x = as_uint(p.x) << 1, y = as_uint(p.y) << 1, z = as_uint(p.z) << 1; // without their signs
+    uint largest = x > y ? x : y;
+    largest = largest > z ? largest : z;
+    return largest - 1 < 0xfeffffff;
 }
 
 // These stand in for fmin and fmax, whose care for NaN makes them slow on a CPU.

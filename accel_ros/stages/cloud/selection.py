@@ -13,7 +13,7 @@ KERNELS = "accel_ros/cloud"
 BLOCK = 64  # cloud.cl's
 SCAN_ITEMS = 256  # cloud.cl's
 LARGEST = 3e38  # of a float32
-SHARES_PER_CORE = 8  # enough to balance a cloud whose points are not all alike
+SHARES_PER_CORE = 32  # enough to balance a cloud whose points are not all alike
 
 
 def launch(work: Work, entry: str, items: int, *arguments: Any, kernels: str = KERNELS) -> None:

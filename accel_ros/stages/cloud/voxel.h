@@ -44,21 +44,31 @@ static inline bool is_admitted(global const uchar *point, int2 field, float2 lim
     return negative ? value <= limits.x || value >= limits.y : value >= limits.x && value <= limits.y;
 }
 
-// Adds a point's channels to a sum, or starts the sum. A row of channels is four offsets and their type.
-static inline void add_channels(global const uchar *point, global const int *row, bool starts, global Sum *sum) {
-    float4 values = row[4] == UINT8
-        ? (float4)(point[row[0]], point[row[1]], point[row[2]], point[row[3]])
-        : (float4)(float_at(point + row[0]), float_at(point + row[1]), float_at(point + row[2]),
-                   float_at(point + row[3]));
-    int4 finite = (as_int4(values) & 0x7fffffff) < 0x7f800000; // -1 or 0
-    if (starts) {
-        sum->origin = as_float4(as_int4(values) & finite);
-        sum->differences = 0;
-        sum->finite = -finite;
-    } else {
-        sum->differences += as_float4(as_int4(values * (1 / SHRINK) - sum->origin * (1 / SHRINK)) & finite);
-        sum->finite -= finite;
+// A row of channels is four offsets and their type.
+static inline float4 channels_at(global const uchar *point, int4 offsets, int type) {
+    if (type == UINT8)
+        return (float4)(point[offsets.x], point[offsets.y], point[offsets.z], point[offsets.w]);
+    return (float4)(position_of(point, offsets), float_at(point + offsets.w));
+}
+
+static inline int4 finite_mask(float4 values) { return (as_int4(values) & 0x7fffffff) < 0x7f800000; }
+
+// Adds the channels of points that follow each other to a sum, or starts the sum with them.
+static inline void add_points(global const uchar *point, int size, int points, global const int *row, bool starts,
+                              global Sum *sum) {
+    int4 offsets = (int4)(row[0], row[1], row[2], row[3]);
+    int type = row[4];
+    Sum total = {channels_at(point, offsets, type), (float4)(0), (int4)(0)};
+    total.origin = as_float4(as_int4(total.origin) & finite_mask(total.origin));
+    if (!starts)
+        total = *sum;
+    float4 origin = total.origin * (1 / SHRINK);
+    for (; points > 0; points--, point += size) {
+        float4 values = channels_at(point, offsets, type);
+        total.differences += as_float4(as_int4(values * (1 / SHRINK) - origin) & finite_mask(values));
+        total.finite -= finite_mask(values);
     }
+    *sum = total;
 }
 
 kernel void find_parts(global const uchar *cloud, int4 layout, global const int *count, int shift,
@@ -70,13 +80,22 @@ kernel void find_parts(global const uchar *cloud, int4 layout, global const int 
         ushort recent[RECENT]; // 1 + the number of a part, by a hash of its voxel
         for (int place = 0; place < remembered; place++)
             recent[place] = 0;
-        for (int i = start; i < end; i++) {
+        for (int i = start, run = 1; i < end; i += run) {
+            run = 1;
             global const uchar *point = POINT(cloud, i);
             float3 p = position_of(point, layout);
             if (!is_measured(p) || !is_admitted(point, field, limits, negative))
                 continue;
             float x = rounded_down(p.x * per_metre.x), y = rounded_down(p.y * per_metre.y);
             float z = rounded_down(p.z * per_metre.z);
+            for (; i + run < end; run++) { // the points that follow in the same voxel
+                global const uchar *next = POINT(cloud, i + run);
+                float3 q = position_of(next, layout), scaled = q * per_metre;
+                bool same = lesser(lesser(scaled.x - x, scaled.y - y), scaled.z - z) >= 0 &&
+                            lesser(lesser(x + 1 - scaled.x, y + 1 - scaled.y), z + 1 - scaled.z) > 0;
+                if (!(same && is_measured(q) && is_admitted(next, field, limits, negative)))
+                    break;
+            }
             int place = (as_uint(x + WHOLE) + 166 * as_uint(y + WHOLE) + 436 * as_uint(z + WHOLE)) & (remembered - 1);
             int index = start + recent[place] - 1;
             bool starts = index < start || (parts[index].x != x) | (parts[index].y != y) | (parts[index].z != z);
@@ -86,9 +105,9 @@ kernel void find_parts(global const uchar *cloud, int4 layout, global const int 
                 Part part = {x, y, z, i, 0, 0, 0, 0};
                 parts[index] = part;
             }
-            parts[index].points++;
+            parts[index].points += run;
             for (int row = 0; row < rows; row++)
-                add_channels(point, channels + 5 * row, starts, sums + (size_t)index * rows + row);
+                add_points(point, layout.w, run, channels + 5 * row, starts, sums + (size_t)index * rows + row);
         }
         lengths[block] = length;
     }
