@@ -10,6 +10,7 @@ import pyopencl as cl
 from accel_ros.backends import Built, Job, Target, UnavailableError
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.runtime.devices import CPU_DRIVER, DRIVERS, Device, devices, matching
+from accel_ros.runtime.driver import Request
 
 _ADVICE = {
     "oclgrind": "oclgrind (or `pip install 'pyopencl[oclgrind]'`)",
@@ -33,7 +34,7 @@ def build(job: Job, folder: Path) -> Built:
     _reveal_drivers(job.firmware)
     device = next(device for device in devices() if device.fingerprint == job.target.fingerprint)
     driver = DRIVERS[device.api]
-    binary = driver.compile(device, "the source", job.source, job.options, job.language)
+    binary = driver.compile(device, Request("the source", job.source, tuple(job.options), job.language))
     driver(device).load("the binary", binary)  # validates it
     (folder / "kernel.bin").write_bytes(binary.code)
     return Built(folder / "kernel.bin", binary.entries)

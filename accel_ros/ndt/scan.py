@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -78,7 +78,8 @@ class Scan:
         return self._with(self.host[:count])
 
     def _with(self, points: np.ndarray) -> Scan:
-        return replace(self, points=self.points.runtime.upload(_single(points - self.offset)), host=points)
+        runtime = cast(Runtime, self.points.runtime)
+        return replace(self, points=runtime.upload(_single(points - self.offset)), host=points)
 
 
 def positions(given: Any, what: str) -> np.ndarray:

@@ -6,17 +6,16 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from accel_ros.declarations.signature import HANDLES, Argument, Layout
 from accel_ros.runtime import dtypes
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.image_arguments import Sampler, Texture, image_or_sampler
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
+from accel_ros.runtime.image_arguments import Texture, image_or_sampler
+from accel_ros.runtime.open_device import OpenDevice
+from accel_ros.runtime.sampling import Sampler
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class LocalMemory:
 Value = DeviceArray | LocalMemory | Texture | Sampler | bytes | None  # None is a null pointer
 
 
-def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
+def converter(argument: Argument, runtime: OpenDevice) -> Callable[[Any], Value]:
     """A function from what the caller gave to what a device takes.
 
     It raises `TypeError` for a value of the wrong kind, and `ValueError` for one that is out of range.
@@ -48,7 +47,7 @@ def converter(argument: Argument, runtime: Runtime) -> Callable[[Any], Value]:
     return _numbers(layout)
 
 
-def _local(runtime: Runtime, value: Any) -> LocalMemory:
+def _local(runtime: OpenDevice, value: Any) -> LocalMemory:
     if type(value).__name__ != "LocalMemory":  # pyopencl's class of that name is accepted too
         raise TypeError(f"must be LocalMemory(nbytes), not {type(value).__name__}")
     nbytes = value.nbytes if isinstance(value, LocalMemory) else value.size
@@ -57,7 +56,7 @@ def _local(runtime: Runtime, value: Any) -> LocalMemory:
     return LocalMemory(nbytes)
 
 
-def _pointer(runtime: Runtime, layout: Layout | None) -> Callable[[Any], DeviceArray | None]:
+def _pointer(runtime: OpenDevice, layout: Layout | None) -> Callable[[Any], DeviceArray | None]:
     accepted: set[np.dtype] = set()
 
     def convert(value: Any) -> DeviceArray | None:

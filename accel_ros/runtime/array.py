@@ -5,17 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime.interop import dlpack
+from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.pool import Lease
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
 
 Shape = int | Sequence[int]
 
@@ -23,7 +21,7 @@ Shape = int | Sequence[int]
 class DeviceArray:
     """A C-contiguous array. Its memory returns to the pool when nothing refers to it."""
 
-    def __init__(self, runtime: Runtime, lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    def __init__(self, runtime: OpenDevice, lease: Lease, shape: tuple[int, ...], dtype: np.dtype) -> None:
         self.runtime = runtime
         self.lease = lease
         self.block = lease.block
@@ -39,7 +37,7 @@ class DeviceArray:
         return math.prod(self.shape) * self.dtype.itemsize
 
     def empty_like(self) -> DeviceArray:
-        return self.runtime.empty(self.shape, self.dtype)
+        return DeviceArray(self.runtime, self.runtime.lease(self.nbytes), self.shape, self.dtype)
 
     def view(self, form: Any, dtype: Any = None, *, offset: int = 0) -> DeviceArray:
         """The same memory from `offset` bytes on, as `view(dtype)`, `view(shape)` or `view(shape, dtype)`.
@@ -86,13 +84,13 @@ class DeviceArray:
         return values.astype(dtype or self.dtype, copy=False)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.device_of(self)
+        return dlpack.device_of(self.runtime, self)
 
     def __dlpack__(
         self, *, stream: int | None = None, dl_device: Any = None, copy: bool | None = None, **options: Any
     ) -> Any:
         """The same memory for another library, whose `stream` then waits for the work queued on it."""
-        return dlpack.export(self, stream, dl_device, copy, **options)
+        return dlpack.export(self.runtime, self.copy() if copy else self, stream, dl_device, copy, **options)
 
     def as_image(self, encoding: str | None = None, header: Any = None) -> DeviceImage:
         return DeviceImage(self.runtime, self.lease, Format.of(self.shape, self.dtype, encoding), header)
@@ -121,7 +119,7 @@ class DeviceArray:
 class DeviceImage(DeviceArray):
     """An image with no padding between rows, and the header of the message that it came from."""
 
-    def __init__(self, runtime: Runtime, lease: Lease, format: Format, header: Any = None) -> None:
+    def __init__(self, runtime: OpenDevice, lease: Lease, format: Format, header: Any = None) -> None:
         super().__init__(runtime, lease, format.shape, format.dtype)
         self.format = format
         self.header = header
@@ -143,7 +141,7 @@ class DeviceImage(DeviceArray):
         return self.format.encoding
 
     def empty_like(self) -> DeviceImage:
-        return self.runtime.empty_image(self.format, self.header)
+        return DeviceImage(self.runtime, self.runtime.lease(self.nbytes), self.format, self.header)
 
 
 def layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from accel_ros.runtime.driver import Buffer, Queue
 from accel_ros.runtime.kernel import Kernel
+from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.plan import Command, Fill, Local
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
 
 # Queues work, given the buffers that the batch uses, in the order of their numbers.
 Bound = Callable[[Sequence[Buffer]], None]
@@ -22,7 +20,7 @@ _buffer_of = attrgetter("block.buffer")
 class Batch:
     """Each command comes with its kernel, or with None if it is a fill. Threads may share a batch."""
 
-    def __init__(self, runtime: Runtime, commands: Sequence[tuple[Command, Kernel | None]]) -> None:
+    def __init__(self, runtime: OpenDevice, commands: Sequence[tuple[Command, Kernel | None]]) -> None:
         self._queues = runtime.queues
         self._queue = runtime.queues.compute
         self._used = sorted({buffer for command, _ in commands for buffer in command.buffers})

@@ -25,6 +25,8 @@ class CountedArray(DeviceArray):
     Asking for its shape waits for the kernel that writes the count. Handing it to a pipeline does not.
     """
 
+    runtime: Runtime
+
     def __init__(self, room: DeviceArray, count: DeviceArray | None) -> None:
         super().__init__(room.runtime, room.lease, room.shape, room.dtype)
         self.room = room.shape

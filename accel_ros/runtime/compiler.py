@@ -16,22 +16,15 @@ import sys
 import tempfile
 import threading
 from multiprocessing.connection import Connection, Pipe
-from typing import NamedTuple
 
 from accel_ros.errors import AccelError, CompileError
 from accel_ros.runtime.devices import DRIVERS, Device
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.driver import Binary, Request
 
 TIMEOUT_SECONDS = 300
 IDLE_SECONDS = 3
 _idle: list[_Child] = []
-
-
-class Request(NamedTuple):
-    name: str  # for messages
-    source: str
-    options: tuple[str, ...] = ()
-    language: str = "opencl"
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def compile(device: Device, request: Request) -> Binary:
@@ -134,7 +127,7 @@ def _answer(api: str, fingerprint: str, request: Request) -> Binary | AccelError
     for device in driver.devices():
         if device.fingerprint == fingerprint:
             try:
-                return driver.compile(device, *request)
+                return driver.compile(device, request)
             except AccelError as error:
                 return CompileError(str(error))
     return CompileError(f"{request.name}: the compiler's process does not find the device")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from functools import cache
 
@@ -18,6 +19,7 @@ __all__ = ["CPU_DRIVER", "DRIVERS", "Device", "devices", "matching", "select"]
 DRIVERS: dict[str, type[Driver]] = {"opencl": OpenCL, "cuda": Cuda}
 TYPES = ("gpu", "accelerator", "cpu")  # best first
 CPU_DRIVER = "for the CPU, `pip install 'pyopencl[pocl]'` or `apt install pocl-opencl-icd`"
+log = logging.getLogger(__name__)
 
 
 @cache
@@ -32,9 +34,11 @@ def select(selector: str | None = None) -> Device:
         raise InputError(f'a device selector is text, such as "gpu" or "gpu#1", not {selector!r}')
     selector = (selector or os.environ.get("ACCEL_ROS_DEVICE") or _firmware_selector()).strip()
     if found := matching(selector):
+        if selector == "auto" and found[0].type != "gpu" and (fault := library.fault()):
+            log.warning("using %s, because %s", found[0], fault)
         return found[0]
-    if selector.lower().startswith("cuda") and (fault := library.fault()):
-        raise DeviceError(fault)
+    if selector.lower().startswith(("cuda", "gpu")) and (fault := library.fault()):
+        raise DeviceError(f'no device matches "{selector}": {fault}')
     if not devices():
         raise DeviceError(
             f"no OpenCL driver was found. Install one ({CPU_DRIVER}), or run `accel-ros doctor`."
@@ -90,4 +94,5 @@ def _firmware_selector() -> str:
 def _rank(device: Device) -> tuple[int, ...]:
     unusual = device.simulated or device.unfit is not None
     kind = TYPES.index(device.type)
-    return unusual, kind, device.shares_host_memory, -device.compute_units, device.api == "cuda"
+    slow = device.name.startswith("llvmpipe")  # Mesa's rasteriser, many times slower than PoCL
+    return unusual, kind, slow, device.shares_host_memory, -device.compute_units, device.api == "cuda"

@@ -26,6 +26,16 @@ class GroupSizeError(DeviceError, InputError):
     """A work-group is too large for this kernel on this device. Another size or device may serve."""
 
 
+class Request(NamedTuple):
+    """Source to compile."""
+
+    name: str  # for messages
+    source: str
+    options: tuple[str, ...] = ()
+    language: str = "opencl"
+    layouts: bool = True  # whether to find out the arguments' own types, which takes a second compile
+
+
 class Binary(NamedTuple):
     """Device code that is not loaded yet."""
 
@@ -67,7 +77,7 @@ class Queue(Protocol):
     ) -> None:
         """A value is a buffer, None for a null pointer, packed bytes, or an int for so much local memory.
 
-        A kernel that takes images also gets the `Texels` and `Sampler` of `image_arguments`.
+        A kernel that takes images also gets the `Texels` and `Sampler` of `sampling`.
         """
 
     def replayable(self, command: Callable[[Sequence[Buffer]], None]) -> Callable[[Sequence[Buffer]], None]:
@@ -103,7 +113,7 @@ class Driver(Protocol):
         """Empty, at little cost, on a machine without the API."""
 
     @staticmethod
-    def compile(device: Device, name: str, source: str, options: Sequence[str], language: str) -> Binary:
+    def compile(device: Device, request: Request) -> Binary:
         """The runtime calls this in a child process."""
 
     def load(self, name: str, binary: Binary) -> tuple[Any, tuple[Entry, ...]]:

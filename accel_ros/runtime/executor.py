@@ -131,6 +131,7 @@ class Executor:
                 segments.append(Batch(self._runtimes[device], commands).submit)
                 used.update(buffer for command, _ in commands for buffer in command.buffers)
         used -= {buffer for port in self.plan.inputs.values() for buffer in port.buffers}
+        results = {buffer for port in self.plan.outputs.values() for buffer in port.buffers}
         tables: Leases = [None] * len(self.plan.buffers)
         allocations: list[tuple[int, Callable[[int], Lease], int]] = []
         for number in sorted(used):
@@ -139,7 +140,8 @@ class Executor:
             if buffer.table is not None:
                 tables[number] = self._table(number, runtime, buffer.table)
             else:
-                allocations.append((number, runtime.lease, buffer.nbytes))
+                take = runtime.lease if number in results else runtime.lease_for_kernels
+                allocations.append((number, take, buffer.nbytes))
         compiled = all(
             number in self._generated for number, step in enumerate(self.plan.steps) if step.generic
         )

@@ -3,37 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from accel_ros.declarations.signature import Argument
-from accel_ros.errors import InputError, suggest
 from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.open_device import OpenDevice
+from accel_ros.runtime.sampling import Sampler, Texels
 
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
-
-ADDRESSING = ("none", "clamp_to_edge", "clamp", "repeat", "mirrored_repeat")
-FILTERS = ("nearest", "linear")
 _AXES = {"image1d_t": 1, "image2d_t": 2, "image3d_t": 3}
 _ELEMENTS = tuple(map(np.dtype, ("u1", "i1", "u2", "i2", "u4", "i4", "f2", "f4")))
-
-
-@dataclass(frozen=True)
-class Sampler:
-    """The argument for a `sampler_t`. The words are OpenCL's, without `CLK_ADDRESS_` and `CLK_FILTER_`."""
-
-    addressing: str = "clamp_to_edge"
-    filter: str = "nearest"
-    normalised: bool = False  # whether coordinates run from 0 to 1
-
-    def __post_init__(self) -> None:
-        for word, known in ((self.addressing, ADDRESSING), (self.filter, FILTERS)):
-            if word not in known:
-                raise InputError(f'a sampler has no mode "{word}"{suggest(word, known)}')
-        if self.addressing.endswith("repeat") and not self.normalised:
-            raise InputError(f'a sampler with "{self.addressing}" needs normalised=True')
 
 
 @dataclass(frozen=True)
@@ -47,19 +27,7 @@ class Texture:
     normalised: bool = False
 
 
-@dataclass(frozen=True)
-class Texels:
-    """A texture as a queue's `launch` takes it."""
-
-    buffer: Any
-    size: tuple[int, ...]  # the width first
-    channels: int
-    dtype: np.dtype
-    normalised: bool
-    written: bool
-
-
-def image_or_sampler(runtime: Runtime, argument: Argument, value: Any) -> Texture | Sampler:
+def image_or_sampler(runtime: OpenDevice, argument: Argument, value: Any) -> Texture | Sampler:
     """The checked argument. It raises as `arguments.converter` says."""
     if argument.element_type != argument.resolved and runtime.device.platform == "PoCL":
         raise TypeError(
@@ -72,7 +40,7 @@ def image_or_sampler(runtime: Runtime, argument: Argument, value: Any) -> Textur
     return value
 
 
-def _texture(runtime: Runtime, argument: Argument, value: Any) -> Texture:
+def _texture(runtime: OpenDevice, argument: Argument, value: Any) -> Texture:
     given = value if isinstance(value, Texture) else Texture(value)
     array = given.array
     if argument.resolved not in _AXES:

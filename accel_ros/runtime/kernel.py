@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,10 @@ from accel_ros.errors import InputError, SignatureError, suggest
 from accel_ros.runtime import dtypes
 from accel_ros.runtime.arguments import LocalMemory, Value, converter
 from accel_ros.runtime.array import DeviceArray
-from accel_ros.runtime.driver import Function
+from accel_ros.runtime.driver import Binary, Function
 from accel_ros.runtime.image_arguments import Texture, texels
+from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.pool import Lease
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
 
 Size = int | Sequence[int]
 
@@ -36,6 +34,11 @@ class Program:
     origin: str  # "artefact" or "source"
     caller: type[Kernel] | None = None  # for code that is not launched as a driver's kernel
 
+    @classmethod
+    def load(cls, runtime: OpenDevice, name: str, binary: Binary, origin: str) -> Program:
+        """The caller has verified `binary`: drivers crash on a damaged one."""
+        return cls(name, *runtime.driver.load(name, binary), origin)
+
     def entry(self, name: str | None) -> Entry:
         """The entry point called `name`, or the only one."""
         found = [entry for entry in self.entries if name in (None, entry.name)]
@@ -48,7 +51,7 @@ class Program:
 class Kernel:
     """One entry point of a program. Any number of threads may call it at once."""
 
-    def __init__(self, runtime: Runtime, program: Program, entry: str | None = None) -> None:
+    def __init__(self, runtime: OpenDevice, program: Program, entry: str | None = None) -> None:
         self.runtime = runtime
         self.program = program
         self.entry = program.entry(entry)

@@ -8,26 +8,28 @@ import platform
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakKeyDictionary
 
 from accel_ros.declarations.manifest import MACRO, KernelDeclaration, Pairs
 from accel_ros.declarations.record import Artefact, DamagedError, Target
 from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
+from accel_ros.runtime import program_cache
 from accel_ros.runtime.device import Device, generation
 from accel_ros.runtime.devices import matching
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.driver import Binary, Request
 from accel_ros.runtime.kernel import Program
+from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.opencl import halide
 from accel_ros.workspace import index
 
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
-
+# What each FPGA holds, and its checksum.
+_only_binary: WeakKeyDictionary[OpenDevice, tuple[str, Program]] = WeakKeyDictionary()
 log = logging.getLogger(__name__)
 
 
-def load(runtime: Runtime, name: str, defines: Pairs = ()) -> tuple[Program, str]:
+def load(runtime: OpenDevice, name: str, defines: Pairs = ()) -> tuple[Program, str]:
     """The program of the declared kernel `package/name`, and its declared entry point."""
     versions = {
         kernel.name: _with_defines(kernel, defines)
@@ -65,7 +67,8 @@ def load(runtime: Runtime, name: str, defines: Pairs = ()) -> tuple[Program, str
     expected = defines or (name.startswith("accel_ros/") and not faults)
     message = "%s: loading from source, for want of an artefact for %s (%s). `accel-ros build` makes one."
     log.log(logging.INFO if expected else logging.WARNING, message, kernel.name, runtime.device, why)
-    return runtime.compile(name, expand(kernel).text, options, kernel.language), kernel.entry
+    request = Request(name, expand(kernel).text, tuple(options), kernel.language)
+    return program_cache.program(runtime, request), kernel.entry
 
 
 def as_defines(given: Mapping[str, Any]) -> Pairs:
@@ -79,7 +82,7 @@ def as_defines(given: Mapping[str, Any]) -> Pairs:
     return tuple(sorted(defines))
 
 
-def prebuilt(runtime: Runtime, source: str) -> Program | None:
+def prebuilt(runtime: OpenDevice, source: str) -> Program | None:
     """An artefact for this device that a declared pipeline built from exactly this generated source."""
     digest = Source(source).digest
     built = (one for one in index.artefacts(f"*/*.{digest[:16]}") if one.record.source == digest)
@@ -120,18 +123,20 @@ def _best_first(artefacts: Iterable[Artefact], device: Device) -> list[Artefact]
     return sorted((one for one in artefacts if serves(one.record.target, device)), key=rank)
 
 
-def _program(runtime: Runtime, name: str, artefact: Artefact) -> Program:
+def _program(runtime: OpenDevice, name: str, artefact: Artefact) -> Program:
     record = artefact.record
     verified = artefact.read()
     if record.target.kind == "halide":
         program = halide.load(runtime, name, artefact.path, record.entries)
     elif not record.target.holds_one_binary:
-        program = runtime.load(name, Binary(verified, record.entries, record.target.kind), "artefact")
-    elif runtime.only_binary is None:
-        program = runtime.load(name, Binary(verified, record.entries), "artefact")
-        runtime.only_binary = (record.sha256, program)
+        program = Program.load(
+            runtime, name, Binary(verified, record.entries, record.target.kind), "artefact"
+        )
+    elif runtime not in _only_binary:
+        program = Program.load(runtime, name, Binary(verified, record.entries), "artefact")
+        _only_binary[runtime] = (record.sha256, program)
     else:
-        checksum, loaded = runtime.only_binary
+        checksum, loaded = _only_binary[runtime]
         if checksum != record.sha256:
             raise AccelError(
                 f"{name} is in another xclbin than {loaded.name}, and the FPGA holds one at a time. "

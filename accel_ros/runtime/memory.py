@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -14,8 +14,17 @@ from accel_ros.runtime.driver import Driver
 from accel_ros.runtime.pool import Block, Lease, Pool, Window
 from accel_ros.runtime.queues import Queues
 
-if TYPE_CHECKING:
-    from accel_ros.runtime.array import DeviceArray
+
+class Leased(Protocol):
+    """An array at the start of a leased block."""
+
+    lease: Lease
+    block: Block
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int: ...
 
 
 class _Diversion(threading.local):
@@ -82,7 +91,7 @@ class Memory:
         self._queues.wait(shadow.block.event)  # from here on, the whole's last command stands for both
         return Lease(Window(lease, start, nbytes, shadow.block.buffer, shadow))
 
-    def write(self, target: DeviceArray, source: np.ndarray, wait: bool = True) -> None:
+    def write(self, target: Leased, source: np.ndarray, wait: bool = True) -> None:
         """Without `wait`, `source` must stay unchanged until the work on `target` is done."""
         if not target.nbytes:
             return
@@ -98,21 +107,21 @@ class Memory:
         if wait:
             self._queues.wait(event)
 
-    def copy(self, target: DeviceArray, source: DeviceArray) -> None:
+    def copy(self, target: Leased, source: Leased) -> None:
         """Queues a copy of all of `source` to the start of `target`."""
         if source.nbytes:
             queue = self._queues.compute
             arguments = (target.block.buffer, 0, source.block.buffer, 0, source.nbytes)
             self._queues.submit("copy", queue, [source.lease, target.lease], queue.copy, *arguments)
 
-    def download(self, source: DeviceArray, out: np.ndarray | None) -> np.ndarray:
+    def download(self, source: Leased, out: np.ndarray | None) -> np.ndarray:
         if out is None:
             out = self.host_empty(source.shape, source.dtype, source.nbytes)
         if source.block.host is not None:
             np.copyto(out, self.read(source).reshape(out.shape))
         elif source.nbytes:
             if lease_of(out) is None:  # a driver blocks, and spins, in a copy to ordinary memory
-                source.wait()
+                self._queues.wait(source.block.event)
             queue = self._queues.download
             event = self._queues.submit(
                 "download", queue, [source.lease], queue.read, out, source.block.buffer
@@ -120,7 +129,7 @@ class Memory:
             self._queues.wait(event)
         return out
 
-    def read(self, source: DeviceArray) -> np.ndarray:
+    def read(self, source: Leased) -> np.ndarray:
         """The contents on the host, with no copy if that is possible: later writes to `source` may show."""
         block = source.block
         if block.host is None:
@@ -130,8 +139,8 @@ class Memory:
         self._queues.wait(block.event)
         return exposed(source.lease, source.shape, source.dtype)
 
-    def _publish(self, source: DeviceArray) -> None:
-        source.wait()  # or the driver would block, beyond the reach of the deadline
+    def _publish(self, source: Leased) -> None:
+        self._queues.wait(source.block.event)  # or the driver would block, beyond the reach of the deadline
         lease = source.lease
         nbytes = source.nbytes
         if isinstance(lease.block, Window):

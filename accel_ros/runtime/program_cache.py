@@ -7,31 +7,33 @@ import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from accel_ros.declarations.signature import Entry
 from accel_ros.declarations.source import digest
-from accel_ros.errors import CompileError
+from accel_ros.errors import CompileError, StrictError
 from accel_ros.files import cache_folder, write_atomically
 from accel_ros.runtime import compiler
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.driver import Binary, Request
 from accel_ros.runtime.kernel import Program
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
+from accel_ros.runtime.open_device import OpenDevice
 
 FORMAT = 2  # part of each key, so that releases which disagree never read each other's files
 MAX_BYTES = 256 << 20
 log = logging.getLogger(__name__)
 
 
-def program(runtime: Runtime, request: compiler.Request) -> Program:
+def program(runtime: OpenDevice, request: Request) -> Program:
     """The program from the cache, or else compiled and put there."""
     name = request.name
-    key = digest(FORMAT, runtime.device.fingerprint, request.source, request.options, request.language)
+    if runtime.strict:
+        raise StrictError(
+            f"{name} has no artefact for {runtime.device}, and `strict` forbids compiling. "
+            "Run `accel-ros build`."
+        )
+    key = digest(FORMAT, runtime.device.fingerprint, *request[1:])  # all but the name
     path = cache_folder() / "programs" / key
     try:
-        return runtime.load(name, _read(path), "source")
+        return Program.load(runtime, name, _read(path), "source")
     except FileNotFoundError:
         pass
     except (OSError, CompileError) as error:
@@ -42,7 +44,7 @@ def program(runtime: Runtime, request: compiler.Request) -> Program:
         _trim(path.parent)
     except OSError as error:
         log.warning("%s: cannot cache the binary: %s", name, error)
-    return runtime.load(name, binary, "source")
+    return Program.load(runtime, name, binary, "source")
 
 
 def _read(path: Path) -> Binary:

@@ -9,25 +9,22 @@ from typing import Any, TypeVar
 import numpy as np
 
 from accel_ros.declarations.manifest import Pairs
-from accel_ros.errors import InputError, StrictError
+from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import loader, program_cache
 from accel_ros.runtime.array import DeviceArray, DeviceImage, Shape, layout
-from accel_ros.runtime.compiler import Request
-from accel_ros.runtime.devices import DRIVERS, Device, select
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.devices import Device, select
+from accel_ros.runtime.driver import Request
 from accel_ros.runtime.interop import dlpack
 from accel_ros.runtime.kernel import Kernel, Program
-from accel_ros.runtime.memory import Memory
-from accel_ros.runtime.pool import Lease
-from accel_ros.runtime.queues import Queues
+from accel_ros.runtime.open_device import OpenDevice
 
 Array = TypeVar("Array", bound=DeviceArray)
 KEPT_KERNELS = 64  # generated ones, for pipelines that are compiled again with other arguments
 ALIGNMENT = 128  # bytes: OpenCL's widest type
 
 
-class Runtime:
+class Runtime(OpenDevice):
     """One device, with its queues, buffer pool and kernels. Threads may share it.
 
     `strict` forbids compiling: every kernel must come from an artefact. `pool_cap` is in bytes. With a
@@ -46,20 +43,12 @@ class Runtime:
     ) -> None:
         if deadline is not None and deadline < 0:
             raise InputError(f"the deadline is a number of seconds, not {deadline}")
-        self.device = device if isinstance(device, Device) else select(device)
-        self.strict = strict
-        self.deadline = deadline
-        self.driver = DRIVERS[self.device.api](self.device)
-        self.context = self.driver.context
-        self.queues = Queues(self.driver, self.device, deadline, profile)
-        if pool_cap is None:
-            pool_cap = min(self.device.memory // 4, 2 << 30)
-        self.memory = Memory(self.driver, self.device, self.queues, pool_cap)
+        chosen = device if isinstance(device, Device) else select(device)
+        super().__init__(chosen, strict, pool_cap, deadline, profile)
         self.cache: dict[object, Any] = {}  # what other layers keep for as long as the runtime lives
         self._kernels: dict[tuple[object, ...], Kernel] = {}
         self._generated: dict[str, Kernel] = {}
         self._programs: dict[tuple[str, Pairs], tuple[Program, str]] = {}
-        self.only_binary: tuple[str, Program] | None = None  # what an FPGA holds, and its checksum
 
     def kernel(
         self, name: str, entry: str | None = None, *, defines: Mapping[str, Any] | None = None
@@ -81,16 +70,7 @@ class Runtime:
         self, name: str, source: str, options: Sequence[str] = (), language: str = "opencl"
     ) -> Program:
         """Source that is not declared anywhere, built through the cache."""
-        if self.strict:
-            raise StrictError(
-                f"{name} has no artefact for {self.device}, and `strict` forbids compiling. "
-                "Run `accel-ros build`."
-            )
         return program_cache.program(self, Request(name, source, tuple(options), language))
-
-    def load(self, name: str, binary: Binary, origin: str) -> Program:
-        """The caller has verified `binary`: drivers crash on a damaged one."""
-        return Program(name, *self.driver.load(name, binary), origin)
 
     def generated(self, source: str) -> Kernel | None:
         """The kernel of this generated source, if it can be had without a compiler."""
@@ -100,7 +80,8 @@ class Runtime:
         return self._remembered(source, program) if program else None
 
     def generate(self, name: str, source: str) -> Kernel:
-        return self._remembered(source, self.compile(name, source))
+        """Compiles generated source, whose arguments are right by construction."""
+        return self._remembered(source, program_cache.program(self, Request(name, source, layouts=False)))
 
     def _remembered(self, source: str, program: Program) -> Kernel:
         kernel = Kernel(self, program)
@@ -123,7 +104,8 @@ class Runtime:
     def upload(self, array: Any) -> DeviceArray:
         """A copy of `array` on the device."""
         array = np.asarray(array)
-        target = self._for_upload(array)
+        shape, dtype, nbytes = layout(array.shape, array.dtype)
+        target = DeviceArray(self, self.lease_for_kernels(nbytes), shape, dtype)
         self.memory.write(target, array)
         return target
 
@@ -156,21 +138,6 @@ class Runtime:
         moved.block = moved.lease.block
         return moved
 
-    def lease(self, nbytes: int) -> Lease:
-        """The memory for a new array. Subclasses may give other memory."""
-        return self.memory.take(nbytes)
-
     def host_empty(self, shape: Shape, dtype: Any) -> np.ndarray:
         """An ndarray in page-locked memory, which a GPU reads several times faster than ordinary memory."""
         return self.memory.host_empty(*layout(shape, dtype))
-
-    def finish(self) -> None:
-        """Waits for all queued work."""
-        self.queues.finish()
-
-    def _for_upload(self, array: np.ndarray) -> DeviceArray:
-        """A copy is made anyway, so an integrated GPU gets it in the memory that it caches."""
-        if self.device.works_in_host_memory and not self.driver.zero_copy:
-            shape, dtype, nbytes = layout(array.shape, array.dtype)
-            return DeviceArray(self, self.memory.pool.take(nbytes), shape, dtype)
-        return self.empty(array.shape, array.dtype)

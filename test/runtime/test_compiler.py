@@ -10,7 +10,7 @@ import pytest
 
 from accel_ros.errors import CompileError
 from accel_ros.runtime import compiler
-from accel_ros.runtime.compiler import Request
+from accel_ros.runtime.driver import Request
 
 GOOD = Request("good", "kernel void k(global int *out) { *out = 1; }")
 # Each macro doubles the work of the one before, and all come to nothing, so it needs time but no memory.

@@ -15,6 +15,7 @@ from accel_ros.declarations import firmware
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.runtime import loader
 from accel_ros.runtime.devices import select
+from accel_ros.runtime.kernel import Program
 from accel_ros.workspace import index
 
 VENDOR = {
@@ -75,7 +76,7 @@ def test_a_damaged_artefact_never_reaches_the_driver(prefix, caplog, monkeypatch
     path.write_bytes(damage(path.read_bytes()))
     assert launch() == (14, "source")
     assert f"{path} is damaged" in caplog.text
-    monkeypatch.setattr(Runtime, "load", None)
+    monkeypatch.setattr(Program, "load", None)
     with pytest.raises(AccelError, match="`strict` forbids compiling"):
         launch(strict=True)
 

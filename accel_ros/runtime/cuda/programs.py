@@ -16,7 +16,7 @@ from accel_ros.errors import CompileError, InputError
 from accel_ros.runtime.cuda import library
 from accel_ros.runtime.cuda.library import Context, CudaError, Owned
 from accel_ros.runtime.device import Device, generation
-from accel_ros.runtime.driver import Binary, Sizes
+from accel_ros.runtime.driver import Binary, Request, Sizes
 from accel_ros.runtime.opencl.driver import OpenCL
 
 DEFAULT_GROUP = 256  # work-items, where the caller leaves the size to us
@@ -27,21 +27,21 @@ _NO_BINARY_FOR_GPU = 209
 _PTX_TOO_NEW = 222
 
 
-def compile(
-    device: Device, name: str, source: str, options: Sequence[str], language: str = "opencl"
-) -> Binary:
+def compile(device: Device, request: Request) -> Binary:
     """Machine code for this GPU, so that loading it compiles nothing."""
     architecture = device.architecture or ""
     code: str | bytes
     try:
-        if language == "cuda":
-            code, entries = nvrtc.compile_for_gpu(source, options, architecture)
+        if request.language == "cuda":
+            code, entries = nvrtc.compile_for_gpu(request.source, request.options, architecture)
         else:
-            code, entries = _opencl_as_ptx(device, source, options)
+            code, entries = _opencl_as_ptx(device, request)
             code = cuda_abi.translate(code)
     except (CompileError, UnavailableError) as error:
-        raise CompileError(f"{name} does not build for {device}:\n{error}") from None
-    return Binary(_assembled(device, name, code) if isinstance(code, str) else code, entries, "cuda")
+        raise CompileError(f"{request.name} does not build for {device}:\n{error}") from None
+    if isinstance(code, str):
+        code = _assembled(device, request.name, code)
+    return Binary(code, entries, "cuda")
 
 
 def load(context: Context, device: Device, name: str, binary: Binary) -> Owned:
@@ -109,13 +109,13 @@ def _dividing(size: Sizes, room: int) -> Sizes:
     return tuple(local)
 
 
-def _opencl_as_ptx(device: Device, source: str, options: Sequence[str]) -> tuple[str, tuple[Entry, ...]]:
+def _opencl_as_ptx(device: Device, request: Request) -> tuple[str, tuple[Entry, ...]]:
     """NVIDIA's own OpenCL compiler makes it, where the GPU has one. A Jetson has not, and needs clang."""
     for twin in OpenCL.devices():
         if twin.uuid == device.uuid:
-            binary = OpenCL.compile(twin, "the source", source, options)
+            binary = OpenCL.compile(twin, request._replace(name="the source"))
             return binary.code.decode(), binary.entries
-    return ptx.compile(source, options, device.architecture or "")
+    return ptx.compile(request.source, request.options, device.architecture or "")
 
 
 def _assembled(device: Device, name: str, text: str) -> bytes:

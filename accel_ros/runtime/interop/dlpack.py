@@ -9,18 +9,16 @@ from __future__ import annotations
 import ctypes
 import weakref
 from ctypes import c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.runtime.cuda import library
 from accel_ros.runtime.cuda.buffer import Buffer
+from accel_ros.runtime.memory import Leased
+from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.pool import Block, Lease, Window
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.array import DeviceArray
-    from accel_ros.runtime.runtime import Runtime
 
 CPU = 1
 CUDA = 2
@@ -64,34 +62,37 @@ class _Memory:
         }
 
 
-def device_of(array: DeviceArray) -> tuple[int, int]:
-    device = array.runtime.device
+def device_of(runtime: OpenDevice, array: Leased) -> tuple[int, int]:
+    device = runtime.device
     if device.api == "cuda":
         return CUDA, device.handle
     return (_OPENCL if array.block.host is None else CPU), 0
 
 
 def export(
-    array: DeviceArray, stream: int | None, device: tuple[int, int] | None, copy: bool | None, **options: Any
+    runtime: OpenDevice,
+    array: Leased,
+    stream: int | None,
+    device: tuple[int, int] | None,
+    copy: bool | None,
+    **options: Any,
 ) -> Any:
     """The capsule of `array.__dlpack__`. `options` go to NumPy's, and a BufferError is the protocol's."""
-    own = device_of(array)
+    own = device_of(runtime, array)
     wanted = own if device is None else tuple(device)
     if wanted == (CPU, 0):
         if copy is False and array.block.host is None:
-            raise BufferError(f"{array} is in the memory of {array.runtime.device}, so the host needs a copy")
-        return (array.download() if copy else array.runtime.memory.read(array)).__dlpack__(**options)
+            raise BufferError(f"{array} is in the memory of {runtime.device}, so the host needs a copy")
+        return runtime.memory.read(array).__dlpack__(**options)
     if wanted != own or own[0] != CUDA:
         raise BufferError(
-            f"other libraries cannot use the memory of {array.runtime.device} there. "
+            f"other libraries cannot use the memory of {runtime.device} there. "
             'Open an NVIDIA GPU as Runtime("cuda"), or download the array.'
         )
-    if copy:
-        array = array.copy()
-    return _export_from_cuda(array, _DEFAULT_STREAM if stream is None else stream)
+    return _export_from_cuda(runtime, array, _DEFAULT_STREAM if stream is None else stream)
 
 
-def adopt(runtime: Runtime, source: Any) -> tuple[Lease, tuple[int, ...], np.dtype] | np.ndarray:
+def adopt(runtime: OpenDevice, source: Any) -> tuple[Lease, tuple[int, ...], np.dtype] | np.ndarray:
     """The memory of another library's array as a block, or an ndarray that must be uploaded."""
     if not hasattr(source, "__dlpack__"):
         raise InputError(f"{type(source).__name__} does not support DLPack")
@@ -122,8 +123,7 @@ def adopt(runtime: Runtime, source: Any) -> tuple[Lease, tuple[int, ...], np.dty
     return lease, view.shape, view.dtype
 
 
-def _export_from_cuda(array: DeviceArray, stream: int) -> Any:
-    runtime = array.runtime
+def _export_from_cuda(runtime: OpenDevice, array: Leased, stream: int) -> Any:
     block = array.block
     if isinstance(block, Window):
         address = block.whole.block.buffer.address + block.start
@@ -135,12 +135,12 @@ def _export_from_cuda(array: DeviceArray, stream: int) -> Any:
     memory = _Memory(address, array.shape, array.dtype, None)
     capsule = np.asarray(memory).__dlpack__()  # NumPy never reads what is at the address
     tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    tensor.device_type, tensor.device_id = device_of(array)
+    tensor.device_type, tensor.device_id = device_of(runtime, array)
     weakref.finalize(memory, _take_back, runtime, array.lease).atexit = False
     return capsule
 
 
-def _take_back(runtime: Runtime, lease: Lease) -> None:
+def _take_back(runtime: OpenDevice, lease: Lease) -> None:
     """The other library has let go, but its kernels may still run, so the block's next use must wait."""
     queue: Any = runtime.queues.compute
     runtime.queues.submit("dlpack", queue, [lease], queue.follow_context)

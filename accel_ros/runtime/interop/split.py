@@ -7,7 +7,7 @@ import logging
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -57,9 +57,8 @@ class Split:
         mirrors = _mirrors(arguments, outputs)
         launches = []
         for kernel, start, end in self._parts(size[-1], local[-1] if local else 1):
-            own = [
-                mirrors[a.block].on(kernel.runtime, a) if isinstance(a, DeviceArray) else a for a in arguments
-            ]
+            runtime = cast(Runtime, kernel.runtime)
+            own = [mirrors[a.block].on(runtime, a) if isinstance(a, DeviceArray) else a for a in arguments]
             *across, along = offset or (0,) * len(size)
             launches.append((kernel, own, (*size[:-1], end - start), (*across, along + start)))
         for kernel, own, part, origin in launches:  # only now, for the first part changes what the rest copy

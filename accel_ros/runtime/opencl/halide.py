@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyopencl as cl
 
@@ -15,9 +15,7 @@ from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, DeviceError, InputError, StrictError
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.kernel import Kernel, Program, Size
-
-if TYPE_CHECKING:
-    from accel_ros.runtime.runtime import Runtime
+from accel_ros.runtime.open_device import OpenDevice
 
 MAX_DIMENSIONS = 8
 
@@ -39,7 +37,7 @@ class _Argument(ctypes.Structure):
     )
 
 
-def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) -> Program:
+def load(runtime: OpenDevice, name: str, path: Path, entries: tuple[Entry, ...]) -> Program:
     """The caller has verified the library at `path`."""
     if runtime.strict:
         raise StrictError(
@@ -51,7 +49,7 @@ def load(runtime: Runtime, name: str, path: Path, entries: tuple[Entry, ...]) ->
 
 
 class _Library:
-    def __init__(self, runtime: Runtime, name: str, path: Path) -> None:
+    def __init__(self, runtime: OpenDevice, name: str, path: Path) -> None:
         try:
             self._library = ctypes.CDLL(str(path))
         except OSError as error:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from accel_ros.runtime.image_arguments import Sampler, Texels
+from accel_ros.runtime.sampling import Sampler, Texels
 
 _ORDERS = {1: cl.channel_order.R, 2: cl.channel_order.RG, 4: cl.channel_order.RGBA}
 _create_image = getattr(cl, "create_image", cl.Image)  # the first came with pyopencl 2024.3

@@ -11,7 +11,8 @@ from accel_ros.compilers import probe
 from accel_ros.declarations.signature import Argument, Entry
 from accel_ros.errors import CompileError
 from accel_ros.runtime.device import Device
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.driver import Binary, Request
+from accel_ros.runtime.opencl import contexts
 
 _QUALIFIERS = cl.kernel_arg_address_qualifier
 _SPACES = {
@@ -29,9 +30,8 @@ _ACCESS = {
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # raised for any non-empty build log
 
 
-def compile(
-    device: Device, name: str, source: str, options: Sequence[str], language: str = "opencl"
-) -> Binary:
+def compile(device: Device, request: Request) -> Binary:
+    name, source, options, language, layouts = request
     if language != "opencl":
         raise CompileError(f"{name} is {language}, which {device} does not compile")
 
@@ -49,11 +49,14 @@ def compile(
         return list(map(int, answers))
 
     try:
-        context = cl.Context([device.handle])
+        context = contexts.open(device)
         program = built(source)
         code = bytes(program.get_info(cl.program_info.BINARIES)[0])
-        extensions = device.handle.extensions.split()
-        entries = probe.with_layouts(_entries(program, device), source, options, extensions, run_probe)
+        entries = _entries(program, device)
+        if layouts:
+            entries = probe.with_layouts(
+                entries, source, options, device.handle.extensions.split(), run_probe
+            )
     except cl.Error as error:
         raise CompileError(f"{name}: {device} cannot compile it: {device.unfit or error}") from None
     if not code:

@@ -14,6 +14,7 @@ from accel_ros.runtime import Kernel, LocalMemory, Runtime
 from accel_ros.runtime.devices import matching
 from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.interop.sharing import Sharing
+from accel_ros.runtime.kernel import Program
 
 pytestmark = pytest.mark.skipif(not matching("cuda"), reason="no GPU has the CUDA driver")
 
@@ -140,7 +141,7 @@ def test_running_out_of_memory_and_new_ptx_are_named_and_do_no_harm(cuda):
     with pytest.raises(
         CompileError, match=rf"99.0, which is too new for this driver \(CUDA {cuda.device.driver}"
     ):
-        cuda.load("k", Binary(too_new, (), "cuda"), "artefact")
+        Program.load(cuda, "k", Binary(too_new, (), "cuda"), "artefact")
     assert not cuda.zeros(4, np.int32).download().any()
 
 

@@ -17,9 +17,10 @@ from accel_ros.errors import CompileError, DeviceError, InputError
 from accel_ros.runtime import Kernel, Runtime
 from accel_ros.runtime.batch import Batch
 from accel_ros.runtime.cuda import gpus, library
-from accel_ros.runtime.devices import devices, matching, select
+from accel_ros.runtime.devices import matching, select
 from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.interop.sharing import Sharing
+from accel_ros.runtime.kernel import Program
 from accel_ros.runtime.loader import serves
 from accel_ros.runtime.plan import Fill, Launch
 
@@ -59,7 +60,7 @@ def cuda(driver, request):
 
 def add(runtime, header=".version 7.0 .target sm_75"):
     code = header.replace(" .target", "\n.target").encode()
-    return Kernel(runtime, runtime.load("add", Binary(code, (ADD,), "cuda"), "artefact"))
+    return Kernel(runtime, Program.load(runtime, "add", Binary(code, (ADD,), "cuda"), "artefact"))
 
 
 def test_a_gpu_with_no_opencl_is_picked_by_auto_and_one_with_it_only_by_name(driver, monkeypatch):
@@ -78,14 +79,15 @@ def test_a_gpu_with_no_opencl_is_picked_by_auto_and_one_with_it_only_by_name(dri
     assert [serves(target, twin) for target in (for_cuda, for_opencl)] == [False, True]
 
 
-def test_a_driver_that_sees_no_gpu_names_the_group(driver, monkeypatch):
-    listed = tuple(device for device in devices() if device.api == "opencl")
+def test_a_driver_that_sees_no_gpu_names_the_group(driver, monkeypatch, caplog):
+    listed = matching("cpu")
     monkeypatch.setattr("accel_ros.runtime.devices.devices", lambda: listed)
     library._start.cache_clear()
     driver("init_status").value = 100
     assert gpus.devices() == []
     with pytest.raises(DeviceError, match="group `video`"):
         select("cuda")
+    assert select("auto").type == "cpu" and "group `video`" in caplog.text
 
 
 def test_any_thread_may_call_and_is_left_with_no_context(cuda):

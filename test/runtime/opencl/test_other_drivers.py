@@ -16,7 +16,7 @@ import pytest
 
 from accel_ros.errors import CompileError, DeviceError, InputError
 from accel_ros.runtime import Kernel, Runtime, devices
-from accel_ros.runtime.driver import Binary
+from accel_ros.runtime.driver import Binary, Request
 from accel_ros.runtime.foreign import import_memory
 from accel_ros.runtime.opencl import native, platforms, programs
 
@@ -92,11 +92,18 @@ def test_clover_and_an_fpga_are_left_out_of_auto_and_can_be_named(cpu, monkeypat
         devices.select("auto")
 
 
+def test_llvmpipe_comes_after_pocl_and_gets_the_gpus_schedule(cpu, monkeypatch):
+    pocl = replace(cpu.device, name="pthread")
+    llvmpipe = replace(pocl, name="llvmpipe (LLVM 15.0.6, 256 bits)", shares_host_memory=False)
+    listing(monkeypatch, llvmpipe, pocl)
+    assert devices.matching("auto") == [pocl, llvmpipe] and llvmpipe.limits.schedule == "gpu"
+
+
 def test_xrt_refuses_source_and_a_second_binary_with_the_cause(cpu, monkeypatch):
     fpga = replace(cpu.device, type="accelerator", unfit="it has no compiler")
     monkeypatch.setattr(cl._cl, "_Program", refusal(cl.status_code.INVALID_OPERATION))
     with pytest.raises(CompileError, match="cannot compile it: it has no compiler"):
-        programs.compile(fpga, "increment", INCREMENT, ())
+        programs.compile(fpga, Request("increment", INCREMENT))
     monkeypatch.setattr(cl._cl, "_Program", refusal(cl.status_code.OUT_OF_RESOURCES))
     with pytest.raises(CompileError, match="holds one program at a time"):
         programs.load(cpu.context, fpga, "second", Binary(b"xclbin2", ()))
