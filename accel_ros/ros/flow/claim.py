@@ -3,7 +3,7 @@
 import threading
 
 from accel_ros.runtime import DeviceArray
-from accel_ros.runtime.pool import Block, Lease, Window
+from accel_ros.runtime.pool import Block, Lease
 
 _lock = threading.Lock()  # two nodes may publish an input that they share
 
@@ -22,7 +22,8 @@ class _Sublet:
 class Claim:
     """The node gives an array up as it would to the pool: by the end of its lease.
 
-    A node that keeps its result may write to it again, so subscribers then get a copy.
+    A node that keeps its result may write to it again, so subscribers then get a copy. They get one too of
+    memory that is not a pool's, such as another library's or part of a larger array, whose owner is unknown.
     """
 
     def __init__(self, array: DeviceArray) -> None:
@@ -34,6 +35,6 @@ class Claim:
 
     def array(self) -> DeviceArray:
         """The array or its copy. Call this when `process` has returned, and its result is forgotten."""
-        if self._sublet.returned and not isinstance(self._array.block, Window):  # its whole may be kept
+        if self._sublet.returned and self._array.block.pooled:
             return self._array
         return self._array.copy()

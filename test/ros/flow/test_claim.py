@@ -22,3 +22,12 @@ def test_a_result_that_the_node_keeps_is_copied_each_time(runtime, start):
         runtime.memory.write(kept, np.zeros(1000, int))
         assert published.download().tolist() == list(range(start, 1000))
         runtime.memory.write(kept, np.arange(1000))
+
+
+def test_memory_that_is_anothers_is_copied_even_when_the_node_forgets_the_array(cpu):
+    theirs = np.zeros(1000, np.uint8)
+    published = Claim(cpu.borrow(theirs))
+    published = published.array()
+    published.wait()
+    theirs[:] = 9
+    assert not published.download().any()
