@@ -72,7 +72,7 @@ def disparity(
     window=15,
     prefilter_cap=31,
     texture_threshold=10,
-    uniqueness=10,
+    uniqueness=15,
     max_difference=1.0,
     speckle_size=100,
     speckle_range=2.0,

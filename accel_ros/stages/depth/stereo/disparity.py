@@ -37,7 +37,7 @@ def disparity(
     window: Annotated[int, whole(3, MAX_WINDOW)] = 15,
     prefilter_cap: Annotated[int, whole(1, 63)] = 31,
     texture_threshold: Annotated[int, whole(0)] = 10,
-    uniqueness: Annotated[int, whole(0, 100)] = 10,
+    uniqueness: Annotated[int, whole(0, 100)] = 15,
     max_difference: Real = 1.0,
     speckle_size: Annotated[int, whole(0)] = 100,
     speckle_range: Real = 2.0,
@@ -98,7 +98,11 @@ def baseline(left: Calibration, right: Calibration) -> float:
     """Metres from the left camera to the right one. Refuses calibrations that are not of a rectified pair."""
     metres = -right.p[3] / right.fx
     if metres == 0:
-        cause = "the cameras are one above the other" if right.p[7] else "it is not a stereo calibration"
+        cause = "it is not a stereo calibration"
+        if right.p[7]:
+            cause = "the cameras are one above the other"
+        elif left.p[3] < 0:
+            cause = "left and right are swapped"
         raise InputError(f"the right camera's P[3] is 0, but must be -fx * baseline: {cause}")
     if metres < 0:
         raise InputError(
