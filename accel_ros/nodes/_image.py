@@ -1,7 +1,7 @@
 """What the image nodes share: image_transport's topics, and a pipeline that follows its input."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from posixpath import dirname, join
 from typing import Any
@@ -14,7 +14,6 @@ from accel_ros.errors import InputError
 from accel_ros.formats import compressed, messages
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
-from accel_ros.geometry.encoding import SEMIPLANAR, UYVY, YUYV
 from accel_ros.nodes._ignored import warn_of_ignored_parameters
 from accel_ros.pipeline import Pipeline
 from accel_ros.pipeline.codegen.interpreter import generic_kernel
@@ -22,16 +21,12 @@ from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
 from accel_ros.ros.conversion import lend_data
 from accel_ros.ros.flow.output import Output
-from accel_ros.stages.image.colour import SIGNED_YUV
+from accel_ros.stages.image.image_proc import UNCALIBRATED, Algorithms, Stages
 
 log = logging.getLogger(__name__)
-# These are in the order of OpenCV's numbers.
-INTERPOLATIONS = ("nearest", "linear", "cubic", "area", "lanczos", "linear_exact", "nearest_exact")
-INEXACT = {"linear_exact": "linear", "nearest_exact": "nearest"}
 _OTHER_TRANSPORTS = ("theora", "zstd", "ffmpeg")
 INPUTS = ("image", "colour")
 Results = dict[Output, Any]  # what to publish on each topic
-Stages = list[dict[str, Any]]
 
 
 class ImageNode(AcceleratedNode):
@@ -52,26 +47,16 @@ class ImageNode(AcceleratedNode):
         self.parameter(name, default, description, **limits)
         self.on_parameters(self.settings.update, name)
 
-    def algorithm(self, name: str, default: int, names: Sequence[str], **stand_ins: str) -> None:
-        """A parameter that picks an algorithm by its number. `settings` holds the algorithm's name.
-
-        `stand_ins` gives the nearest algorithm for each that we lack.
-        """
-        listed = ", ".join(f"{number} ({each})" for number, each in enumerate(names))
+    def algorithm(self, algorithms: Algorithms) -> None:
+        """A parameter that picks an algorithm by its number. `settings` holds the algorithm's name."""
+        name = algorithms.parameter
 
         def choose(values: dict[str, Any]) -> None:
-            number = values[name]
-            if not 0 <= number < len(names):
-                raise InputError(f'parameter "{name}": {number} is not supported; choose {listed}')
-            asked = names[number]
-            self.settings[name] = stand_ins.get(asked, asked)
-            if asked in stand_ins:
-                self.get_logger().warning(
-                    f'parameter "{name}": {number} ({asked}) is not implemented; '
-                    f"using the nearest, {stand_ins[asked]}"
-                )
+            self.settings[name], warning = algorithms.choose(values[name])
+            if warning:
+                self.get_logger().warning(warning)
 
-        self.parameter(name, default, f"One of {listed}")
+        self.parameter(name, algorithms.default, f"One of {algorithms.listed}")
         self.on_parameters(choose, name)
 
     def log_defaults(self, namesake: str, **theirs: object) -> None:
@@ -138,20 +123,10 @@ class ImageNode(AcceleratedNode):
         self.status.values["tuned"] = all(compiled.tuned for _, compiled in self._compiled.values())
         return result
 
-    def resample(
-        self, stages: Stages, image: DeviceImage, width: int, camera: Calibration | None = None
-    ) -> DeviceImage:
-        """As `apply`, but also for the encodings that stages cannot move. `width` is the result's."""
-        encoding = image.encoding
-        if not stages:
-            return image
-        if image.dtype in (np.int32, np.float64):
+    def resample(self, stages: Stages, image: DeviceImage, camera: Calibration | None = None) -> DeviceImage:
+        """As `apply`, but also for the types that stages lack."""
+        if stages and image.dtype in (np.int32, np.float64):
             return self._resample_wide(stages, image, camera)
-        if encoding in UYVY + YUYV and width % 2 == 0:
-            stages = [{"op": "convert", "to": SIGNED_YUV}, *stages, {"op": "convert", "to": encoding}]
-        elif encoding in UYVY + YUYV + SEMIPLANAR:
-            self.status.warn(f"the result cannot be {encoding}, and is published as bgr8")
-            stages = [{"op": "convert", "to": "bgr8"}, *stages]
         return self.apply(stages, image, camera=camera)
 
     def _resample_wide(self, stages: Stages, image: DeviceImage, camera: Calibration | None) -> DeviceImage:
@@ -177,7 +152,7 @@ class ImageNode(AcceleratedNode):
         """For work that an uncalibrated camera may have too. A calibration of another size is refused."""
         if any(info.k):
             return messages.fitted(info, image.format)
-        self.status.warn("the camera is not calibrated: its matrix K is all zero, and is passed on as that")
+        self.status.warn(UNCALIBRATED)
         return None
 
     def _camera_topic(self, image_topic: str) -> str:

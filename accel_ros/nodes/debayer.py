@@ -1,15 +1,14 @@
 """Stands in for image_proc's debayer_node."""
 
-from accel_ros.nodes._image import ImageNode, Results, Stages
+from accel_ros.nodes._image import ImageNode, Results
 from accel_ros.ros import DeviceImage, run
-
-ALGORITHMS = ("bilinear", "edge_aware", "edge_aware_weighted", "VNG")
+from accel_ros.stages.image import image_proc
 
 
 class Debayer(ImageNode):
     def __init__(self) -> None:
         super().__init__("debayer")
-        self.algorithm("debayer", 0, ALGORITHMS, edge_aware_weighted="edge_aware", VNG="edge_aware")
+        self.algorithm(image_proc.DEBAYER)
         self.log_defaults("image_proc", debayer="VNG")
         self.image_input("image_raw")
         self.mono = self.image_output("image_mono")
@@ -19,24 +18,16 @@ class Debayer(ImageNode):
     def process(self, image: DeviceImage) -> Results:
         results: Results = {}
         if self.mono.listening:
-            results |= self.mono.of(self.apply(_stages(image, "mono", "bilinear"), image, slot="mono"))
+            stages = image_proc.debayer_to_mono(image.format)
+            results |= self.mono.of(self.apply(stages, image, slot="mono"))
         if self.colour.listening:
             if image.encoding.startswith("mono"):
                 self.status.warn(
                     f"{self.colour.raw.topic} has a listener, but the camera is {image.encoding}"
                 )
-            results |= self.colour.of(self.apply(_stages(image, "bgr", self.settings["debayer"]), image))
+            stages = image_proc.debayer_to_colour(self.settings, image.format)
+            results |= self.colour.of(self.apply(stages, image))
         return results
-
-
-def _stages(image: DeviceImage, colours: str, method: str) -> Stages:
-    """A grey image goes out as it is on both topics, and a colour image on the colour topic."""
-    to = f"{colours}{8 * image.dtype.itemsize}"
-    if image.encoding.startswith("bayer"):
-        return [{"op": "debayer", "to": to, "method": method}]
-    if image.encoding.startswith("mono") or (colours == "bgr" and image.encoding.startswith(("rgb", "bgr"))):
-        return []
-    return [{"op": "convert", "to": to}]
 
 
 def main() -> None:

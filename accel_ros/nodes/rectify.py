@@ -3,14 +3,15 @@
 from sensor_msgs.msg import CameraInfo
 
 from accel_ros.formats import messages
-from accel_ros.nodes._image import INTERPOLATIONS, ImageNode, Results
+from accel_ros.nodes._image import ImageNode, Results
 from accel_ros.ros import DeviceImage, run
+from accel_ros.stages.image import image_proc
 
 
 class Rectify(ImageNode):
     def __init__(self) -> None:
         super().__init__("rectify")
-        self.algorithm("interpolation", 1, INTERPOLATIONS[:5], lanczos="cubic")
+        self.algorithm(image_proc.RECTIFY)
         self.log_defaults("image_proc", queue_size=5)
         self.image_input("image")
         self.camera_input("image")
@@ -19,13 +20,8 @@ class Rectify(ImageNode):
 
     def process(self, image: DeviceImage, info: CameraInfo) -> Results:
         camera = messages.fitted(info, image.format)
-        if any(info.d):  # image_proc takes a camera with no distortion to be rectified already
-            interpolation = self.settings["interpolation"].replace("area", "linear")  # as in OpenCV's remap
-            stage = {"op": "rectify", "interpolation": interpolation, "outside": "nan"}
-            if image.dtype.kind != "f":
-                stage["outside"] = "black"
-            image = self.resample([stage], image, image.width, camera)
-        return self.rectified.of(image)
+        stages = image_proc.rectify(self.settings, image.format, camera)
+        return self.rectified.of(self.resample(stages, image, camera))
 
 
 def main() -> None:

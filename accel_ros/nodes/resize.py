@@ -6,14 +6,15 @@ from sensor_msgs.msg import CameraInfo
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import MAX_SIDE
-from accel_ros.nodes._image import INEXACT, INTERPOLATIONS, ImageNode, Results, camera_info
+from accel_ros.nodes._image import ImageNode, Results, camera_info
 from accel_ros.ros import DeviceImage, run
+from accel_ros.stages.image import image_proc
 
 
 class Resize(ImageNode):
     def __init__(self) -> None:
         super().__init__("resize")
-        self.algorithm("interpolation", 1, INTERPOLATIONS, **INEXACT)
+        self.algorithm(image_proc.RESIZE)
         self.setting("use_scale", True, "Whether the scales apply, or else width and height")
         for side in ("width", "height"):
             self.setting(f"scale_{side}", 1.0, f"The output's {side} over the input's", bounds=(0, 1e4))
@@ -25,22 +26,11 @@ class Resize(ImageNode):
         self.start(self.process)
 
     def process(self, image: DeviceImage, info: CameraInfo) -> Results:
-        settings = self.settings
         camera = self.camera_if_calibrated(info, image)
-        stage = {"op": "resize", "interpolation": settings["interpolation"]}
-        if settings["use_scale"]:
-            scale = (settings["scale_width"], settings["scale_height"])
-            width = round(image.width * scale[0])
-            stage["scale"] = scale
-        else:
-            scale = None
-            width = image.width if settings["width"] == -1 else settings["width"]
-            stage["width"] = width
-            stage["height"] = image.height if settings["height"] == -1 else settings["height"]
-        result = self.resample([stage], image, width)
+        result = self.resample(image_proc.resize(self.settings, image.format), image)
         if not (self.resized.info and self.resized.info.listening):  # it costs as much as the launch
             return self.resized.of(result)
-        camera = camera and camera.resized(result.width, result.height, scale)
+        camera = image_proc.resized_camera(self.settings, camera, result.format)
         return self.resized.of(result, camera_info(camera, result))
 
 
