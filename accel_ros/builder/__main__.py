@@ -10,7 +10,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from accel_ros.backends import UnavailableError
-from accel_ros.builder import install, stamp
+from accel_ros.builder import install, listing, stamp
 from accel_ros.builder.package import Toolchains, build, report_progress, toolchains
 from accel_ros.declarations import firmware
 from accel_ros.declarations.source import expand
@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> None:
     artefacts = build(package, args.prefix, wanted, force=args.force)
     written = [args.prefix / index.BUILT / package.name, *(path for one in artefacts for path in one.files)]
     written += [args.prefix / "lib" / package.name / name for one in artefacts for name in one.record.aliases]
+    written.append(args.prefix / listing.RESOURCE / package.name)
     if package.name != "accel_ros":  # whose sources are package data
         written += install.sources(package, args.prefix, args.symlink)
     if args.stamp:

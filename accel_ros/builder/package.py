@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accel_ros.backends import Job, Target, UnavailableError
-from accel_ros.builder import implements, install, jobs, linking, toolchain
+from accel_ros.builder import implements, install, jobs, linking, listing, toolchain
 from accel_ros.declarations.firmware import Firmware
 from accel_ros.declarations.record import SUFFIX, Artefact, DamagedError
 from accel_ros.errors import AccelError
@@ -71,6 +71,7 @@ def build(
     install.remove_all_but(kept, folder)
     install.aliases(kept, prefix, package.name)
     install.register(prefix, package.name)
+    listing.write(package, prefix)
     log.info("%s: %d built, %d up to date", package.name, len(pending), len(needed) - len(pending))
     return kept
 

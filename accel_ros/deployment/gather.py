@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from accel_ros.builder import install
+from accel_ros.builder import install, listing
 from accel_ros.declarations.firmware import DEPLOYED, Firmware
 from accel_ros.declarations.record import Artefact
 from accel_ros.errors import AccelError
@@ -46,6 +46,7 @@ def gather(firmware: Firmware, names: Sequence[str], prefix: Path) -> Path:
             for file in artefact.files:
                 _copy(file, folder / file.relative_to(artefact.record_path.parent))
         install.register(prefix, package.name)
+        listing.write(package, prefix)
     for name in needed - {"accel_ros"}:  # our own sources come with our code
         install.sources(index.package(name), prefix)
     for vendor in index.packages():

@@ -51,7 +51,7 @@ class Executor:
         self._generated: dict[int, Kernel] = {}  # by the number of the step
         self._tables: dict[int, Lease] = {}
         self._check_memory()
-        strict_about_alignment = _read_by_declared_kernels(plan)
+        strict_about_alignment = read_by_declared_kernels(plan)
         self._inputs = [(port, port.buffer in strict_about_alignment) for port in plan.inputs.values()]
         later = [number for number in range(len(plan.steps)) if self._load(number, background)]
         self._binding = self._bind()
@@ -90,6 +90,10 @@ class Executor:
             if not step.generic:
                 raise
             log.warning("%s stays on the slower generic kernel: %s", step.name, error)
+
+    def commands(self) -> list[tuple[Command, Kernel | None]]:
+        """What a frame queues now, with each launch's kernel."""
+        return [one for number, step in enumerate(self.plan.steps) for one in self._commands(number, step)]
 
     def rebind(self) -> None:
         self._binding = self._bind()
@@ -211,7 +215,7 @@ def _fitted(launch: Launch, kernel: Kernel) -> Launch:
     return replace(launch, global_size=(across * threads, down), local_size=(threads, 1))
 
 
-def _read_by_declared_kernels(plan: Plan) -> set[int]:
+def read_by_declared_kernels(plan: Plan) -> set[int]:
     """A borrowed array may be aligned only to its elements, and only generated kernels allow for that."""
     return {buffer for step in plan.steps if not (step.source or step.generic) for buffer in step.buffers}
 

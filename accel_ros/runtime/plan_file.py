@@ -2,6 +2,7 @@
 
 The first line holds the format version, and the SHA-256 of every byte after that line. Tables and packed
 values are in base64. A step on the host keeps its name but not its function, so no reader can run it.
+`accel-ros plan` adds the members with which the C++ library runs it: see accel_ros/planning.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from accel_ros.declarations.sealed import FORMAT, seal
 from accel_ros.errors import InputError
 from accel_ros.files import reading, write_atomically
 from accel_ros.geometry.camera import Calibration
@@ -22,12 +24,14 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.runtime.devices import Device
 from accel_ros.runtime.plan import Buffer, Command, Fill, HostCall, Launch, Local, Notes, Plan, Port, Step
 
-FORMAT = 1
-
 
 def write(plan: Plan, device: Device, path: Path) -> None:
+    write_atomically(path, seal({"plan": to_json(plan, device)}))
+
+
+def to_json(plan: Plan, device: Device) -> dict[str, Any]:
     """`device` is the one that the plan was made for."""
-    body = {
+    return {
         "device": {"name": str(device), "fingerprint": device.fingerprint, "limits": asdict(device.limits)},
         "inputs": [{"name": name, **_port_json(port)} for name, port in plan.inputs.items()],
         "outputs": [{"name": name, **_port_json(port)} for name, port in plan.outputs.items()],
@@ -35,14 +39,11 @@ def write(plan: Plan, device: Device, path: Path) -> None:
         "edges": plan.edges,
         "buffers": [_buffer_json(buffer) for buffer in plan.buffers],
     }
-    rest = f'"plan": {json.dumps(body, indent=1)}}}\n'.encode()
-    first_line = f'{{"format": {FORMAT}, "sha256": "{hashlib.sha256(rest).hexdigest()}",\n'
-    write_atomically(path, first_line.encode() + rest)
 
 
 def read(path: Path) -> Plan:
     with reading(path):
-        body = _verified(path.read_bytes())
+        body = verified(path.read_bytes())["plan"]
         try:
             return Plan(
                 buffers=tuple(map(_buffer, body["buffers"])),
@@ -64,7 +65,7 @@ def is_plan(path: Path) -> bool:
     return start.startswith(b"{") and b'"sha256"' in start
 
 
-def _verified(data: bytes) -> Any:
+def verified(data: bytes) -> Any:
     again = "make it again with `accel-ros plan`"
     try:
         document = json.loads(data)
@@ -78,7 +79,7 @@ def _verified(data: bytes) -> Any:
         )
     if hashlib.sha256(data.partition(b"\n")[2]).hexdigest() != document["sha256"]:
         raise InputError(f"the plan is damaged: its checksum does not match; {again}")
-    return document["plan"]
+    return document
 
 
 def _buffer_json(buffer: Buffer) -> dict[str, Any]:
@@ -143,9 +144,9 @@ def _step_json(step: Step) -> dict[str, Any]:
     return {
         "stages": step.stages,
         "device": step.device,
-        "commands": [_command_json(command) for command in step.commands],
+        "commands": [command_json(command) for command in step.commands],
         "source": step.source,
-        "generic": [_command_json(launch) for launch in step.generic],
+        "generic": [command_json(launch) for launch in step.generic],
         "host": host,
         "notes": asdict(step.notes),
     }
@@ -173,7 +174,7 @@ def _step(data: Any) -> Step:
     )
 
 
-def _command_json(command: Command) -> dict[str, Any]:
+def command_json(command: Command) -> dict[str, Any]:
     if isinstance(command, Fill):
         return {"fill": asdict(command)}
     return {"launch": asdict(command) | {"arguments": [*map(_argument_json, command.arguments)]}}

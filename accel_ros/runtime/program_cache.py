@@ -41,7 +41,7 @@ def program(runtime: OpenDevice, request: Request) -> Program:
     binary = compiler.compile(runtime.device, request)
     try:
         _write(path, binary)
-        _trim(path.parent)
+        trim(path.parent)
     except OSError as error:
         log.warning("%s: cannot cache the binary: %s", name, error)
     return Program.load(runtime, name, binary, "source")
@@ -62,7 +62,7 @@ def _write(path: Path, binary: Binary) -> None:
     write_atomically(path, hashlib.sha256(body).digest() + body)
 
 
-def _trim(folder: Path) -> None:
+def trim(folder: Path) -> None:
     """Every new set of coefficients is a new program, so the least recently used must go."""
     statuses = {path: path.stat() for path in folder.iterdir() if not path.name.startswith(".")}
     total = 0
