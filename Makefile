@@ -61,6 +61,7 @@ test:
 lint: test-packages $(VENV)/.dev
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
+	git ls-files '*.cpp' '*.hpp' ':!accel_ros' ':!test/fixtures' | xargs -r clang-format-14 --dry-run -Werror
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 

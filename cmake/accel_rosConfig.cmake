@@ -1,4 +1,5 @@
-# find_package(accel_ros) gives acceleration_kernel(), and REP-2008's Vitis functions and variables.
+# find_package(accel_ros) gives acceleration_kernel(), the C++ library accel_ros::runtime, and REP-2008's
+# Vitis functions and variables.
 #
 # ACCEL_ROS_FIRMWARE lists the firmware to build for. colcon sets it; without colcon, you may.
 
@@ -18,4 +19,8 @@ if(NOT COMMAND acceleration_kernel)
   include("${CMAKE_CURRENT_LIST_DIR}/acceleration_kernel.cmake")
   include("${CMAKE_CURRENT_LIST_DIR}/vitis.cmake")
   cmake_language(DEFER DIRECTORY "${PROJECT_SOURCE_DIR}" CALL _accel_ros_finish)
+endif()
+
+if(CMAKE_CXX_COMPILER_LOADED AND NOT TARGET accel_ros::runtime)
+  include("${CMAKE_CURRENT_LIST_DIR}/runtime.cmake")
 endif()

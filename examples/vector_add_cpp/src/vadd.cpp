@@ -16,7 +16,7 @@
 using Bytes = std::vector<unsigned char>;
 
 // Drivers crash on a damaged binary, so check it first.
-Bytes read_verified(const std::string &path, const std::string &sha256) {
+Bytes read_verified(const std::string& path, const std::string& sha256) {
   std::ifstream file(path, std::ios::binary);
   Bytes bytes(std::istreambuf_iterator<char>(file), {});
   Bytes digest(SHA256_DIGEST_LENGTH);
@@ -28,7 +28,7 @@ Bytes read_verified(const std::string &path, const std::string &sha256) {
 }
 
 // The binary of `kernel` that was built for `device`, or nothing.
-Bytes find_artefact(const std::string &package, const std::string &kernel, const cl::Device &device) {
+Bytes find_artefact(const std::string& package, const std::string& kernel, const cl::Device& device) {
   std::string listing, prefix, line;
   ament_index_cpp::get_resource("accel_ros_artefacts", package, listing, &prefix);
   auto label = device.getInfo<CL_DEVICE_NAME>() + " " +
@@ -36,14 +36,14 @@ Bytes find_artefact(const std::string &package, const std::string &kernel, const
   for (std::istringstream lines(listing); std::getline(lines, line);) {
     std::string name, firmware, kind, serves, sha256, path;
     std::istringstream cells(line);
-    for (auto *cell : {&name, &firmware, &kind, &serves, &sha256, &path}) std::getline(cells, *cell, '\t');
+    for (auto* cell : {&name, &firmware, &kind, &serves, &sha256, &path}) std::getline(cells, *cell, '\t');
     if (name == package + "/" + kernel && kind == "native" && label.find(serves) != std::string::npos)
       return read_verified(prefix + "/" + path, sha256);
   }
   return {};
 }
 
-bool adds_correctly(const cl::Device &device, const Bytes &binary) {
+bool adds_correctly(const cl::Device& device, const Bytes& binary) {
   cl::Context context(device);
   cl::CommandQueue queue(context, device);
   cl::Program program(context, {device}, {binary});
@@ -63,19 +63,20 @@ int main() try {
   setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);  // or PoCL compiles the binary again
   std::vector<cl::Platform> platforms;
   cl::Platform::get(&platforms);
-  for (auto &platform : platforms) {
+  for (auto& platform : platforms) {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
-    for (auto &device : devices) {
+    for (auto& device : devices) {
       Bytes binary = find_artefact("vector_add_cpp", "vadd", device);
       if (binary.empty()) continue;
       bool right = adds_correctly(device, binary);
-      std::cout << "the sums on " << device.getInfo<CL_DEVICE_NAME>() << (right ? " are right\n" : " are wrong\n");
+      std::cout << "the sums on " << device.getInfo<CL_DEVICE_NAME>()
+                << (right ? " are right\n" : " are wrong\n");
       return !right;
     }
   }
   throw std::runtime_error("no artefact serves a device of this machine; run `colcon build` here");
-} catch (const std::exception &error) {
+} catch (const std::exception& error) {
   std::cerr << "vadd: " << error.what() << "\n";
   return 1;
 }
