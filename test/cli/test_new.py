@@ -32,3 +32,19 @@ def test_existing_work_is_left_alone(tmp_path, capsys):
     assert main(["new", str(tmp_path / "mine")]) == 2
     assert "already exists" in capsys.readouterr().err
     assert (tmp_path / "mine/setup.py").read_text() == "precious"
+
+
+def test_the_cpp_package_names_its_own_kernel_and_component(tmp_path, capsys):
+    """test/cpp/test_components.py builds and launches it, where there is rclcpp."""
+    assert main(["new", "--cpp", str(tmp_path / "my_filter")]) == 0
+    texts = {path.name: path.read_text() for path in tmp_path.rglob("*") if path.is_file()}
+    assert (
+        '"my_filter/invert"' in texts["invert.hpp"]
+        and "NAME invert FILE kernels/invert.cl" in texts["CMakeLists.txt"]
+    )
+    assert all(
+        "my_filter::InvertNode" in texts[name]
+        for name in ("CMakeLists.txt", "invert_node.cpp", "invert.launch.py")
+    )
+    assert main(["new", "--cpp", str(tmp_path / "template")]) == 2
+    assert "namespace" in capsys.readouterr().err

@@ -1,0 +1,48 @@
+// Publishes a pipeline's output as the message of its kind, as accel_ros/formats/results.py makes it.
+#pragma once
+
+#include <accel_ros/plan.hpp>
+#include <rclcpp/node.hpp>
+
+#include "backlog.hpp"
+#include "frame.hpp"
+
+namespace accel_ros::components {
+
+class Target {
+ public:
+  struct Settings {
+    std::string topic;
+    std::string kind = "image";
+    std::string camera_topic = "";  // where an image's CameraInfo goes, if it has one
+  };
+
+  /// With `adapts`, an image stays on the device for our other components.
+  Target(rclcpp::Node& node, const Settings& settings, std::size_t depth, bool adapts);
+
+  bool has_listener() const;
+  Delivery delivery(const Port& port) const;
+  /// `input` is the first input, which a plan may pass on. It is moved from if nothing else needs it.
+  void publish(Output output, const std_msgs::msg::Header& header, Frame& input, bool input_is_free) const;
+
+  const rclcpp::PublisherBase& publisher() const { return *publisher_; }
+  bool adapts() const { return adapts_; }
+
+ private:
+  template <typename Message>
+  rclcpp::Publisher<Message>& as() const {
+    return static_cast<rclcpp::Publisher<Message>&>(*publisher_);
+  }
+
+  void publish_image(Output output, const std_msgs::msg::Header& header, Frame& input,
+                     bool input_is_free) const;
+
+  std::string kind_;
+  bool adapts_;
+  rclcpp::PublisherBase::SharedPtr publisher_;
+  rclcpp::Publisher<CameraInfo>::SharedPtr infos_;
+};
+
+Calibration calibration_of(const CameraInfo& info);
+
+}  // namespace accel_ros::components

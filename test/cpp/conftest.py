@@ -1,0 +1,1 @@
+from ros_rig import rig as rig
