@@ -35,7 +35,7 @@ struct Context : std::enable_shared_from_this<Context> {
   Context(const Device& chosen, const RuntimeOptions& options);
 
   Buffer allocate(std::size_t nbytes);
-  DeviceImage upload(const ImageView& image);
+  DeviceImage upload(const ImageView& image, bool wait);
   /// Throws an InputError if the buffer is another runtime's.
   void* memory_of(const Buffer& buffer) const;
 

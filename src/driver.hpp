@@ -42,8 +42,8 @@ class Driver {
   /// The caller's memory as a buffer. Only a device that works in the host's memory is asked.
   virtual Handle wrap(void* host, std::size_t nbytes, bool writable) = 0;
 
-  /// Packs the rows into `target`. It returns when the source is free again.
-  virtual void write(void* target, const Rows& source) = 0;
+  /// Packs the rows into `target`. Unless it waits, the source is in use until the next read or finish.
+  virtual void write(void* target, const Rows& source, bool wait) = 0;
   /// Waits for the bytes. It copies nothing if `source` wraps `target`.
   virtual void read(void* target, void* source, std::size_t nbytes) = 0;
   /// With zeros.

@@ -45,7 +45,8 @@ class Frame {
     }
     bool is_tidy = view->step == format.row_bytes() && !(view->big_endian && port.element_size > 1);
     if (!is_tidy || !wrap(place, const_cast<void*>(view->data), format.element_size(), false)) {
-      buffers_[place.slot] = context_.upload(*view).pixels;
+      buffers_[place.slot] = context_.upload(*view, false).pixels;
+      uses_host_memory_ = true;
     }
   }
 

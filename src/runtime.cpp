@@ -58,7 +58,7 @@ Buffer Context::allocate(std::size_t nbytes) {
   return {std::make_shared<Block>(shared_from_this(), block_size(nbytes)), nbytes};
 }
 
-DeviceImage Context::upload(const ImageView& image) {
+DeviceImage Context::upload(const ImageView& image, bool wait) {
   ImageFormat format = image.checked_format();
   Rows rows{image.data, format.row_bytes(), format.rows(), image.step};
   std::vector<std::uint8_t> tidy;
@@ -66,7 +66,7 @@ DeviceImage Context::upload(const ImageView& image) {
   if (image.encoding == "nv24" && image.step > image.width) tidy = unpadded_nv24(image);
   if (!tidy.empty()) rows = {tidy.data(), tidy.size()};
   Buffer pixels = allocate(rows.row_bytes * rows.count);
-  driver->write(memory_of(pixels), rows);
+  driver->write(memory_of(pixels), rows, wait || !tidy.empty());
   return {pixels, format};
 }
 
@@ -94,7 +94,7 @@ void Buffer::read(void* target, std::size_t nbytes) const {
 
 void Buffer::write(const void* source, std::size_t nbytes) const {
   if (nbytes > nbytes_) throw InputError(text("cannot write ", nbytes, " bytes to an array of ", nbytes_));
-  if (nbytes) block().context->driver->write(block().memory.get(), {source, nbytes});
+  if (nbytes) block().context->driver->write(block().memory.get(), {source, nbytes}, true);
 }
 
 Runtime::Runtime(const std::string& selector, const RuntimeOptions& options)
@@ -133,7 +133,7 @@ Buffer Runtime::allocate(std::size_t count, std::size_t element_size) const {
 }
 
 DeviceImage Runtime::upload(const ImageView& image) const {
-  return context_->upload(image);
+  return context_->upload(image, true);
 }
 
 void Runtime::finish() const {

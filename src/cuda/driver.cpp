@@ -104,7 +104,7 @@ class Cuda : public Driver {
     throw Error("a GPU takes longer to lock a frame's pages than to copy them");
   }
 
-  void write(void* target, const Rows& source) override {
+  void write(void* target, const Rows& source, bool wait) override {
     Current current(context_);
     if (source.step == source.row_bytes) {
       call("cuMemcpyAsync", target, source.start, source.row_bytes * source.count, stream_.get());
@@ -117,7 +117,7 @@ class Cuda : public Driver {
                   source.count};
       call("cuMemcpy2DAsync_v2", &copy, stream_.get());
     }
-    finish();  // if the caller's pages are locked, the copy has only begun
+    if (wait) finish();
   }
 
   void read(void* target, void* source, std::size_t nbytes) override {

@@ -71,14 +71,14 @@ class OpenCl : public Driver {
     return reporting("lending", [&] { return handle_of(cl::Buffer(context, flags, nbytes, host)); });
   }
 
-  void write(void* target, const Rows& source) override {
+  void write(void* target, const Rows& source, bool wait) override {
     reporting("uploading", [&] {
       if (source.step == source.row_bytes) {
-        queue.enqueueWriteBuffer(buffer(target), true, 0, source.row_bytes * source.count, source.start);
+        queue.enqueueWriteBuffer(buffer(target), wait, 0, source.row_bytes * source.count, source.start);
       } else {
         const cl::array<std::size_t, 3> origin{};
         const cl::array<std::size_t, 3> region{source.row_bytes, source.count, 1};
-        queue.enqueueWriteBufferRect(buffer(target), true, origin, origin, region, source.row_bytes, 0,
+        queue.enqueueWriteBufferRect(buffer(target), wait, origin, origin, region, source.row_bytes, 0,
                                      source.step, 0, source.start);
       }
     });
