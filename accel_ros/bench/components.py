@@ -23,7 +23,7 @@ from accel_ros.errors import AccelError
 from accel_ros.workspace import index
 
 WORKLOAD = "C++ container, 1080p rgb8 at 30 Hz, rectify and half resize"
-STAGES = [{"op": "rectify"}, {"op": "resize", "scale": 0.5}]
+STAGES: list[dict[str, Any]] = [{"op": "rectify"}, {"op": "resize", "scale": 0.5}]
 OURS = "accel_ros_components"
 PATIENCE = 120.0  # seconds for a load, or for the first frame and its plan
 RESULT = "resize/image_raw"

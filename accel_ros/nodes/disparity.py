@@ -15,6 +15,7 @@ from accel_ros.pipeline import CompiledPipeline, Pipeline
 from accel_ros.ros import DeviceImage, run
 from accel_ros.ros.messages.disparity import Disparities
 from accel_ros.stages.depth.stereo.disparity import MAX_WINDOW
+from accel_ros.stages.image.image_proc import Algorithms
 
 SIDES = ("left", "right")
 # Each one's default, description and bounds are stereo_image_proc's.
@@ -40,7 +41,7 @@ class Disparity(ImageNode):
 
     def __init__(self) -> None:
         super().__init__("disparity_node")
-        self.algorithm("stereo_algorithm", 0, ("block", "sgm"))
+        self.algorithm(Algorithms("stereo_algorithm", 0, ("block", "sgm"), {}))
         for name, (default, description, bounds) in PARAMETERS.items():
             self.parameter(name, default, description, bounds=bounds)
         self.on_parameters(self._set_options, *PARAMETERS)
