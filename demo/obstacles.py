@@ -34,7 +34,7 @@ def run(pipeline: Path, picture: Path) -> None:
     print(
         f"A {format} pair took {1e3 * np.median(seconds):.1f} ms; the nearest obstacle is {nearest:.2f} m away"
     )
-    print(f"Wrote {picture}: the left image, its disparity, and the obstacles from above")
+    print(f"Wrote {picture}: the left image, its disparity, and a top view")
 
 
 def _shrunk(picture: np.ndarray) -> np.ndarray:

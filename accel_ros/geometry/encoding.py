@@ -111,4 +111,5 @@ class Format:
     def __str__(self) -> str:
         if self.encoding:
             return f"{self.width}x{self.height}:{self.encoding}"
-        return f"{'x'.join(map(str, self.shape))} {self.dtype}"
+        elements = f"of {', '.join(self.dtype.names)}" if self.dtype.names else self.dtype
+        return f"{'x'.join(map(str, self.shape))} {elements}"

@@ -5,7 +5,7 @@ from typing import Any
 from accel_ros.nodes._cloud_filter import CloudFilter
 from accel_ros.ros import run
 from accel_ros.stages.cloud import DeviceCloud, crop_box
-from accel_ros.stages.cloud.crop import check_box
+from accel_ros.stages.cloud.crop import box_of
 
 _DEFAULT_BOX = ([-1.0] * 3, [1.0] * 3)
 
@@ -26,7 +26,7 @@ class CropBox(CloudFilter):
 
     def configure(self, values: dict[str, Any]) -> None:
         low, high = ([values[f"{end}_{axis}"] for axis in "xyz"] for end in ("min", "max"))
-        check_box(low, high)
+        box_of(low, high)
         self.box = (low, high)
         self.values = values
         self._checked = False

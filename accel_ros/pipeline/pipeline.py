@@ -215,9 +215,9 @@ def _format(array: Any) -> Format:
     """What a plan is made for. A cloud's format leaves room for more points."""
     if isinstance(array, (DeviceImage, DeviceCloud)):
         return array.format
-    if isinstance(array, DeviceArray):
+    if isinstance(array, DeviceArray) and array.dtype.names is None:
         return Format(array.shape, array.dtype)
-    example = "runtime.upload(array).as_image(encoding)"
+    example = "runtime.upload(array).as_image(encoding) or DeviceCloud.upload(runtime, points)"
     raise InputError(f"on_device takes device arrays, such as {example}")
 
 

@@ -16,6 +16,7 @@ from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.runtime import Runtime
 
 LEAST_CAPACITY = 1024
+DOUBLING_LIMIT = 1 << 18  # points; a capacity doubles up to here, and then grows by at most an eighth
 log = logging.getLogger(__name__)
 
 
@@ -58,7 +59,7 @@ class DeviceCloud(CountedArray):
         count: DeviceArray | None = None,
     ) -> None:
         """The start of `array`'s memory, seen as points."""
-        room = DeviceArray(array.runtime, array.lease, (1, *shape)[-2:], point)
+        room = DeviceArray(array.runtime, array.lease, (1, 1, *shape)[-2:], point)
         if room.nbytes > array.nbytes:
             raise InputError(f"{room} does not fit in {array}")
         super().__init__(room, count)
@@ -78,7 +79,8 @@ class DeviceCloud(CountedArray):
 
     @property
     def format(self) -> Format:
-        return cloud_format(self.room, self.dtype)
+        is_counted = "shape" in vars(self)  # asking sooner would wait for the device
+        return cloud_format(self.shape if is_counted else self.room, self.dtype)
 
     @property
     def bytes(self) -> DeviceArray:
@@ -107,16 +109,20 @@ class DeviceCloud(CountedArray):
     def download(self, out: np.ndarray | None = None) -> np.ndarray:
         if out is None:
             return self.bytes.download().view(self.dtype).reshape(self.shape)
-        return super().download(out)
+        return super().download(out).reshape(self.shape)
 
 
 def cloud_format(shape: tuple[int, ...], point: np.dtype) -> Format:
-    """An unorganised cloud gets a power of two for its capacity, so that scans share a plan."""
+    """An unorganised cloud gets a round capacity, so that scans of different lengths share a plan."""
     rows, columns = shape
+    if rows * columns > MAX_POINTS:
+        raise InputError(f"the cloud has {rows * columns} points; the limit is {MAX_POINTS}")
     if rows > 1 and columns > 0:
         return Format(shape, point)
-    capacity = 1 << (max(columns, LEAST_CAPACITY) - 1).bit_length()
-    return Format((1, capacity), point)
+    step = 1 << (max(columns, LEAST_CAPACITY) - 1).bit_length()
+    if step > DOUBLING_LIMIT:
+        step //= 16
+    return Format((1, max(step, columns + -columns % step)), point)
 
 
 def _tidy(points: np.ndarray) -> np.ndarray:

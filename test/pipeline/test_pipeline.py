@@ -335,6 +335,9 @@ placed = Pipeline.of(stages).compile(home)
 assert np.array_equal(placed(image), alone)
 steps = placed.plan(home.upload(image).as_image().format).steps
 print([(step.name, step.device is None) for step in steps if not step.host])
+crop = {"op": "crop_box", "min": [0, 0, 0], "max": [1, 1, 1], "device": sys.argv[2]}
+points = np.full((3000, 3), 0.5)
+assert len(Pipeline.of([crop], inputs=[{"name": "points", "type": "cloud"}]).compile(home)(points)) == 3000
 """
 
 

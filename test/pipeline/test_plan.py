@@ -35,6 +35,18 @@ def halve_on_the_host(image: Plane) -> Plane:
     return on_host(halve, [image], Plane(image.format))
 
 
+kept = []
+
+
+@stage
+def count_on_the_host(image: Plane) -> Plane:
+    def count(source, target):
+        kept.append(source)
+        target.runtime.memory.write(target, source.download() + 1)
+
+    return on_host(count, [image], Plane(image.format))
+
+
 @pytest.fixture
 def written(cpu, tmp_path):
     compiled = Pipeline.of(TO_CLOUD).compile(cpu, nominal_camera(DEPTH))
@@ -142,3 +154,9 @@ def test_a_name_that_is_no_files_name_is_refused_at_load(name):
         Pipeline.of([{"op": "box", "name": name}])
     with pytest.raises(InputError, match="name"):
         Pipeline.of([{"op": "box"}], inputs=[name])
+
+
+def test_an_array_that_a_host_step_keeps_is_not_written_again(cpu):
+    kept.clear()
+    Pipeline.of([{"op": "count_on_the_host"}] * 4).compile(cpu)(np.zeros((4, 4), np.uint8))
+    assert [array.download().max() for array in kept] == [0, 1, 2, 3]

@@ -85,7 +85,8 @@ class Lowering:
 
 
 def _copy(source: DeviceArray, target: DeviceArray) -> None:
-    target.runtime.memory.write(target, source.runtime.memory.read(source))
+    filled = (min(source.nbytes, source.block.nbytes),)  # the memory of an input cloud ends at its count
+    target.runtime.memory.write(target.view(filled), source.runtime.memory.read(source.view(filled)))
 
 
 def _side_by_side(groups: list[Group], lowering: Lowering) -> list[Group]:

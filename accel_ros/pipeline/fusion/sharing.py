@@ -64,6 +64,9 @@ def _lives(plan: Plan) -> dict[int, range]:
         for buffer in buffers:
             start = lives[buffer].start if buffer in lives else time
             lives[buffer] = range(start, time + 1)
+    for step in plan.steps:
+        if step.host:  # its function may keep an array, so no later command may write there
+            lives |= {buffer: range(lives[buffer].start, len(uses)) for buffer in step.host.buffers}
     return lives
 
 

@@ -51,8 +51,9 @@ kernel void append(global const uchar *cloud, int4 layout, global const int *cou
 // Selection. A filter marks each point in `kept`. Then `rank` numbers the kept points within blocks,
 // `accumulate` finds where each block starts, and `gather` packs them, in their order.
 
-kernel void mark_box(global const uchar *cloud, int4 layout, global const int *count, float3 low, float3 high,
-                     int negative, global uchar *kept) {
+kernel void mark_box(global const uchar *cloud, int4 layout, global const int *count,
+                     global const float *corners, int negative, global uchar *kept) {
+    float3 low = vload3(0, corners), high = vload3(1, corners);
     EACH(i, *count) {
         float3 p = position_of(POINT(cloud, i), layout);
         float margin = lesser(lesser(p.x - low.x, high.x - p.x), lesser(p.y - low.y, high.y - p.y));

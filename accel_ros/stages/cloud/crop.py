@@ -8,7 +8,7 @@ import numpy as np
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.pipeline import stage
-from accel_ros.pipeline.language.ports import Cloud, Variable, Work
+from accel_ros.pipeline.language.ports import Cloud, Tensor, Variable, Work
 from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, field_place, filtered
 
 
@@ -24,15 +24,29 @@ Corner = Annotated[tuple[float, ...], _corner]
 
 @stage(makes=("cloud",))
 def crop_box(
-    cloud: Cloud, *, min: Corner, max: Corner, negative: bool = False, keep_organized: bool = False
+    cloud: Cloud,
+    corners: Tensor | None = None,
+    *,
+    min: Corner | None = None,
+    max: Corner | None = None,
+    negative: bool = False,
+    keep_organized: bool = False,
 ) -> Cloud:
-    """The box includes its faces. `negative` keeps what is outside it; `keep_organized` leaves NaNs."""
-    check_box(min, max)
+    """The box includes its faces. `negative` keeps what is outside it; `keep_organized` leaves NaNs.
+
+    In place of `min` and `max`, a second input may bring the two corners for each frame.
+    """
+    if corners is None:
+        if min is None or max is None:
+            raise InputError("give the box's corners, `min` and `max`")
+        fixed = box_of(min, max)
+    elif min or max or (corners.format.shape, corners.dtype) != ((2, 3), np.float32):
+        raise InputError(f"a second input replaces `min` and `max`, and is 2x3 float32, not {corners.format}")
 
     def mark(work: Work, kept: Variable) -> None:
-        each_point(work, "mark_box", cloud, bounded(*min), bounded(*max), int(negative), kept)
+        each_point(work, "mark_box", cloud, corners or work.table(fixed), int(negative), kept)
 
-    return filtered(cloud, mark, keep_organized)
+    return filtered(cloud, mark, keep_organized, corners)
 
 
 @stage(makes=("cloud",))
@@ -56,9 +70,11 @@ def pass_through(
     return filtered(cloud, mark, keep_organized)
 
 
-def check_box(low: Sequence[float], high: Sequence[float]) -> None:
+def box_of(low: Sequence[float], high: Sequence[float]) -> np.ndarray:
+    """The corners as the kernel takes them."""
     if np.shape(low) != (3,) or np.shape(high) != (3,):
         raise InputError(f"a box's corners must each be three numbers, not {low} and {high}")
     for axis, start, end in zip("xyz", low, high, strict=True):
         if not start <= end:
             raise InputError(f"the box is empty: {axis} runs from {start:g} to {end:g}")
+    return bounded(*low, *high).astype(np.float32).reshape(2, 3)

@@ -12,7 +12,7 @@ from accel_ros.geometry.pose import rigid
 from accel_ros.pipeline import CompiledPipeline, Pipeline
 from accel_ros.runtime import DeviceArray, Runtime
 from accel_ros.runtime.cloud import DeviceCloud
-from accel_ros.stages.cloud.crop import check_box
+from accel_ros.stages.cloud.crop import box_of
 
 KEPT_PIPELINES = 32  # for each runtime
 
@@ -49,9 +49,8 @@ def crop_box(
     keep_organized: bool = False,
 ) -> DeviceCloud:
     """The points between two corners, or with `negative` the others. `keep_organized` leaves NaNs."""
-    check_box(low, high)
-    box = {"min": _numbers(low), "max": _numbers(high)}
-    return apply("crop_box", cloud, **box, negative=bool(negative), keep_organized=bool(keep_organized))
+    corners = cloud.runtime.borrow(box_of(low, high))
+    return apply("crop_box", cloud, corners, negative=bool(negative), keep_organized=bool(keep_organized))
 
 
 def transform(cloud: DeviceCloud, pose: Any) -> DeviceCloud:

@@ -51,9 +51,7 @@ kernel void lowest_points(global const uchar *cloud, int4 layout, global const i
         float along;
         int cell = cell_of(p, &along);
         global uint *layer = layers + cell * LAYERS + (int)((p.z + KEY_TOP) / LAYER) % LAYERS;
-        uint key = key_of(p.z, along);
-        if (*(volatile global uint *)layer < key)
-            atomic_max(layer, key);
+        keep_largest(layer, key_of(p.z, along));
     }
 }
 

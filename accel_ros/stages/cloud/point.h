@@ -4,6 +4,10 @@
 
 enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, UINT64 }; // PointField's
 
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define ON_A_CPU
+#endif
+
 #define POINT(cloud, index) ((cloud) + (size_t)(index) * layout.w)
 #define BLOCKS(points, size) (((points) + (size) - 1) / (size))
 
@@ -52,7 +56,7 @@ static inline void put_position(global uchar *point, int4 layout, float3 p) {
 static inline void copy_point(global const uchar *from, global uchar *to, int size) {
     int byte = 0;
     for (; byte + 16 <= size; byte += 16) {
-#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__)) // one move, at any alignment
+#ifdef ON_A_CPU // one move, at any alignment
         __builtin_memcpy(to + byte, from + byte, 16);
 #else
         vstore16(vload16(0, from + byte), 0, to + byte);
@@ -78,6 +82,15 @@ static inline bool is_measured(float3 p) {
 static inline float lesser(float a, float b) { return a < b ? a : b; }
 
 static inline float greater(float a, float b) { return a > b ? a : b; }
+
+// Most keys lose, and on a CPU a read is far cheaper than an atomic. A stale read only costs the atomic.
+static inline void keep_largest(volatile global uint *place, uint key) {
+#ifdef ON_A_CPU
+    if (*place >= key)
+        return;
+#endif
+    atomic_max(place, key);
+}
 
 // Scatters three numbers over the slots of a hash table.
 static inline uint slot_of(uint x, uint y, uint z, uint slots) {

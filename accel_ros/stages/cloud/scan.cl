@@ -8,11 +8,6 @@
 #define FULL_TURN 6.28318531f
 #define TOO_CLOSE 1u // a depth camera's -inf, which any other reading outranks
 
-static inline void offer(global uint *bin, uint key) {
-    if (*(volatile global uint *)bin < key) // most points lose, and a read is far cheaper than an atomic
-        atomic_max(bin, key);
-}
-
 // atan2(y, x) by the polynomial 4.4.49 of Abramowitz and Stegun, as exact as a float and quicker than a CPU's.
 static inline float bearing(float x, float y) {
     float across = fabs(y), along = fabs(x);
@@ -38,7 +33,7 @@ kernel void bin_points(global const uchar *cloud, int4 layout, global const int 
         if (angle < 0 || angle > angles.y)
             angle -= FULL_TURN * floor(angle / FULL_TURN);
         if (angle <= angles.y)
-            offer(nearest + clamp((int)(angle / angles.z), 0, bins - 1), ~as_uint(range));
+            keep_largest(nearest + clamp((int)(angle / angles.z), 0, bins - 1), ~as_uint(range));
     }
 }
 
@@ -56,7 +51,7 @@ kernel void bin_columns(global const uchar *depth, int is_float, int width, int2
             else if (range == INFINITY || (range > 0 && range >= ranges.x && range <= ranges.y))
                 best = max(best, ~as_uint(range));
         }
-        offer(nearest + bins[column], best);
+        keep_largest(nearest + bins[column], best);
     }
 }
 

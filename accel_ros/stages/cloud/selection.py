@@ -36,8 +36,13 @@ def described(work: Work, cloud: Cloud) -> tuple[Cloud, tuple[int, ...], Variabl
     return cloud, layout, work.count(cloud)
 
 
-def filtered(cloud: Cloud, mark: Callable[[Work, Variable], None], keep_organized: bool) -> Cloud:
-    """The points that `mark` sets to 1 in its array. With `keep_organized`, the others stay as NaN."""
+def filtered(
+    cloud: Cloud, mark: Callable[[Work, Variable], None], keep_organized: bool, also: Variable | None = None
+) -> Cloud:
+    """The points that `mark` sets to 1 in its array. With `keep_organized`, the others stay as NaN.
+
+    `also` is a second input that `mark` reads.
+    """
     result = cloud.like() if keep_organized else Cloud.unorganised(cloud.point, cloud.capacity)
 
     def record(work: Work) -> None:
@@ -52,7 +57,7 @@ def filtered(cloud: Cloud, mark: Callable[[Work, Variable], None], keep_organize
         accumulate(work, cloud, BLOCK, starts, result)
         each_point(work, "gather", cloud, kept, starts, result)
 
-    return made_by(record, (cloud,), result)
+    return made_by(record, filter(None, (cloud, also)), result)
 
 
 def accumulate(work: Work, cloud: Cloud, block_size: int, totals: Variable, result: Cloud) -> None:

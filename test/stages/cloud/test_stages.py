@@ -8,7 +8,7 @@ from accel_ros import Pipeline
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
-from accel_ros.stages.cloud import DeviceCloud
+from accel_ros.stages.cloud import DeviceCloud, crop_box, transform
 
 POINTS = [{"name": "points", "type": "cloud"}]
 BOX = {"op": "crop_box", "min": [-1, -1, 0], "max": [1, 2, 3]}
@@ -78,3 +78,16 @@ def test_a_stage_of_the_wrong_type_is_named(cpu, stages, inputs, message):
     with pytest.raises(InputError) as error:
         Pipeline.of(stages, inputs=inputs).compile(cpu).plan(format)
     assert message in str(error.value)
+
+
+def test_a_cloud_whose_count_is_known_takes_no_more_room_than_it_needs(cpu):
+    cloud = DeviceCloud.upload(cpu, np.random.default_rng(0).uniform(1, 100, (300_000, 3)))
+    assert 300_000 <= cloud.format.shape[1] < 340_000
+    near = crop_box(cloud, (0, 0, 0), (5, 5, 5))
+    assert 0 < near.size < 100 and transform(near, np.eye(4)).block.nbytes < 20_000
+
+
+def test_points_that_are_no_device_cloud_are_refused(cpu):
+    points = cpu.upload(np.ones((2, 5), [(axis, "f8") for axis in "xyz"]))
+    with pytest.raises(InputError, match=r"DeviceCloud\.upload"):
+        Pipeline.of([BOX], inputs=POINTS).compile(cpu).on_device(points)
