@@ -34,7 +34,7 @@ def beside_opencv(
     workload: str,
     stages: Stages,
     images: Sequence[np.ndarray],
-    encoding: str,
+    encoding: str | Sequence[str],
     peer: Callable[[np.ndarray | None], np.ndarray],
     target: float,
     levels: float | None = None,

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from accel_ros.bench import classic
 from accel_ros.bench.images import beside_opencv, fixed_point_maps
 from accel_ros.bench.measure import Result, Session, Skipped
 from accel_ros.bench.scenes import noise
@@ -32,6 +33,7 @@ def run(session: Session) -> Iterator[Result | Skipped]:
         options = (f"{key}={value}" for key, value in stage.items() if key not in ("op", "from"))
         workload = f"{' '.join([stage['op'], *options])}, 1080p {encoding}"
         yield beside_opencv(session, workload, [stage], images, encoding, partial(peer, *images), 1)
+    yield from classic.rows(session)
 
 
 def _cases() -> Iterator[Case]:

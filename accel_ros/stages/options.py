@@ -7,8 +7,9 @@ from typing import Annotated, Literal, TypeVar
 
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
-from accel_ros.geometry.encoding import MAX_SIDE, SEMIPLANAR, UYVY, YUYV, element_type
+from accel_ros.geometry.encoding import MAX_SIDE, element_type
 from accel_ros.pipeline import Plane
+from accel_ros.pipeline.language.plane import require_whole_pixels as require_whole_pixels
 
 MAX_KERNEL = 31
 Number = TypeVar("Number", int, float)
@@ -56,6 +57,7 @@ def _encoding(value: Value) -> str:
 
 Type = Literal["uint8", "int8", "uint16", "int16", "float32"]
 Real = Annotated[float, finite]
+PerChannel = Annotated[tuple[float, ...], lambda value: tuple(map(finite, value.one_or_more()))]
 Side = Annotated[int, whole(1)]
 Offset = Annotated[int, whole(0)]
 Window = Annotated[tuple[int, int], pair(whole(1, MAX_KERNEL))]
@@ -73,6 +75,6 @@ def doubt_mixing(image: Plane, verb: str, depths: tuple[str, ...] = ("16UC1",)) 
         )
 
 
-def require_whole_pixels(image: Plane, verb: str) -> None:
-    if image.format.encoding in UYVY + YUYV + SEMIPLANAR:
-        raise InputError(f"cannot {verb} {image.format.encoding}; put `{{op: convert, to: rgb8}}` first")
+def require_grey(image: Plane) -> None:
+    if image.format.encoding not in ("mono8", "8UC1"):
+        raise InputError(f"takes mono8, not {image.format.encoding}; put `{{op: convert, to: mono8}}` first")

@@ -21,6 +21,7 @@ Bounds = tuple[int, int]
 _NUMBERS = (int, float, np.integer, np.floating)
 _ROUNDER = 1.5 * 2**23  # adding this leaves a float's nearest integer in its low bits
 _ROUNDER_BITS = 0x4B400000
+MAX_ROUNDED = 1 << 22  # the largest float that this rounds
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,6 +100,11 @@ class Expr:
     def __bool__(self) -> bool:
         raise InputError("a stage cannot branch on a pixel's value; use where, minimum or maximum")
 
+    def __index__(self) -> int:
+        raise InputError(
+            "a pixel has no value yet when a stage's function runs; to read a table, use `lookup`"
+        )
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -148,8 +154,15 @@ def constant(value: Operand | np.number) -> Expr:
 
 
 def argument(value: int | float, limit: int = 1 << 17) -> Expr:
-    """A number that is passed at run time, so that one compiled kernel serves all its values."""
+    """A number that is passed at run time, so that one compiled kernel serves all its values.
+
+    An integer's bounds are -`limit` and `limit`. A small limit lets a CPU work in narrow lanes.
+    """
     fixed = constant(value)
+    if fixed.op != "constant":
+        raise InputError("`argument` takes a number, not a value that differs from pixel to pixel")
+    if fixed.bounds and abs(fixed.detail) > limit:
+        raise InputError(f"the argument {value} is past its limit of {limit}; give a larger `limit`")
     return Expr("argument", (), fixed.bounds and (-limit, limit), fixed.detail)
 
 
@@ -198,6 +211,11 @@ def high_product(value: Expr, factor: int) -> Expr:
     return make("high_product", (value, constant(factor)), (0, integer_bounds(value)[1] * factor >> 16))
 
 
+def bits_of(value: Expr) -> Expr:
+    """The bit pattern of a float that is not negative, as an integer."""
+    return make("bits", (value,), (0, 2**31 - 1))
+
+
 def with_bits(value: Expr) -> Expr:
     """The float whose bit pattern is the integer `value`."""
     return make("with_bits", (value,), None)
@@ -212,11 +230,22 @@ def saturated(value: Operand, dtype: np.dtype) -> Expr:
     """`value` as `dtype` holds it: rounded half to even, and clamped. NaN becomes the lowest value."""
     if dtype.kind == "f":
         return as_float(value)
-    low, high = type_bounds(dtype) or (0, 0)
-    clamped = minimum(maximum(value, low), high)
-    if clamped.bounds is not None:
-        return clamped
-    bits = make("bits", (clamped + _ROUNDER,), (_ROUNDER_BITS + low, _ROUNDER_BITS + high))
+    return rounded(value, *(type_bounds(dtype) or (0, 0)))
+
+
+def rounded(value: Operand, low: int = -MAX_ROUNDED, high: int = MAX_ROUNDED) -> Expr:
+    """The integer from `low` to `high` that is nearest to `value`. Halves go to even, and NaN to `low`."""
+    if not -MAX_ROUNDED <= low <= high <= MAX_ROUNDED:
+        raise InputError(f"`rounded` needs limits in order and within ±{MAX_ROUNDED}, not {low} and {high}")
+    clamped = minimum(maximum(value, int(low)), int(high))
+    return nearest(clamped, int(low), int(high))
+
+
+def nearest(value: Expr, low: int, high: int) -> Expr:
+    """Like `rounded`, for a value that the caller knows to lie from `low` to `high`."""
+    if value.bounds is not None:
+        return value
+    bits = make("bits", (value + _ROUNDER,), (_ROUNDER_BITS + low, _ROUNDER_BITS + high))
     return bits - _ROUNDER_BITS
 
 

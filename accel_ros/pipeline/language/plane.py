@@ -7,6 +7,7 @@ or more elements: `x` counts units and `y` rows. It reads other planes through t
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -123,14 +124,57 @@ class Plane(Variable):
         pixel: int | None = None,
         border: Border | None = None,
     ) -> Expr:
-        if self.table is None and not self.partial:
+        if self.kind == "image" and self.table is None and not self.partial:
             _require_pixels(self.format)
         geometry = Tap(self, sx, dx, sy, dy, pixel or self.channels, border)
         return make("tap", (row, column), self.bounds, geometry, varying=sx != 0)
 
-    def pixel(self) -> list[Expr]:
-        """Each channel of the pixel at x."""
-        return [self.tap(channel, sx=self.channels) for channel in range(self.channels)]
+    def pixel(self, dx: int = 0, dy: int = 0, border: Border = "reflect101") -> list[Expr]:
+        """Each channel of the pixel that is `dx` to the right of (X, Y) and `dy` below it."""
+        require_whole_pixels(self, "read single pixels of")
+        _require_border(border)
+        if not isinstance(dx, int | np.integer) or not isinstance(dy, int | np.integer):
+            raise InputError("a neighbour's offset must be a whole number; `gather` reads at computed places")
+        first = int(dx) * self.channels
+        return [
+            self.tap(first + channel, int(dy), sx=self.channels, border=border if dx or dy else None)
+            for channel in range(self.channels)
+        ]
+
+    def channel(self, which: int | str) -> Expr:
+        """One channel of the pixel at (X, Y): by its number, or as "r", "g", "b" or "a" in any encoding."""
+        pixel = self.pixel()
+        names = dict(zip(letters(self.format.encoding), pixel, strict=False))
+        known = {**dict(enumerate(pixel)), **names}
+        if which not in known:
+            choices = ", ".join(map(repr, known))
+            raise InputError(f"{self.format.encoding} has no channel {which!r}, only {choices}")
+        return known[which]
+
+    def with_pixels(
+        self,
+        values: Operand | Sequence[Operand],
+        encoding: str | None = None,
+        width: int | None = None,
+        height: int | None = None,
+    ) -> Plane:
+        """An image whose pixel at (X, Y) has the channels `values`, rounded and saturated.
+
+        It is like this image unless the other arguments say otherwise. A new size drops the calibration.
+        """
+        own = self.format
+        format = Format.image(width or own.width, height or own.height, encoding or own.encoding)
+        channels = list(values) if isinstance(values, Sequence) else [values]
+        if len(channels) != format.channels:
+            raise InputError(
+                f"{format.encoding} has {format.channels} channel(s), but got {len(channels)} value(s); "
+                "say what to make with `encoding`"
+            )
+        plane = step(format, channels, self.camera if format.shape[:2] == own.shape[:2] else None)
+        require_whole_pixels(plane, "make single pixels of")
+        if stray := _out_of_step(plane):
+            raise InputError(f"cannot make {format} from the same pixel of {stray.format}; use `gather`")
+        return plane
 
     @property
     def computed(self) -> bool:
@@ -157,7 +201,7 @@ class Plane(Variable):
     def bounds(self) -> Bounds | None:
         if self.partial and self.dtype.kind != "f":
             return hull([(0, 0), *(value.bounds for value in self.results if value.bounds)])
-        # The only 32-bit integers that steps read are tables of places.
+        # The only 32-bit integers that steps read are tables of places or counts.
         return (0, MAX_ELEMENTS) if self.dtype == np.int32 else type_bounds(self.dtype)
 
     @cached_property
@@ -179,8 +223,7 @@ class Plane(Variable):
         encoding = self.format.encoding
         if encoding in SEMIPLANAR:
             raise InputError(f"cannot filter {encoding}; put `{{op: convert, to: rgb8}}` first")
-        if border is not None and border not in get_args(Border):
-            raise InputError(f'unknown border "{border}"{suggest(border, get_args(Border))}')
+        _require_border(border)
         # Packed YUV has luma in every pixel, but U and V only in every other one.
         spacings = (
             (4, 2, 4, 2) if encoding in UYVY else (2, 4, 2, 4) if encoding in YUYV else (self.channels,)
@@ -202,7 +245,12 @@ class Plane(Variable):
         format = replace(self.format, dtype=dtype)
         if not format.encoding or element_type(format.encoding)[0] != dtype:
             format = Format.of(format.shape, dtype)
-        return step(format, results, self.camera)
+        plane = step(format, results, self.camera)
+        if _out_of_step(plane) or (self.channels > 1 and X in plane.order):
+            raise InputError(
+                "`map` and `stencil` treat channels alike; for X, `pixel` or `channel`, use `with_pixels`"
+            )
+        return plane
 
 
 def step(format: Format, results: Sequence[Operand], camera: Calibration | None = None) -> Plane:
@@ -220,6 +268,30 @@ def partial_step(format: Format, results: Sequence[Operand], camera: Calibration
     dtype = narrowest(hull(bounds)) if len(bounds) == len(values) else np.dtype(np.float32)
     values = tuple(saturated(value, dtype) for value in values)
     return Plane(replace(format, dtype=dtype), values, camera=camera, partial=True)
+
+
+def letters(encoding: str) -> str:
+    """A letter for each channel, or nothing if the encoding does not say what its channels are."""
+    named = re.fullmatch(r"(mono|rgba?|bgra?)(8|16)", encoding)
+    return named[1].replace("mono", "m") if named else ""
+
+
+def require_whole_pixels(image: Plane, verb: str) -> None:
+    if image.format.encoding in UYVY + YUYV + SEMIPLANAR:
+        raise InputError(f"cannot {verb} {image.format.encoding}; put `{{op: convert, to: rgb8}}` first")
+
+
+def _out_of_step(plane: Plane) -> Plane | None:
+    """A source that the step walks along, although it has not as many units and rows as the step."""
+    for tap in (value.detail for value in plane.taps if value.detail.sx):
+        if (tap.source.pitch, tap.source.rows) != (tap.sx * plane.units, plane.rows):
+            return tap.source
+    return None
+
+
+def _require_border(border: Border | None) -> None:
+    if border is not None and border not in get_args(Border):
+        raise InputError(f'unknown border "{border}"{suggest(border, get_args(Border))}')
 
 
 def _require_pixels(format: Format) -> None:

@@ -6,8 +6,7 @@ from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, as_float, stage, where
 from accel_ros.pipeline.language.expr import Operand, argument, with_bits
-from accel_ros.pipeline.language.plane import X, Y, step
-from accel_ros.stages.image.colour import letters
+from accel_ros.pipeline.language.plane import X, Y, letters, step
 from accel_ros.stages.options import Real
 from accel_ros.stages.units import in_millimetres
 

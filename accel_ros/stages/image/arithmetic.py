@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,10 +11,8 @@ from accel_ros.geometry.encoding import UYVY, YUYV, Format
 from accel_ros.pipeline import Plane, fma, stage, where
 from accel_ros.pipeline.language.expr import Expr, Operand, argument, type_bounds
 from accel_ros.pipeline.language.plane import step, table
-from accel_ros.stages.options import Real, Type, finite, require_whole_pixels
+from accel_ros.stages.options import PerChannel, Real, Type, require_whole_pixels
 from accel_ros.stages.units import in_units_of
-
-PerChannel = Annotated[tuple[float, ...], lambda value: tuple(map(finite, value.one_or_more()))]
 
 
 @stage

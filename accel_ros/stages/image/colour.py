@@ -1,27 +1,19 @@
 """Conversion between encodings, with the arithmetic of OpenCV's cvtColor and the scaling of cv_bridge."""
 
-import re
-from collections.abc import Mapping
-
 import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import MAX_ELEMENTS, MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format
-from accel_ros.pipeline import Plane, as_float, maximum, stage
-from accel_ros.pipeline.language.expr import Expr, Operand, argument, saturated, within
-from accel_ros.pipeline.language.plane import X, Y, step
+from accel_ros.pipeline import Plane, maximum, stage
+from accel_ros.pipeline.language.expr import Expr, argument, saturated, within
+from accel_ros.pipeline.language.plane import X, Y, letters, step
+from accel_ros.stages.image.channels import Pixel, encode
+from accel_ros.stages.image.debayer import debayer
 from accel_ros.stages.options import Encoding
 from accel_ros.stages.units import keeps_units
 
-Pixel = Mapping[str, Expr]  # by the letters r, g, b and a, or m for grey
 SIGNED_YUV = "16SC3"  # Y, U and V for each pixel, with U and V about zero so that zeros are black
 _UINT8 = np.dtype(np.uint8)
-
-
-def letters(encoding: str) -> str:
-    """A letter for each channel, or nothing if the encoding does not say what its channels are."""
-    named = re.fullmatch(r"(mono|rgba?|bgra?)(8|16)", encoding)
-    return named[1].replace("mono", "m") if named else ""
 
 
 @stage
@@ -33,8 +25,6 @@ def convert(image: Plane, *, to: Encoding) -> Plane:
     if source.encoding == to:
         return image
     if source.encoding.startswith("bayer") and letters(to):
-        from accel_ros.stages.image.debayer import debayer  # which is built on this module
-
         return debayer(image, to=to)
     if source.encoding in UYVY + YUYV and to == SIGNED_YUV:
         lumas, u, v = _yuv(image)
@@ -52,19 +42,6 @@ def convert(image: Plane, *, to: Encoding) -> Plane:
     return step(
         format, [value for pixel in pixels for value in encode(pixel, image.dtype, format)], image.camera
     )
-
-
-def encode(pixel: Pixel, dtype: np.dtype, format: Format) -> list[Operand]:
-    """The channels that `format` has, from a pixel whose own are of `dtype`."""
-    values: dict[str, Operand] = {"a": int(np.iinfo(dtype).max), **pixel}
-    if "m" in pixel:
-        values |= dict.fromkeys("rgb", pixel["m"])
-    else:  # ITU-R BT.601, in 15 bits
-        values["m"] = (pixel["r"] * 9798 + pixel["g"] * 19235 + pixel["b"] * 3735 + (1 << 14)) >> 15
-    channels = [values[letter] for letter in letters(format.encoding)]
-    if format.dtype == dtype:
-        return channels
-    return [value * 257 if dtype == _UINT8 else as_float(value) / 257 for value in channels]
 
 
 def _yuv(image: Plane) -> tuple[list[Expr], Expr, Expr]:

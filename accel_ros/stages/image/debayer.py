@@ -6,8 +6,8 @@ from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, maximum, minimum, stage, where
 from accel_ros.pipeline.language.expr import Expr, within
-from accel_ros.pipeline.language.plane import X, Y, step
-from accel_ros.stages.image.colour import encode, letters
+from accel_ros.pipeline.language.plane import X, Y, letters, step
+from accel_ros.stages.image.channels import encode
 from accel_ros.stages.image.geometry import pad
 from accel_ros.stages.options import Encoding
 

@@ -1,0 +1,234 @@
+// Histograms and statistics of an image. Each has one kernel for CPUs and one for GPUs, with the same results.
+#pragma OPENCL FP_CONTRACT OFF
+#pragma clang diagnostic ignored "-Wpass-failed"
+
+#define INLINE static inline __attribute__((always_inline))
+
+// Histograms. The image is cut into tiles, and each tile into bands of rows. A work-group counts one band.
+
+#define MAX_LEVELS 1025
+
+// reductions.py writes this.
+typedef struct {
+    int width, height, channels;
+    int is_wide;       // whether an element has 16 bits, and not 8
+    int levels;        // the number of values that an element may have
+    int across, down;  // tiles
+    int bands;         // in a tile
+} Layout;
+
+typedef struct {
+    int left, right;  // elements
+    int top, bottom;
+} Band;
+
+INLINE Band band_of(Layout layout) {
+    const int band = get_group_id(0) % layout.bands, tile = get_group_id(0) / layout.bands;
+    const int x = tile % layout.across, y = tile / layout.across;
+    const int top = layout.height * y / layout.down, rows = layout.height * (y + 1) / layout.down - top;
+    const Band found = {layout.width * x / layout.across * layout.channels,
+                        layout.width * (x + 1) / layout.across * layout.channels,
+                        top + rows * band / layout.bands, top + rows * (band + 1) / layout.bands};
+    return found;
+}
+
+INLINE int level_at(global const void *image, bool is_wide, size_t index) {
+    return is_wide ? ((global const ushort *)image)[index] : ((global const uchar *)image)[index];
+}
+
+// Neighbours are often equal, and would wait for one another's counter. So `period` of them have a table each.
+INLINE void count_band(Layout layout, global const void *image, bool is_wide, int period, int *tables) {
+    const Band band = band_of(layout);
+    for (int y = band.top; y < band.bottom; y++) {
+        const size_t row = y * layout.width * layout.channels, end = row + band.right;
+        size_t index = row + band.left;
+        for (; index + 12 <= end; index += 12)
+#pragma unroll
+            for (int n = 0; n < 12; n++) tables[n % period * MAX_LEVELS + level_at(image, is_wide, index + n)]++;
+        for (int n = 0; index + n < end; n++) tables[n % period * MAX_LEVELS + level_at(image, is_wide, index + n)]++;
+    }
+}
+
+kernel void count_alone(global const Layout *given, global const void *image, global int *restrict counts) {
+    const Layout layout = *given;
+    const int period = layout.channels == 3 ? 3 : 4;
+    int tables[4 * MAX_LEVELS];
+    for (int table = 0; table < period; table++)
+        for (int level = 0; level < layout.levels; level++) tables[table * MAX_LEVELS + level] = 0;
+
+    // Each call has constants, so that it becomes a loop of its own.
+    if (period == 3)
+        layout.is_wide ? count_band(layout, image, true, 3, tables) : count_band(layout, image, false, 3, tables);
+    else
+        layout.is_wide ? count_band(layout, image, true, 4, tables) : count_band(layout, image, false, 4, tables);
+
+    counts += get_group_id(0) * layout.channels * layout.levels;
+    for (int table = 0; table < period; table++) {
+        global int *const row = counts + table % layout.channels * layout.levels;
+        for (int level = 0; level < layout.levels; level++)
+            row[level] = (table < layout.channels ? 0 : row[level]) + tables[table * MAX_LEVELS + level];
+    }
+}
+
+kernel void count_together(global const Layout *given, global const void *image, global int *counts) {
+    local int tables[4 * MAX_LEVELS];
+    const Layout layout = *given;
+    const Band band = band_of(layout);
+    const int first = get_local_id(0), step = get_local_size(0), size = layout.channels * layout.levels;
+    for (int n = first; n < size; n += step) tables[n] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+
+    for (int x = band.left + first; x < band.right; x += step) {
+        local int *const table = tables + x % layout.channels * layout.levels;
+        for (int y = band.top; y < band.bottom; y++)
+            atomic_inc(table + level_at(image, layout.is_wide, y * layout.width * layout.channels + x));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int n = first; n < size; n += step) counts[get_group_id(0) * size + n] = tables[n];
+}
+
+// A work-item adds up one bin of one tile's channel. The bin has the levels from its start to the next bin's.
+kernel void fill_bins(global const Layout *layout, global const int *counts, global const int *starts,
+                      global int *histogram) {
+    const int bin = get_global_id(0), row = get_global_id(1), channels = layout->channels;
+    counts += (row / channels * layout->bands * channels + row % channels) * layout->levels;
+    int total = 0;
+    for (int level = starts[bin]; level < starts[bin + 1]; level++)
+        for (int band = 0; band < layout->bands; band++) total += counts[band * channels * layout->levels + level];
+    histogram[row * get_global_size(0) + bin] = total;
+}
+
+// Statistics. The image's elements are cut into chunks, and dealt in turn to each chunk's lanes, so that a lane
+// holds one channel. Every device adds in that order.
+
+#define LANES 192
+#define CHUNK (256 * LANES)
+#define BATCH 8  // elements that a lane takes at once
+
+enum { UINT8, INT8, UINT16, INT16, FLOAT32 };
+enum { COUNT, MEAN, SCATTER, LEAST, GREATEST, FIELDS };  // of a summary; the scatter is the variance times the count
+
+// Sums are of distances from the lane's first value, since the squares of large values would hide a small variance.
+typedef struct {
+    float count[LANES], origin[LANES], sum[LANES], squares[LANES], least[LANES], greatest[LANES];
+} Lanes;
+
+INLINE float value_at(global const void *image, int type, size_t index) {
+    switch (type) {
+    case UINT8: return ((global const uchar *)image)[index];
+    case INT8: return ((global const char *)image)[index];
+    case UINT16: return ((global const ushort *)image)[index];
+    case INT16: return ((global const short *)image)[index];
+    default: return ((global const float *)image)[index];
+    }
+}
+
+INLINE void take(Lanes *lanes, int lane, global const void *image, int type, size_t first, int elements) {
+    float count = lanes->count[lane], origin = lanes->origin[lane], sum = 0, squares = 0;
+    float least = lanes->least[lane], greatest = lanes->greatest[lane];
+#pragma unroll
+    for (int n = 0; n < elements; n++) {
+        const float value = value_at(image, type, first + n * LANES);
+        const bool counts = type != FLOAT32 || value - value == 0;
+        if (type == FLOAT32 || n == 0)
+            origin = count == 0 ? value : origin;
+        const float distance = counts ? value - origin : 0, number = counts ? value : NAN;
+        sum += distance;
+        squares += distance * distance;
+        least = number < least ? number : least;
+        greatest = number > greatest ? number : greatest;
+        if (type == FLOAT32)
+            count += counts ? 1.0f : 0.0f;
+    }
+    lanes->count[lane] = type == FLOAT32 ? count : count + elements;
+    lanes->origin[lane] = origin;
+    lanes->sum[lane] += sum;
+    lanes->squares[lane] += squares;
+    lanes->least[lane] = least;
+    lanes->greatest[lane] = greatest;
+}
+
+// A work-item summarises `width` neighbouring lanes.
+INLINE void summarise(global const void *image, int type, int size, global float *summaries, int width) {
+    const int first = get_global_id(0) * width, start = first / LANES * CHUNK, offset = first % LANES;
+    const int end = size - start < CHUNK ? size : start + CHUNK;
+    Lanes lanes;
+    for (int lane = 0; lane < width; lane++) {
+        lanes.count[lane] = lanes.origin[lane] = lanes.sum[lane] = lanes.squares[lane] = 0;
+        lanes.least[lane] = INFINITY;
+        lanes.greatest[lane] = -INFINITY;
+    }
+    size_t row = start;
+    for (; row + BATCH * LANES <= end; row += BATCH * LANES)
+#pragma clang loop vectorize(assume_safety)
+        for (int lane = 0; lane < width; lane++) take(&lanes, lane, image, type, row + offset + lane, BATCH);
+    for (; row < end; row += LANES)
+#pragma clang loop vectorize(disable)
+        for (int lane = 0; lane < width; lane++)
+            if (row + offset + lane < end)
+                take(&lanes, lane, image, type, row + offset + lane, 1);
+
+    for (int lane = 0; lane < width; lane++) {
+        global float *const summary = summaries + (first + lane) * FIELDS;
+        const float shift = lanes.sum[lane] / lanes.count[lane];
+        summary[COUNT] = lanes.count[lane];
+        summary[MEAN] = lanes.origin[lane] + shift;
+        summary[SCATTER] = lanes.squares[lane] - lanes.sum[lane] * shift;
+        summary[LEAST] = lanes.least[lane];
+        summary[GREATEST] = lanes.greatest[lane];
+    }
+}
+
+// Each call has a constant type, so that it becomes a loop of vectors.
+kernel void summarise_chunk(global const void *image, int type, int size, global float *summaries) {
+    switch (type) {
+    case UINT8: summarise(image, UINT8, size, summaries, LANES); break;
+    case INT8: summarise(image, INT8, size, summaries, LANES); break;
+    case UINT16: summarise(image, UINT16, size, summaries, LANES); break;
+    case INT16: summarise(image, INT16, size, summaries, LANES); break;
+    default: summarise(image, FLOAT32, size, summaries, LANES);
+    }
+}
+
+kernel void summarise_lane(global const void *image, int type, int size, global float *summaries) {
+    summarise(image, type, size, summaries, 1);
+}
+
+// Merges `count` summaries that lie `stride` summaries apart.
+INLINE void merge(global const float *summaries, int count, int stride, float *all) {
+    all[COUNT] = all[MEAN] = all[SCATTER] = 0;
+    all[LEAST] = INFINITY;
+    all[GREATEST] = -INFINITY;
+    for (int n = 0; n < count; n++) {
+        global const float *const part = summaries + n * stride * FIELDS;
+        if (part[COUNT] == 0)
+            continue;
+        const float share = part[COUNT] / (all[COUNT] + part[COUNT]), gap = part[MEAN] - all[MEAN];
+        all[SCATTER] += part[SCATTER] + all[COUNT] * share * gap * gap;
+        all[MEAN] += gap * share;
+        all[COUNT] += part[COUNT];
+        all[LEAST] = part[LEAST] < all[LEAST] ? part[LEAST] : all[LEAST];
+        all[GREATEST] = part[GREATEST] > all[GREATEST] ? part[GREATEST] : all[GREATEST];
+    }
+}
+
+kernel void merge_chunks(global const float *by_chunk, int chunks, global float *by_lane) {
+    float all[FIELDS];
+    merge(by_chunk + get_global_id(0) * FIELDS, chunks, LANES, all);
+    for (int field = 0; field < FIELDS; field++) by_lane[get_global_id(0) * FIELDS + field] = all[field];
+}
+
+// A work-item writes one channel's row, in the order of `Statistic` in reductions.py.
+kernel void merge_lanes(global const float *by_lane, global float *table) {
+    const int channel = get_global_id(0), channels = get_global_size(0);
+    float all[FIELDS];
+    merge(by_lane + channel * FIELDS, LANES / channels, channels, all);
+    const bool is_empty = all[COUNT] == 0;
+    global float *const row = table + 6 * channel;
+    row[0] = is_empty ? NAN : all[LEAST];
+    row[1] = is_empty ? NAN : all[GREATEST];
+    row[2] = is_empty ? NAN : all[MEAN];
+    row[3] = is_empty ? NAN : sqrt(fmax(all[SCATTER], 0.0f) / all[COUNT]);
+    row[4] = all[MEAN] * all[COUNT];
+    row[5] = all[COUNT];
+}
