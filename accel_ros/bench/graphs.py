@@ -47,6 +47,31 @@ class Graph:
         path.write_bytes(shape_inference.infer_shapes(model).SerializeToString())
         return path
 
+    def save_with(
+        self,
+        path: Path,
+        inputs: Mapping[str, tuple[Any, Sequence[int | str]]],
+        outputs: Mapping[str, str],
+        **metadata: Any,
+    ) -> Path:
+        """`inputs` gives each one's type and shape, and `outputs` the node whose result each one is."""
+        from onnx import helper, shape_inference
+
+        nodes = [
+            *self.nodes,
+            *(helper.make_node("Identity", [node], [name]) for name, node in outputs.items()),
+        ]
+        given = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+            for name, (dtype, shape) in inputs.items()
+        ]
+        results = list(map(helper.make_empty_tensor_value_info, outputs))
+        graph = helper.make_graph(nodes, path.stem, given, results, self.constants)
+        model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+        helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+        path.write_bytes(shape_inference.infer_shapes(model).SerializeToString())
+        return path
+
     def _store(self, value: Any) -> str:
         from onnx import numpy_helper
 

@@ -16,12 +16,13 @@ import yaml
 from accel_ros.errors import AccelError, InputError
 from accel_ros.files import in_counting_order, reading
 from accel_ros.formats.bag_names import is_storage
+from accel_ros.formats.predictions import DEFINITIONS
 
 try:
     from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
     from rosbags.rosbag2.metadata import parse_qos
     from rosbags.serde import SerdeError
-    from rosbags.typesys import Stores, get_typestore
+    from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
     from accel_ros.formats import bag_recovery
 except ImportError:
@@ -31,6 +32,8 @@ log = logging.getLogger(__name__)
 
 # Later bags carry their own definitions, and the messages that we make have not changed since.
 _STORE = get_typestore(Stores.ROS2_HUMBLE)
+for _name, _fields in DEFINITIONS.items():
+    _STORE.register(get_types_from_msg(_fields, _name))
 _UNKNOWN_HASH = "RIHS01_" + "0" * 64
 _ZSTD = b"\x28\xb5\x2f\xfd"
 _VERSION: Final = 8  # the newest whose QoS profiles Humble can read

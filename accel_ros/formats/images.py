@@ -73,7 +73,7 @@ def encode(frame: Frame, suffix: str, jpeg_quality: int = 95) -> bytes:
     if suffix == ".npy":
         np.save(buffer := io.BytesIO(), frame.pixels)
         return buffer.getvalue()
-    cv2 = _opencv()
+    cv2 = opencv()
     options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix.startswith(".jp") else []
     if suffix.startswith(".tif") and frame.pixels.dtype.kind == "f":
         options = [cv2.IMWRITE_TIFF_COMPRESSION, 1]  # OpenCV 4's default for colour floats is lossy
@@ -86,7 +86,7 @@ def encode(frame: Frame, suffix: str, jpeg_quality: int = 95) -> bytes:
 
 def decode(data: Any) -> np.ndarray:
     """The pixels of a file's bytes, with colour in BGR order."""
-    cv2 = _opencv()
+    cv2 = opencv()
     data = memoryview(data)
     if data[:2] == jpeg.MAGIC and (decoded := jpeg.decode(data)) is not None:
         return decoded
@@ -127,7 +127,7 @@ def load_array(path: Path) -> np.ndarray:
     return np.array(stored, stored.dtype.newbyteorder("="))
 
 
-def _opencv() -> Any:
+def opencv() -> Any:
     try:
         import cv2
     except ImportError:

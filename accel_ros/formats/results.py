@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.formats import cloud, disparity, images, messages, top_view
+from accel_ros.formats import cloud, disparity, images, messages, overlay, predictions, top_view
 from accel_ros.formats.cloud_message import fields_of, is_dense
 from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
@@ -36,7 +36,7 @@ class Result(Frame):
     camera: Calibration | None = None
     frame: str | None = None  # the coordinate frame, unless it is the first input's
     details: Mapping[str, Any] = field(default_factory=dict)
-    source: Frame | None = None  # the first input of an offline run, for a picture to be drawn on
+    source: Frame | None = None  # the pipeline's first input, for a picture to be drawn on
 
     @property
     def points(self) -> np.ndarray:
@@ -44,6 +44,11 @@ class Result(Frame):
         if self.kind in POINTS:
             return self.pixels.view(POINTS[self.kind])[..., 0]
         return self.pixels
+
+    @property
+    def names(self) -> list[str]:
+        """Of a model's classes."""
+        return self.details.get("names", [])
 
 
 def image_message(make: Make, result: Result, header: Any) -> Any:
@@ -125,6 +130,27 @@ def disparity_message(make: Make, result: Result, header: Any) -> Any:
     )
 
 
+def detections_message(make: Make, result: Result, header: Any) -> Any:
+    return predictions.detections_message(make, result.pixels, result.names, header)
+
+
+def classification_message(make: Make, result: Result, header: Any) -> Any:
+    return predictions.classification_message(make, result.pixels, result.names, header)
+
+
+def overlay_picture(result: Result) -> np.ndarray:
+    """Detections, a classification or a class image, drawn on the pipeline's first input."""
+    if result.source is None or not result.source.encoding:
+        raise InputError(
+            f"the pipeline's first input is no image, so there is nothing to draw {result.kind} on"
+        )
+    if result.kind == "detections":
+        return overlay.of_detections(result.source, result.pixels, result.names)
+    if result.kind == "classification":
+        return overlay.of_classification(result.source, result.pixels, result.names)
+    return overlay.of_class_image(result.source, result.pixels)
+
+
 def disparity_picture(result: Result) -> np.ndarray:
     return disparity.picture(result.pixels, result.details)
 
@@ -151,6 +177,10 @@ KINDS = {
     "disparity": Kind(DISPARITY, disparity_message, (".tiff", ".npy"), disparity_picture),
     "scan": Kind(SCAN, scan_message, picture=scan_picture),
     "tensor": Kind(TENSOR, tensor_message),
+    "detections": Kind(predictions.DETECTIONS, detections_message, (".json", ".npy"), overlay_picture),
+    "classification": Kind(
+        predictions.CLASSIFICATION, classification_message, (".json", ".npy"), overlay_picture
+    ),
     **dict.fromkeys(POINTS, Kind(CLOUD, cloud_message, (".tiff", ".pcd"), cloud_picture)),
 }
 
@@ -162,6 +192,8 @@ def kind_of(name: str) -> Kind:
 
 def holds(suffix: str, result: Result) -> bool:
     """Whether such a file keeps all of the result."""
+    if suffix.lower() == ".json":
+        return ".json" in kind_of(result.kind).suffixes
     if suffix.lower() in cloud.SUFFIXES:
         return kind_of(result.kind).type == CLOUD and cloud.holds(suffix, result.points.dtype)
     return images.holds(suffix, result.format)
@@ -182,4 +214,6 @@ def encode(result: Result, suffix: str) -> bytes:
         raise InputError(f"a {suffix} file cannot hold {what}; use {' or '.join(dict.fromkeys(choices))}")
     if suffix.lower() in cloud.SUFFIXES:
         return cloud.encode(result.points, suffix)
+    if suffix.lower() == ".json":
+        return predictions.to_json(result.pixels, result.names)
     return images.encode(result, suffix)

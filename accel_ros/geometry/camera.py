@@ -116,23 +116,26 @@ class Calibration:
 
         Rounding to OpenCV's 32nds of a pixel gives its very maps only from float64.
         """
-        try:
-            to_ray = np.linalg.inv(np.reshape(self.p, (3, 4))[:, :3] @ np.reshape(self.r, (3, 3)))
-        except np.linalg.LinAlgError:
-            raise InputError("the calibration's R or P cannot be inverted") from None
-        lens = _equidistant if self.model == "equidistant" and any(self.d) else _polynomial
-        coefficients = self._coefficients()
         maps: np.ndarray = np.empty((2, self.height, self.width), dtype)
         u = np.arange(self.width)
         with np.errstate(all="ignore"):
             for top in range(0, self.height, _STRIP):
                 v = np.arange(top, min(top + _STRIP, self.height))[:, None]
-                x, y, z = (a * u + (b * v + c) for a, b, c in to_ray)
-                z[z <= 0] = np.nan  # behind the camera
-                x, y = lens(x / z, y / z, coefficients)
-                maps[:, top : top + _STRIP] = self.k[0] * x + self.k[2], self.k[4] * y + self.k[5]
+                maps[:, top : top + _STRIP] = self.raw_pixels(u, v)
         np.fmin(np.fmax(maps, -MAX_SIDE, out=maps), 2 * MAX_SIDE, out=maps)  # fmax also replaces NaN
         return maps[0], maps[1]
+
+    def raw_pixels(self, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where places in the rectified image are in the raw one."""
+        try:
+            to_ray = np.linalg.inv(np.reshape(self.p, (3, 4))[:, :3] @ np.reshape(self.r, (3, 3)))
+        except np.linalg.LinAlgError:
+            raise InputError("the calibration's R or P cannot be inverted") from None
+        lens = _equidistant if self.model == "equidistant" and any(self.d) else _polynomial
+        x, y, z = (a * u + (b * v + c) for a, b, c in to_ray)
+        z[z <= 0] = np.nan  # behind the camera
+        x, y = lens(x / z, y / z, self._coefficients())
+        return self.k[0] * x + self.k[2], self.k[4] * y + self.k[5]
 
     def _coefficients(self) -> tuple[float, ...]:
         """D, padded to OpenCV's fourteen."""

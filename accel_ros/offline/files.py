@@ -48,7 +48,10 @@ def run_on_files(job: Job, sources: Sequence[Path], target: Path, encoding: str 
 
 
 def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
-    """Results keep the names of the first input's files. Several outputs get a folder each."""
+    """Results keep the names of the first input's files. Several outputs get a folder each.
+
+    What a model found is written as JSON, with a picture of it beside that.
+    """
     groups, unpaired = folders.pair(list(map(_listing, sources, job.pipeline.input_types.values())))
     for path in unpaired:
         job.reject(path, InputError("another input's folder has no file of that name"))
@@ -57,13 +60,9 @@ def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: st
         outputs = _process(job, paths, encoding)
         for name, result in outputs.items():
             below = Path(name if len(outputs) > 1 else "", paths[0].relative_to(sources[0]))
-            path, data = _encode(result, below)
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with (folder / path).open("xb") as file:
-                    file.write(data)
-            except FileExistsError:
-                raise InputError(f"another file's result is also called {path}") from None
+            _write_new(folder, *_encode(result, below))
+            if results.holds(".json", result) and (picture := results.picture_for(below.suffix, result)):
+                _write_new(folder, *_encode(picture, below))
 
     # Decoding and encoding a file take far longer than most pipelines, so several files go at once.
     with staged(target) as folder, ThreadPoolExecutor(min(MAX_THREADS, len(os.sched_getaffinity(0)))) as pool:
@@ -102,6 +101,15 @@ def _encode(result: Result, path: Path) -> tuple[Path, bytes]:
     suffixes = (path.suffix, *results.kind_of(result.kind).suffixes, ".npy")
     suffix = next(each for each in suffixes if results.holds(each, result))
     return path.with_suffix(suffix), results.encode(result, suffix)
+
+
+def _write_new(folder: Path, path: Path, data: bytes) -> None:
+    (folder / path).parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with (folder / path).open("xb") as file:
+            file.write(data)
+    except FileExistsError:
+        raise InputError(f"another file's result is also called {path}") from None
 
 
 def _listing(folder: Path, type: str) -> folders.Listing:

@@ -20,6 +20,7 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline.codegen.interpreter import generic_kernel
 from accel_ros.pipeline.fusion.lowering import lower
 from accel_ros.pipeline.language import graph
+from accel_ros.pipeline.language.rehearsal import rehearse
 from accel_ros.pipeline.language.trace import Trace, trace
 from accel_ros.runtime import DeviceArray, DeviceImage, Runtime
 from accel_ros.runtime.cloud import DeviceCloud
@@ -37,6 +38,7 @@ class Pipeline:
 
     def __init__(self, source: document.Value) -> None:
         self.graph = graph.parse(source)
+        rehearse(self.graph)
         self.inputs = self.graph.inputs
         self.input_types = self.graph.input_types
         self.outputs = self.graph.outputs

@@ -18,6 +18,7 @@ import numpy as np
 from accel_ros.errors import InputError, suggest
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import MAX_ELEMENTS, MAX_SIDE, SEMIPLANAR, UYVY, YUYV, Format, element_type
+from accel_ros.geometry.placement import Move
 from accel_ros.pipeline.language.expr import (
     Bounds,
     Expr,
@@ -253,9 +254,13 @@ class Plane(Variable):
         return plane
 
 
-def step(format: Format, results: Sequence[Operand], camera: Calibration | None = None) -> Plane:
+def step(
+    format: Format, results: Sequence[Operand], camera: Calibration | None = None, move: Move | None = None
+) -> Plane:
     _require_pixels(format)
-    plane = Plane(format, tuple(saturated(value, format.dtype) for value in results), camera=camera)
+    plane = Plane(
+        format, tuple(saturated(value, format.dtype) for value in results), camera=camera, move=move
+    )
     if len(plane.sources) > MAX_SOURCES:
         raise InputError(f"one stage may read at most {MAX_SOURCES} images and tables")
     return plane

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from accel_ros.errors import InputError, suggest
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
+from accel_ros.geometry.placement import Placement
 from accel_ros.geometry.points import POINTS
 from accel_ros.pipeline.language.graph import Graph, Node
 from accel_ros.pipeline.language.plane import Plane
@@ -80,7 +81,9 @@ def _input(name: str, type: str, format: Format, camera: Calibration | None) -> 
         return Cloud(format) if rows > 1 else Cloud.unorganised(format.dtype, columns)
     if not format.encoding:
         raise InputError(f'the input "{name}" is an image, not {format}; see `array.as_image(encoding)`')
-    return Plane(format, camera=camera and camera.fitted(format.width, format.height))
+    size = (format.width, format.height)
+    camera = camera and camera.fitted(*size)
+    return Plane(format, camera=camera, placement=Placement(size, size, camera))
 
 
 def _named(name: str, named: Mapping[str, Variable]) -> Variable:
@@ -106,9 +109,17 @@ def _apply(node: Node, sources: list[Variable]) -> dict[str, Variable]:
         if isinstance(result, Plane) and result in sources:  # an output must be an image of its own
             results[name] = result = replace(result.map(lambda value: value), format=result.format)
         result.frame = result.frame or sources[0].frame
+        result.placement = result.placement or _placement(result, sources[0])
         if not stage.makes:
             result.details = result.details or sources[0].details
     return results
+
+
+def _placement(result: Variable, source: Variable) -> Placement | None:
+    """A tensor keeps the placement of the image that it was computed from."""
+    if source.placement is None or not result.format.encoding:
+        return source.placement
+    return source.placement.then((result.format.width, result.format.height), result.move)
 
 
 def _as_type(name: str, variable: Variable, kind: str, wanted: type[Variable]) -> Variable:

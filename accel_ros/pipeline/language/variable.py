@@ -10,6 +10,7 @@ import numpy as np
 
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
+from accel_ros.geometry.placement import Move, Placement
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,8 @@ class Variable:
     camera: Calibration | None = field(default=None, repr=False)
     frame: str | None = None  # the coordinate frame, if a stage has changed it
     details: Mapping[str, Any] = field(default_factory=dict, repr=False)  # plain data for its message
+    move: Move | None = field(default=None, repr=False)  # set by a stage that moves pixels, unless it resizes
+    placement: Placement | None = field(default=None, repr=False)  # where it lies in the pipeline's input
 
     @property
     def dtype(self) -> np.dtype:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import UYVY, YUYV, Format
+from accel_ros.geometry.placement import affine
 from accel_ros.pipeline import Plane, stage, where
 from accel_ros.pipeline.language.expr import argument, saturated
 from accel_ros.pipeline.language.plane import ZERO, Border, X, Y, step
@@ -32,7 +33,7 @@ def crop(
         raise InputError(f"{source.encoding} can be cropped only at an even x, not {x}")
     value = image.tap(row=argument(y), column=argument(x * image.channels))
     format = Format.image(width, height, _encoding_from(source.encoding, x, y))
-    return step(format, [value], image.camera and image.camera.cropped(x, y, width, height))
+    return step(format, [value], image.camera and image.camera.cropped(x, y, width, height), affine(x, y))
 
 
 @stage
@@ -54,14 +55,15 @@ def pad(
         left + source.width + right, top + source.height + bottom, _encoding_from(source.encoding, left, top)
     )
     camera = image.camera and image.camera.cropped(-left, -top, format.width, format.height)
+    move = affine(-left, -top)
     row, column = argument(-top), argument(-left * channels)
     if border != "constant" or not value:
-        return step(format, [image.tap(row=row, column=column, border=border)], camera)
+        return step(format, [image.tap(row=row, column=column, border=border)], camera, move)
     x, y = X + argument(-left), Y + row
     inside = (x >= 0) & (x < argument(source.width)) & (y >= 0) & (y < argument(source.height))
     taps = (image.tap(c, sx=channels, row=row, column=column, border=border) for c in range(channels))
     fill = value if image.dtype.kind == "f" else round(min(max(value, -65536), 65536))
-    return step(format, [where(inside, tap, saturated(fill, image.dtype)) for tap in taps], camera)
+    return step(format, [where(inside, tap, saturated(fill, image.dtype)) for tap in taps], camera, move)
 
 
 @stage
@@ -79,7 +81,8 @@ def flip(image: Plane, *, horizontal: bool = False, vertical: bool = False) -> P
     else:
         values = [image.tap(sy=sy, row=row)]
     format = Format.image(source.width, source.height, _encoding_from(source.encoding, x, y))
-    return step(format, values, image.camera and image.camera.flipped(horizontal, vertical))
+    move = affine(x, y, -1 if horizontal else 1, sy)
+    return step(format, values, image.camera and image.camera.flipped(horizontal, vertical), move)
 
 
 @stage
@@ -92,7 +95,8 @@ def decimate(image: Plane, *, x: Decimation = 1, y: Decimation = 1) -> Plane:
     width, height, channels = image.format.width // x, image.format.height // y, image.channels
     format = Format.image(width, height, image.format.encoding)
     camera = image.camera and image.camera.cropped(0, 0, width * x, height * y).resized(width, height)
-    return step(format, [image.tap(c, sx=x * channels, sy=y) for c in range(channels)], camera)
+    values = [image.tap(c, sx=x * channels, sy=y) for c in range(channels)]
+    return step(format, values, camera, affine(0, 0, x, y))
 
 
 def _encoding_from(encoding: str, x: int, y: int) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import UYVY, YUYV
+from accel_ros.geometry.placement import lens
 from accel_ros.pipeline import Plane, as_float, fma, maximum, minimum, stage, where
 from accel_ros.pipeline.language.expr import Expr, within
 from accel_ros.pipeline.language.plane import step, table
@@ -35,7 +36,9 @@ def rectify(
     assert camera is not None
     if format.encoding in UYVY + YUYV:
         whole_pixels = rectify(convert(image, to=SIGNED_YUV), interpolation=interpolation)
-        return convert(whole_pixels, to=format.encoding)
+        packed = convert(whole_pixels, to=format.encoding)
+        packed.move = whole_pixels.move
+        return packed
     require_whole_pixels(image, "rectify")
     if min(format.width, format.height) < (4 if interpolation == "cubic" else 2):
         raise InputError(f"{format} is too small to rectify")
@@ -45,7 +48,7 @@ def rectify(
         values = _cubic(image, camera, with_nan)
     else:
         values = _linear(image, camera, interpolation == "linear", with_nan)
-    return step(format, values, camera.rectified())
+    return step(format, values, camera.rectified(), lens(camera))
 
 
 def _linear(image: Plane, camera: Calibration, blends: bool, with_nan: bool) -> list[Expr]:

@@ -1,5 +1,5 @@
 format: 1
-kernels:  # each has the entry points of window.h too
+kernels:  # each of the first four has the entry points of window.h too
   - name: tensor_cpu_float
     file: cpu.cl
     entry: convolve
@@ -20,3 +20,7 @@ kernels:  # each has the entry points of window.h too
     entry: convolve
     defines: {QUANTISED: 1}
     check: [{call: "accel_ros.stages.tensor.checks:gpu_int8"}]
+  - name: tensor_around
+    file: around.cl
+    entry: rearrange
+    check: [{call: "accel_ros.stages.tensor.checks:around", tolerance: 1e-3}]

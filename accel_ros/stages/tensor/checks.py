@@ -1,18 +1,24 @@
-"""What `accel-ros check` runs: a tiny network that reaches every entry point, at awkward sizes."""
+"""What `accel-ros check` runs: tiny networks and tensors that reach every entry point, at awkward sizes."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from accel_ros.geometry.encoding import Format
-from accel_ros.pipeline.language.ports import Tensor
+from accel_ros.geometry.placement import Placement, stretch
+from accel_ros.pipeline import Plane
+from accel_ros.pipeline.language.ports import Tensor, Variable
 from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
+from accel_ros.stages.tensor.classes import argmax, classify
+from accel_ros.stages.tensor.detections import detections
 from accel_ros.stages.tensor.importer import layers_of
 from accel_ros.stages.tensor.launcher import Network
 from accel_ros.stages.tensor.model import Model, Node
+from accel_ros.stages.tensor.planes import planes
 
 
 def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
@@ -45,6 +51,28 @@ def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
     result = Tensor(Format(layers[-1].result.shape, pixels.dtype))
     network = Network(runtime, layers, "native", kind)
     return run_recorded(runtime, lambda work: network.record(work, image, result), {image: pixels}, result)
+
+
+def around(runtime: Runtime) -> list[np.ndarray]:
+    """An image's planes stand in for a model's output, so that this needs no model."""
+    image = np.random.default_rng(0).integers(0, 256, (20, 37, 3), np.uint8)
+    format = Format.of(image.shape, image.dtype)
+    source = Plane(format, placement=Placement((37, 20), (41, 19), moves=(stretch((41, 19), (37, 20)),)))
+
+    def run(result: Variable, inputs: Variable, values: np.ndarray) -> np.ndarray:
+        assert result.opaque is not None
+        return run_recorded(runtime, result.opaque.record, {inputs: values}, result)
+
+    def tensor(values: np.ndarray) -> Tensor:
+        return Tensor(Format(values.shape, values.dtype), placement=source.placement)
+
+    floats = run(planes(source), source, image)
+    halves = run(planes(source, to="float16"), source, image)
+    rows = floats.reshape(1, 6, -1) / np.float32([8, 16, 16, 16, 256, 256])[:, None]
+    logits, boxes, scores = tensor(halves), tensor(rows), tensor(floats.ravel())
+    found = run(detections(boxes, layout="yolo", limit=20), boxes, rows)
+    best = run(classify(scores), scores, floats.ravel())
+    return [floats, run(argmax(logits), logits, halves), *map(structured_to_unstructured, (found, best))]
 
 
 cpu_float, cpu_int8 = partial(_run, "cpu", False), partial(_run, "cpu", True)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,58 @@ class Model:
     constants: Mapping[str, np.ndarray]
 
 
+@dataclass(frozen=True)
+class Signature:
+    """An input or output of a model."""
+
+    name: str
+    dtype: np.dtype
+    shape: tuple[int | str, ...] | None  # a symbolic axis has its name, or "?"; None if the rank is open too
+    operator: str = ""  # the one that makes an output
+
+    def __str__(self) -> str:
+        return f'"{self.name}" ({"x".join(map(str, self.shape or "?"))} {self.dtype})'
+
+
+@dataclass(frozen=True, eq=False)
+class Interface:
+    """What any engine needs to know of a model."""
+
+    path: Path
+    inputs: tuple[Signature, ...]
+    outputs: tuple[Signature, ...]
+    metadata: Mapping[str, str]
+    operators: frozenset[str]
+
+
+def describe(path: Path) -> Interface:
+    with _opened(path) as (onnx, proto):
+        graph = proto.graph
+        constants = {tensor.name for tensor in graph.initializer}
+        makers = {name: node.op_type for node in graph.node for name in node.output}
+        inputs = tuple(_signature(onnx, value) for value in graph.input if value.name not in constants)
+        outputs = tuple(_signature(onnx, value, makers.get(value.name, "")) for value in graph.output)
+        if not (inputs and outputs):
+            raise ValueError("it needs an input and an output")
+        metadata = {entry.key: entry.value for entry in proto.metadata_props}
+        return Interface(path, inputs, outputs, metadata, frozenset(makers.values()))
+
+
 def read(path: Path, operators: Collection[str]) -> Model:
+    """The whole graph, for the built-in engine."""
+    with _opened(path) as (onnx, proto):
+        nodes = _needed(proto.graph)
+        _check_operators(proto, nodes, operators)
+        onnx.load_external_data_for_model(proto, str(path.parent))
+        onnx.checker.check_model(proto)
+        constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
+        name, shape = _image_input([value for value in proto.graph.input if value.name not in constants])
+        return Model(path, name, shape, tuple(_node(onnx, node) for node in nodes), constants)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+    """The onnx package and the file's model. Any fault in the block becomes an error that names the file."""
     try:
         import onnx
         from google.protobuf.message import Error as ProtobufError
@@ -52,13 +104,7 @@ def read(path: Path, operators: Collection[str]) -> Model:
         for tensor in _stored_tensors(proto.graph):
             if onnx.external_data_helper.uses_external_data(tensor):
                 _check_location(tensor, path.parent)
-        onnx.load_external_data_for_model(proto, str(path.parent))
-        nodes = _needed(proto.graph)
-        _check_operators(proto, nodes, operators)
-        onnx.checker.check_model(proto)
-        constants = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in proto.graph.initializer}
-        name, shape = _image_input([value for value in proto.graph.input if value.name not in constants])
-        return Model(path, name, shape, tuple(_node(onnx, node) for node in nodes), constants)
+        yield onnx, proto
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except OSError as error:
@@ -66,6 +112,17 @@ def read(path: Path, operators: Collection[str]) -> Model:
     except (ProtobufError, onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: damaged, or not an ONNX model: {cause}") from None
+
+
+def _signature(onnx: Any, value: Any, operator: str = "") -> Signature:
+    tensor = value.type.tensor_type
+    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else object)
+    if dtype.kind not in "biuf" or dtype.isbuiltin != 1:
+        raise InputError(f'"{value.name}" is not a tensor of integers, or of floats of 16 bits or more')
+    shape = tuple(
+        axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in tensor.shape.dim
+    )
+    return Signature(value.name, dtype, shape if tensor.HasField("shape") else None, operator)
 
 
 def _stored_tensors(graph: Any) -> list[Any]:

@@ -58,7 +58,7 @@ def test_an_image_that_does_not_fit_is_refused(cpu, tmp_path, image, cause):
 
 
 def test_loading_the_pipeline_names_an_unsupported_operator(tmp_path):
-    path, graph = pipeline_file(tmp_path), graphs.Graph()
+    path, graph = pipeline_file(tmp_path, options=", engine: builtin"), graphs.Graph()
     graph("Softmax", "image")
     graph.save(tmp_path / "model.onnx", (1, 3, "rows", "columns"))
     with pytest.raises(AccelError, match=r"pipeline\.yaml:2: .*model\.onnx: unsupported operator Softmax"):

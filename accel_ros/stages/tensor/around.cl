@@ -1,0 +1,313 @@
+// What comes before and after a model: its input's layout, and boxes, masks and classes from its outputs.
+
+#pragma OPENCL FP_CONTRACT OFF
+
+#define CELL 16 // pixels between the places of a grid
+
+// A loop over this work-item's share of 0 to n. The shares are even and unbroken, however many items there are.
+#define SHARE(n) (((n) + (int)get_global_size(0) - 1) / (int)get_global_size(0))
+#define FIRST(n) ((int)get_global_id(0) * SHARE(n))
+#define EACH(i, n) for (int i = FIRST(n), i##_end = min(i + SHARE(n), n); i < i##_end; i++)
+
+enum { UINT8, FLOAT16, FLOAT32, INT8, INT32, INT64 };
+
+// ---- Types and layouts ----
+
+static inline float number_at(global const uchar *numbers, int type, int i) {
+    switch (type) {
+    case FLOAT32: return ((global const float *)numbers)[i];
+    case FLOAT16: return vload_half(i, (global const half *)numbers);
+    case INT8: return (char)numbers[i];
+    case INT32: return ((global const int *)numbers)[i];
+    case INT64: return ((global const long *)numbers)[i];
+    default: return numbers[i];
+    }
+}
+
+kernel void to_floats(int count, global const uchar *restrict numbers, int type, global float *restrict floats) {
+    EACH(i, count) floats[i] = number_at(numbers, type, i);
+}
+
+// `terms` has a gain for each channel, and then an offset for each.
+kernel void rearrange(int pixels, global const uchar *restrict image, global const float *restrict terms,
+                      global uchar *restrict result, int from, int to, int channels, int channels_last) {
+    global float *floats = (global float *)result;
+    if (from == UINT8 && to == FLOAT32 && channels == 3 && !channels_last) { // the usual case, for vectorising
+        const float3 gain = vload3(0, terms), offset = vload3(1, terms);
+        EACH(i, pixels) {
+            global const uchar *pixel = image + 3 * (size_t)i;
+            floats[i] = fma((float)pixel[0], gain.x, offset.x);
+            (floats + pixels)[i] = fma((float)pixel[1], gain.y, offset.y);
+            (floats + 2 * pixels)[i] = fma((float)pixel[2], gain.z, offset.z);
+        }
+        return;
+    }
+    for (int c = 0; c < channels; c++) {
+        EACH(i, pixels) {
+            int at = i * channels + c, place = channels_last ? at : c * pixels + i;
+            float value = from == UINT8 ? image[at] : ((global const float *)image)[at];
+            value = fma(value, terms[c], terms[channels + c]);
+            if (to == FLOAT32)
+                floats[place] = value;
+            else if (to == FLOAT16)
+                vstore_half(value, place, (global half *)result);
+            else
+                result[place] = (uchar)value;
+        }
+    }
+}
+
+// ---- Places ----
+
+// Where a grid takes `place`, which counts from the image's outer corner. Beyond the grid, its edge cells go on.
+static inline float2 moved(global const float *grid, int2 size, float x, float y) {
+    x /= CELL;
+    y /= CELL;
+    int column = (int)clamp(x, 0.0f, size.x - 2.0f), row = (int)clamp(y, 0.0f, size.y - 2.0f);
+    int corner = row * size.x + column;
+    float2 a = vload2(corner, grid), b = vload2(corner + 1, grid);
+    float2 c = vload2(corner + size.x, grid), d = vload2(corner + size.x + 1, grid);
+    float2 upper = a + (b - a) * (x - column), lower = c + (d - c) * (x - column);
+    return upper + (lower - upper) * (y - row);
+}
+
+// ---- Detections ----
+
+enum { AS_GIVEN, SIGMOID, SOFTMAX, OBJECTNESS, LABELLED };
+
+typedef struct {
+    float left, top, right, bottom, score;
+    int label;
+} Candidate;
+
+typedef struct {
+    float x, y, width, height, score;
+    int label;
+} Detection;
+
+static inline int best_of(global const float *values, int stride, int count) {
+    int best = 0;
+    float highest = -INFINITY;
+    for (int i = 0; i < count; i++) {
+        float value = values[i * stride];
+        best = value > highest ? i : best;
+        highest = value > highest ? value : highest;
+    }
+    return best;
+}
+
+static inline float softmax_sum(global const float *logits, int count, float highest) {
+    float sum = 0;
+    for (int i = 0; i < count; i++)
+        sum += exp(logits[i] - highest);
+    return sum;
+}
+
+// One candidate from each row, or with SIGMOID one from each class of each row. A score of -inf marks one that fails.
+// Each `_at` is the first value's index, the step to the next row's, and the step to the row's next value.
+// `extras` holds the objectness or the label, for the scorings that have one.
+kernel void decode(int count, global const float *boxes, int4 boxes_at, global const float *scores, int4 scores_at,
+                   global const float *extras, int4 extras_at, int classes, int scoring, int are_corners,
+                   float2 unit, float threshold, global float *candidates) {
+    EACH(i, count) {
+        int row = scoring == SIGMOID ? i / classes : i;
+        global const float *values = scores + scores_at.x + row * scores_at.y;
+        int label = scoring == SIGMOID ? i % classes : best_of(values, scores_at.z, classes);
+        float score = values[label * scores_at.z];
+        if (scoring == SIGMOID) {
+            score = 1 / (1 + exp(-score));
+        } else if (scoring == SOFTMAX) { // one more logit says that there is no object
+            score = 1 / softmax_sum(values, classes + 1, score);
+        } else if (scoring == OBJECTNESS) {
+            score *= extras[extras_at.x + row * extras_at.y];
+        } else if (scoring == LABELLED) {
+            label = convert_int_sat(extras[extras_at.x + row * extras_at.y]);
+        }
+        global Candidate *candidate = (global Candidate *)candidates + i;
+        candidate->score = -INFINITY;
+        if (!(score > threshold) || label < 0)
+            continue;
+        global const float *box = boxes + boxes_at.x + row * boxes_at.y;
+        float2 first = (float2)(box[0], box[boxes_at.z]) * unit;
+        float2 second = (float2)(box[2 * boxes_at.z], box[3 * boxes_at.z]) * unit;
+        float2 low = are_corners ? first : first - second / 2, high = are_corners ? second : first + second / 2;
+        if (!(high.x > low.x && high.y > low.y && isfinite((high.x - low.x) * (high.y - low.y))))
+            continue;
+        Candidate passed = {low.x, low.y, high.x, high.y, score, label};
+        *candidate = passed;
+    }
+}
+
+static inline bool suppresses(Candidate a, Candidate b, float iou) {
+    if (a.label != b.label)
+        return false;
+    float width = min(a.right, b.right) - max(a.left, b.left), height = min(a.bottom, b.bottom) - max(a.top, b.top);
+    float areas = (a.right - a.left) * (a.bottom - a.top) + (b.right - b.left) * (b.bottom - b.top);
+    return width > 0 && height > 0 && width * height > iou * (areas - width * height);
+}
+
+// The box around the candidate's corners and the middles of its sides, in the input, and cut to the input.
+static inline Detection placed(Candidate box, global const float *grid, int2 grid_size, float2 input_size) {
+    float2 low = INFINITY, high = -INFINITY;
+    for (int i = 0; i < 9; i++) {
+        float x = box.left + (box.right - box.left) * 0.5f * (i % 3);
+        float y = box.top + (box.bottom - box.top) * 0.5f * (i / 3);
+        float2 place = moved(grid, grid_size, x, y) + 0.5f;
+        low = fmin(low, place);
+        high = fmax(high, place);
+    }
+    low = fmax(low, (float2)0);
+    high = fmin(high, input_size);
+    Detection detection = {(low.x + high.x) / 2, (low.y + high.y) / 2, high.x - low.x, high.y - low.y,
+                           box.score, box.label};
+    return detection;
+}
+
+static inline bool outranks(global const Candidate *candidates, int a, int b) {
+    if (a < 0 || b < 0)
+        return a > b;
+    return candidates[a].score > candidates[b].score || (candidates[a].score == candidates[b].score && a < b);
+}
+
+// Greedy suppression by one work-group, with no sort. Each round takes the best that is left, and drops those that
+// it suppresses, so there are at most `limit` passes over a list that only shrinks. An `iou` of 1 suppresses none.
+// Each work-item keeps its own candidates' numbers in `live`, at every `items`th place.
+kernel void suppress(int count, global const float *decoded, global int *live, local int *bests, float iou,
+                     int limit, global const float *grid, int2 grid_size, float2 input_size,
+                     global uchar *detections, global int *found) {
+    global const Candidate *candidates = (global const Candidate *)decoded;
+    const int item = get_local_id(0), items = get_local_size(0);
+    int end = item, written = 0, winner = -1;
+    for (int i = item; i < count; i += items) {
+        if (candidates[i].score > -INFINITY) {
+            live[end] = i;
+            end += items;
+        }
+    }
+    for (int round = 0; round < limit; round++) {
+        const Candidate last = candidates[max(winner, 0)];
+        int best = -1, kept = item;
+        float highest = -INFINITY;
+        for (int at = item; at < end; at += items) {
+            int i = live[at];
+            const Candidate candidate = candidates[i];
+            if (i == winner || (winner >= 0 && iou < 1 && suppresses(last, candidate, iou)))
+                continue;
+            live[kept] = i;
+            kept += items;
+            if (candidate.score > highest) {
+                highest = candidate.score;
+                best = i;
+            }
+        }
+        end = kept;
+        bests[item] = best;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int reach = items / 2; reach > 0; reach /= 2) {
+            if (item < reach && outranks(candidates, bests[item + reach], bests[item]))
+                bests[item] = bests[item + reach];
+            barrier(CLK_LOCAL_MEM_FENCE);
+        }
+        winner = bests[0];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (winner < 0)
+            break;
+        if (item == 0) {
+            Detection detection = placed(candidates[winner], grid, grid_size, input_size);
+            if (detection.width > 0 && detection.height > 0) // or else it lies wholly in the padding
+                ((global Detection *)detections)[written++] = detection;
+        }
+    }
+    if (item == 0)
+        *found = written;
+}
+
+// ---- Classes ----
+
+typedef struct {
+    float score;
+    int label;
+} Class;
+
+// The `top` best classes, the best first. A NaN counts as the lowest score.
+kernel void classify(int classes, global const float *values, int scoring, int top, global uchar *result) {
+    global Class *ranked = (global Class *)result;
+    int filled = 0;
+    for (int label = 0; label < classes; label++) {
+        Class entry = {fmax(values[label], -INFINITY), label};
+        int at = filled;
+        for (; at > 0 && entry.score > ranked[at - 1].score; at--)
+            if (at < top)
+                ranked[at] = ranked[at - 1];
+        if (at < top)
+            ranked[at] = entry;
+        filled = min(filled + 1, top);
+    }
+    float highest = ranked[0].score, sum = softmax_sum(values, scoring == SOFTMAX ? classes : 0, highest);
+    for (int i = 0; i < top; i++) {
+        if (scoring == SOFTMAX)
+            ranked[i].score = exp(ranked[i].score - highest) / sum;
+        else if (scoring == SIGMOID)
+            ranked[i].score = 1 / (1 + exp(-ranked[i].score));
+    }
+}
+
+// The class of each of a segmenter's own pixels. `steps` lead to the next pixel and to the next class.
+// One class is compared with `threshold`, and no classes means that the values are labels already.
+kernel void label_pixels(int pixels, global const float *logits, int2 steps, int classes, float threshold,
+                         global int *labels) {
+    EACH(i, pixels) {
+        global const float *values = logits + i * steps.x;
+        if (classes > 1)
+            labels[i] = best_of(values, steps.y, classes);
+        else
+            labels[i] = classes ? *values > threshold : convert_ushort_sat(*values);
+    }
+}
+
+// The class at a place among the logits, as if they had been enlarged linearly first.
+static inline int label_at(float x, float y, global const int *labels, global const float *logits, int2 size,
+                           int2 steps, int classes, float threshold) {
+    x = x > 0 ? x : 0;
+    y = y > 0 ? y : 0;
+    int column = (int)x, row = (int)y;
+    int a = row * size.x + column, b = a + (column + 1 < size.x);
+    int below = row + 1 < size.y ? size.x : 0, c = a + below, d = b + below;
+    int best = labels[a];
+    if (best == labels[b] && best == labels[c] && best == labels[d]) // then it wins every blend of the four
+        return best;
+    float across = x - column, down = y - row;
+    if (classes == 0)
+        return labels[(across < 0.5f ? a : b) + (down < 0.5f ? 0 : below)];
+    float highest = -INFINITY;
+    for (int label = 0; label < classes; label++) {
+        global const float *values = logits + label * steps.y;
+        float upper = values[a * steps.x] * (1 - across) + values[b * steps.x] * across;
+        float lower = values[c * steps.x] * (1 - across) + values[d * steps.x] * across;
+        float value = upper * (1 - down) + lower * down;
+        best = value > highest ? label : best;
+        highest = value > highest ? value : highest;
+    }
+    return classes == 1 ? highest > threshold : best;
+}
+
+// The class image, in runs of one cell's width. The grid leads from it to the logits. What they do not cover is 0.
+kernel void place_labels(int runs, global const int *labels, global const float *logits, int2 size, int2 steps,
+                         int classes, float threshold, global const float *grid, int2 grid_size, int width,
+                         int is_wide, global uchar *image) {
+    EACH(run, runs) {
+        int y = run / (grid_size.x - 1), left = run % (grid_size.x - 1) * CELL;
+        float2 first = moved(grid, grid_size, left, y + 0.5f);
+        float2 stride = (moved(grid, grid_size, left + CELL, y + 0.5f) - first) / CELL;
+        for (int x = left; x < left + CELL && x < width; x++) {
+            float2 place = first + stride * (x - left + 0.5f);
+            int label = 0;
+            if (place.x >= -0.5f && place.y >= -0.5f && place.x < size.x - 0.5f && place.y < size.y - 0.5f)
+                label = label_at(place.x, place.y, labels, logits, size, steps, classes, threshold);
+            if (is_wide)
+                ((global ushort *)image)[y * width + x] = label;
+            else
+                image[y * width + x] = label;
+        }
+    }
+}

@@ -1,0 +1,162 @@
+"""`letterbox` and `detections`: each layout, and the way back to the camera's pixels."""
+
+import cv2
+import numpy as np
+import pytest
+from numpy.lib.recfunctions import structured_to_unstructured
+from small_models import constant_model, stages_for, yolo
+
+from accel_ros import Pipeline
+from accel_ros.bench.graphs import Graph
+from accel_ros.errors import InputError
+from accel_ros.geometry.camera import Calibration
+
+IMAGE = np.zeros((64, 128, 3), np.uint8)  # letterboxed to 64x64, it is halved and has 16 rows above it
+BOXES = np.float32([[20, 30, 10, 8, 0.9, 2], [44, 36, 12, 16, 0.6, 0]])
+EXPECTED = [[40, 28, 20, 16, 0.9, 2], [88, 40, 24, 32, 0.6, 0]]
+CORNERS = np.c_[BOXES[:, :2] - BOXES[:, 2:4] / 2, BOXES[:, :2] + BOXES[:, 2:4] / 2]
+FRACTIONS = BOXES[None, :, :4] / 64
+SCORES = np.float32([[0.01, 0.02, 0.9], [0.6, 0.1, 0.01]])
+NAMES = {0: "person", 1: "it's a cat", 2: "dog"}
+
+
+def detect(runtime, folder, outputs, options, image=IMAGE, size=(64, 64), **more):
+    model = constant_model(folder, outputs, size, **more)
+    compiled = Pipeline.of(stages_for(model, {"op": "detections", **options}, size)).compile(runtime)
+    return structured_to_unstructured(compiled(image, encoding="rgb8"))
+
+
+LAYOUTS = {
+    "yolo": ("yolo", {"output0": yolo(BOXES, 80)}, {}),
+    "yolo in float16": ("yolo", {"output0": yolo(BOXES, 3).astype("f2")}, {}),
+    "yolo with masks": ("yolo", {"output0": yolo(BOXES, 3, 32), "output1": np.ones((1, 32, 4, 4), "f4")}, {}),
+    "yolo with key points": (None, {"output0": yolo(BOXES, 3, 51)}, {"task": "pose", "names": NAMES}),
+    "yolov5": (
+        None,
+        {"output0": np.c_[BOXES[:, :4], np.float32([0.9, 0.6]), np.eye(3, dtype="f4")[[2, 0]]][None]},
+        {"stride": 32, "names": list(NAMES.values())},
+    ),
+    "end_to_end": (None, {"out": np.c_[CORNERS, BOXES[:, 4:]][None]}, {"task": "detect", "end2end": True}),
+    "detr": (
+        "detr",
+        {"logits": np.log(np.c_[SCORES, 1 - SCORES.sum(1)])[None] + 3, "pred_boxes": FRACTIONS},
+        {},
+    ),
+    "rt_detr": ("rt_detr", {"pred_boxes": FRACTIONS, "logits": np.log(SCORES / (1 - SCORES))[None]}, {}),
+    "rt_detr as one tensor": ("rt_detr", {"output0": np.c_[FRACTIONS[0], SCORES][None]}, {}),
+    "rt_detr as six columns": ("rt_detr", {"output0": np.c_[FRACTIONS[0], BOXES[:, 4:]][None]}, {}),
+}
+
+
+@pytest.mark.parametrize(("layout", "outputs", "metadata"), LAYOUTS.values(), ids=LAYOUTS)
+def test_each_layout_gives_boxes_in_the_inputs_pixels(runtime, tmp_path, layout, outputs, metadata):
+    found = detect(runtime, tmp_path, outputs, {"layout": layout} if layout else {}, **metadata)
+    np.testing.assert_allclose(found, EXPECTED, atol=1e-3)
+
+
+def test_six_columns_may_be_a_yolov5_of_one_class(cpu, tmp_path):
+    outputs = {"output0": np.float32([[[20, 30, 10, 8, 0.8, 0.5], [44, 36, 12, 16, 0.4, 0.5]]])}
+    found = detect(cpu, tmp_path, outputs, {"layout": "yolov5"})
+    np.testing.assert_allclose(found, [[40, 28, 20, 16, 0.4, 0]], atol=1e-3)
+
+
+def test_rt_detr_gets_the_images_size_as_its_second_input(cpu, tmp_path):
+    graph = Graph()
+    size = graph("Cast", "orig_target_sizes", to=1)
+    boxes = graph("Mul", np.float32([[[0.25, 0.5, 0.5, 0.75]]]), graph("Concat", size, size, axis=1))
+    outputs = {"labels": graph("Identity", np.int64([[7]])), "boxes": boxes}
+    outputs["scores"] = graph("Identity", np.float32([[0.5]]))
+    inputs = {"images": ("f4", ("N", 3, 32, 64)), "orig_target_sizes": ("i8", ("N", 2))}
+    model = str(graph.save_with(tmp_path / "model.onnx", inputs, outputs))
+    stages = stages_for(model, {"op": "detections", "layout": "rt_detr"}, (64, 32))
+    assert Pipeline.of(stages).compile(cpu)(IMAGE, encoding="rgb8").tolist() == [(48, 40, 32, 16, 0.5, 7)]
+
+
+def test_a_model_that_suppresses_for_itself_may_give_any_number_of_rows(cpu, tmp_path):
+    graph = Graph()
+    scores = graph("Mul", BOXES[None, None, :, 4], graph("ReduceMax", "images", keepdims=0))
+    kept = graph("NonMaxSuppression", CORNERS[None], scores, np.int64([9]), *np.float32([[0.5], [0.5]]))
+    rows = graph("Gather", np.c_[CORNERS, BOXES[:, 4:]], graph("Gather", kept, np.int64(2), axis=1))
+    model = str(graph.save_with(tmp_path / "model.onnx", {"images": ("f4", (1, 3, 64, 64))}, {"out": rows}))
+    compiled = Pipeline.of(stages_for(model, {"op": "detections", "layout": "end_to_end"})).compile(cpu)
+    assert [len(compiled(IMAGE + level, encoding="rgb8")) for level in (255, 0, 170)] == [2, 0, 1]
+
+
+@pytest.mark.parametrize(("candidates", "limit"), [(400, 300), (100_000, 100)])
+def test_suppression_is_opencvs_within_each_class(runtime, tmp_path, candidates, limit):
+    random = np.random.default_rng(0)
+    boxes = np.c_[random.uniform(16, 48, (candidates, 2)), random.uniform(4, 30, (candidates, 2))].astype(
+        "f4"
+    )
+    scores = np.float32(0.3 + 0.7 * random.permutation(candidates) / candidates)
+    labels = random.integers(0, 3, candidates)
+    output = np.c_[boxes, np.eye(3, dtype="f4")[labels] * scores[:, None]].T[None]
+    options = {"layout": "yolo", "iou": 0.5, "limit": limit}
+    found = detect(runtime, tmp_path, {"output0": output}, options, np.zeros((64, 64, 3), np.uint8))
+    apart = np.c_[boxes[:, :2] - boxes[:, 2:] / 2 + 100 * labels[:, None], boxes[:, 2:]]
+    kept = np.ravel(cv2.dnn.NMSBoxes(apart.tolist(), scores.tolist(), 0.25, 0.5, top_k=2000))[:limit]
+    np.testing.assert_allclose(found, np.c_[boxes, scores, labels][kept], atol=1e-4)
+
+
+def test_boxes_are_cut_to_the_image_and_unusable_ones_are_dropped(cpu, tmp_path):
+    boxes = [
+        [4, 16, 16, 8, 0.9, 0],
+        [30, 5, 8, 8, 0.8, 0],
+        [np.nan, 30, 8, 8, 0.7, 0],
+        [9, 30, 8, 8, np.nan, 0],
+    ]
+    found = detect(cpu, tmp_path, {"output0": yolo(boxes, 1)}, {"layout": "yolo"})
+    np.testing.assert_allclose(found, [[12, 4, 24, 8, 0.9, 0]], atol=1e-4)
+
+
+def test_the_padding_that_was_really_applied_is_undone(cpu, tmp_path):
+    """3775x1571 becomes 1280x533, which leaves 373 rows above it and 374 below."""
+    output = {"output0": yolo([[640, 373 + 533 / 4, 640, 533 / 4, 0.9, 0]], 1)}
+    image = np.zeros((1571, 3775, 3), np.uint8)
+    found = detect(cpu, tmp_path, output, {"layout": "yolo"}, image, (1280, 1280))
+    np.testing.assert_allclose(found[0, :4], [3775 / 2, 1571 / 4, 3775 / 2, 1571 / 4], atol=0.01)
+
+
+def test_letterbox_is_opencvs_resize_and_border(runtime):
+    image = np.random.default_rng(0).integers(0, 256, (90, 37, 3), np.uint8)
+    found = Pipeline.of([{"op": "letterbox", "width": 41, "height": 40}]).compile(runtime)(image)
+    expected = cv2.copyMakeBorder(
+        cv2.resize(image, (16, 40)), 0, 0, 12, 13, cv2.BORDER_CONSTANT, value=[114] * 3
+    )
+    np.testing.assert_allclose(found, expected, atol=1)
+
+
+def test_a_box_goes_back_through_every_stage_that_moved_it(cpu, tmp_path):
+    camera = Calibration(320, 240, (300, 0, 160, 0, 300, 120, 0, 0, 1), (-0.3, 0.1, 0, 0, 0))
+    image = np.zeros((240, 320, 3), np.uint8)
+    image[50:70, 230:260] = 255
+    moves = [
+        {"op": "rectify"},
+        {"op": "crop", "x": 40, "y": 10},
+        {"op": "flip", "horizontal": True},
+        {"op": "pad", "left": 20, "top": 6},
+        {"op": "resize", "width": 320, "height": 192},
+    ]
+    seen = Pipeline.of(moves).compile(cpu, camera)(image)
+    left, top, width, height = cv2.boundingRect(np.uint8(seen[..., 0] > 127))
+    output = {"output0": yolo([[left + width / 2, top + height / 2, width, height, 0.9, 0]], 1)}
+    stages = stages_for(constant_model(tmp_path, output, (320, 192)), {"op": "detections", "layout": "yolo"})
+    (found,) = Pipeline.of([*moves, *stages[1:]]).compile(cpu, camera)(image).tolist()
+    np.testing.assert_allclose(found[:2], [245, 60], atol=0.8)
+    np.testing.assert_allclose(found[2:4], [31.5, 21.5], atol=2)  # the lens slants it, so its box grows
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "cause"),
+    [
+        ((1, 300, 6), None, r'does not say what "out" \(1x300x6 float32\) holds; give "layout"'),
+        ((1, 25200, 7), "yolo", r'"yolo" takes 1x\(4 \+ classes\)xN, but the model gives "out" \(1x25200x7'),
+        ((1, 7, 8400), "yolov5", r"takes 1xNx\(5 \+ classes\)"),
+        ((1, 300, 7), "end_to_end", "takes 1xNx6"),
+        ((1, 100, 92), "detr", "and boxes of 1xNx4"),
+    ],
+)
+def test_an_output_that_fits_no_layout_is_an_error_at_load(tmp_path, shape, layout, cause):
+    model = constant_model(tmp_path, {"out": np.zeros(shape, "f4")})
+    with pytest.raises(InputError, match=cause):
+        Pipeline.of(stages_for(model, {"op": "detections"} | ({"layout": layout} if layout else {})))
