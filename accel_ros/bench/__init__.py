@@ -7,6 +7,7 @@ SUITES = (
     "components",
     "convolution",
     "cuda",
+    "detector",
     "distribution",
     "fusion",
     "graph",

@@ -12,7 +12,8 @@ from std_msgs.msg import Float32MultiArray, Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
-from accel_ros.formats.results import kind_of
+from accel_ros.formats.images import Frame
+from accel_ros.formats.results import Result, kind_of, overlay_picture
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.points import POINTS
@@ -24,11 +25,12 @@ from accel_ros.pipeline.tools import prebuild
 from accel_ros.ros import run
 from accel_ros.ros.flow.output import Output
 from accel_ros.ros.messages.results import message_type, to_message
-from accel_ros.runtime import DeviceArray
+from accel_ros.runtime import DeviceArray, DeviceImage
 from accel_ros.runtime.cloud import DeviceCloud
 from accel_ros.runtime.plan import Port
 
 MAX_CAMERAS = 4  # that share the topics and each keep their compiled pipeline
+DRAWN = ("detections", "classify", "argmax")  # the stages whose results have an overlay
 
 
 class PipelineNode(ImageNode):
@@ -54,6 +56,7 @@ class PipelineNode(ImageNode):
             self._calibrated.insert(0, first)
         self._subscribe()
         self._targets = [self._target(topic, kind) for topic, kind in _topics(self.pipeline)]
+        self._overlays = {topic: self.image_output(topic) for topic in _overlays(self.pipeline)}
         self.start(self.process, slop)
 
     def process(self, *values: Any) -> Results:
@@ -75,7 +78,17 @@ class PipelineNode(ImageNode):
         published: Results = {}
         for target, name in zip(self._targets, self.pipeline.outputs, strict=True):
             published |= _publishable(target, results[name], plan.outputs[name], header)
+        for topic, name in _overlays(self.pipeline).items():
+            if (overlay := self._overlays.get(topic)) and overlay.listening:
+                published |= overlay.of(self._drawn(results[name], plan.outputs[name], inputs[0]))
         return published
+
+    def _drawn(self, values: DeviceArray, port: Port, image: Any) -> DeviceImage:
+        source = Frame(self.runtime.memory.read(image), image.encoding)
+        result = Result(
+            values.download(), port.format.encoding, port.kind, details=port.details, source=source
+        )
+        return self.runtime.borrow(overlay_picture(result)).as_image("rgb8", image.header)
 
     def _subscribe(self) -> None:
         for position, (name, kind) in enumerate(self.pipeline.input_types.items()):
@@ -195,7 +208,20 @@ def _fault(pipeline: Pipeline, image: str) -> str:
 
 def _topics(pipeline: Pipeline) -> list[tuple[str, str]]:
     """Each output's topic and kind."""
-    return [(name if pipeline.names_outputs else "output", kind) for name, kind in pipeline.kinds.items()]
+    return [(_topic(pipeline, name), kind) for name, kind in pipeline.kinds.items()]
+
+
+def _overlays(pipeline: Pipeline) -> dict[str, str]:
+    """The outputs that can be drawn on the first input, by the topic of that picture."""
+    if pipeline.input_types[pipeline.inputs[0]] != "image":
+        return {}
+    drawn = [node.name for node in pipeline.graph.nodes if node.stage.name in DRAWN]
+    return {f"{_topic(pipeline, name)}/overlay": name for name in pipeline.outputs if name in drawn}
+
+
+def _topic(pipeline: Pipeline, output: str) -> str:
+    """A stage's further result, STAGE.KEY, goes on STAGE/KEY."""
+    return output.replace(".", "/") if pipeline.names_outputs else "output"
 
 
 def main() -> None:

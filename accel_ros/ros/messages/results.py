@@ -27,7 +27,8 @@ def message_type(name: str) -> type:
     try:
         return getattr(import_module(f"{package}.msg"), short_name)
     except ImportError:
-        raise AccelError(f"publishing a {name} needs the package {package}") from None
+        install = f"sudo apt install ros-$ROS_DISTRO-{package.replace('_', '-')}"
+        raise AccelError(f"publishing a {name} needs the package {package}; run `{install}`") from None
 
 
 def make(name: str, /, **fields: Any) -> Any:

@@ -35,6 +35,10 @@ class ModelFile:
         self._sessions: dict[Providers, Session] = {}
         self._announced = ""
 
+    def __str__(self) -> str:
+        """As the node's parameter shows it."""
+        return str(self.interface.path)
+
     @cached_property
     def graph(self) -> Model | InputError:
         """For the built-in engine, or why that cannot read the model."""
