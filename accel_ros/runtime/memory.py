@@ -46,7 +46,7 @@ class Memory:
         self._for_arrays = self.host_pool if self._coherent else self.pool
 
     def take(self, nbytes: int) -> Lease:
-        """Memory for an array that the host or another process may come to read. Scratch uses `pool`."""
+        """Memory for an array that the host or another process may come to read."""
         if nbytes > self._device.max_allocation:
             raise InputError(
                 f"{nbytes} bytes is past the limit of {self._device.max_allocation} on {self._device}"

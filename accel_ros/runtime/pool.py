@@ -87,6 +87,9 @@ class Pool:
         self.allocations = 0
         self._allocate = allocate
         self._idle: defaultdict[int, list[Block]] = defaultdict(list)  # by size, the latest last
+        # Leased ones too. The collector would finalise a block that only a cycle reached, and free its
+        # memory, although the lease's own finaliser puts the block back here.
+        self._blocks: set[Block] = set()
         self._requests = 0
         self._total_bytes = 0
         self._resizing = threading.Lock()
@@ -133,6 +136,7 @@ class Pool:
         block.pooled = True
         with self._resizing:
             self.allocations += 1
+            self._blocks.add(block)
             self._total_bytes += size
         return block
 
@@ -146,6 +150,7 @@ class Pool:
                     break
                 with contextlib.suppress(ValueError):  # another thread has just taken it
                     self._idle[block.nbytes].remove(block)
+                    self._blocks.remove(block)
                     self._total_bytes -= block.nbytes
         finally:
             self._resizing.release()

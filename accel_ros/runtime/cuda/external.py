@@ -43,9 +43,15 @@ class External:
             handle = library.created("cuMemImportFromShareableHandle", c_void_p(fd), _OPAQUE_FD)
             memory = Owned(context, handle, "cuMemRelease")
             pointer = library.created("cuMemAddressReserve", size, c_size_t(0), None, _NO_FLAGS)
-            addresses = Buffer(pointer.value, memory, context.disposal("cuMemAddressFree", pointer, size))
+            unmap = context.disposal("cuMemUnmap", pointer, size)
+            free_addresses = context.disposal("cuMemAddressFree", pointer, size)
+
+            def free() -> None:
+                unmap()
+                free_addresses()
+
+            buffer = Buffer(pointer.value, memory, free)
             library.call("cuMemMap", pointer, size, c_size_t(0), memory, _NO_FLAGS)
-            buffer = Buffer(pointer.value, addresses, context.disposal("cuMemUnmap", pointer, size))
             access = (c_int * 3)(_ON_DEVICE, context.device, _READ_WRITE)
             library.call("cuMemSetAccess", pointer, size, access, c_size_t(1))
         os.close(fd)

@@ -48,6 +48,7 @@ class Stream:
         self._device = device
         self._profile = profile
         self._quick = library.quick()
+        self._all_events: list[Owned] = []  # or the collector would destroy one that a cycle hands back
         self._spare_events: list[Owned] = []
         self._graph: _Graph | None = None  # while it is set, launches and fills go there
         with context:
@@ -173,7 +174,9 @@ class Stream:
         if spare:
             return Event(spare.pop(), spare)
         handle = library.created("cuEventCreate", 0 if self._profile else _NO_TIMING)
-        return Event(Owned(self._context, handle, "cuEventDestroy_v2"), spare)
+        owned = Owned(self._context, handle, "cuEventDestroy_v2")
+        self._all_events.append(owned)
+        return Event(owned, spare)
 
 
 class _Launch(ctypes.Structure):  # CUDA_KERNEL_NODE_PARAMS_v1

@@ -17,7 +17,7 @@ from accel_ros.declarations.signature import HANDLES, Entry
 from accel_ros.errors import AccelError, DeviceError, InputError
 from accel_ros.runtime.device import Device
 from accel_ros.runtime.driver import Binary, Driver, GroupSizeError, Sizes
-from accel_ros.runtime.opencl import contexts, external, platforms, programs
+from accel_ros.runtime.opencl import external, platforms, programs
 from accel_ros.runtime.opencl.images import Images
 from accel_ros.runtime.opencl.native import suggested_local_size
 
@@ -36,7 +36,7 @@ class OpenCL(Driver):
     def __init__(self, device: Device) -> None:
         self._device = device
         with _reporting(f"cannot open {device}", ". Run `accel-ros doctor`."):
-            self.context = contexts.open(device)
+            self.context = cl.Context([device.handle])
             self._mapping_queue = cl.CommandQueue(self.context)
         self.external = external.External(self.context, device)
         # Mali copies a buffer in the caller's pages at each mapping, so its driver must allocate them.
@@ -92,7 +92,6 @@ class OpenCL(Driver):
         try:
             event.wait()
         except cl.Error as error:
-            contexts.discard(self._device)
             raise DeviceError(f"{self._device} failed: {error}") from None
 
     def times(self, event: cl.Event) -> tuple[int, int, int] | None:
@@ -139,9 +138,7 @@ class Queue(cl.CommandQueue):  # type: ignore[misc]
             if self.last is not None:  # no block will remember the commands that were queued before it
                 with contextlib.suppress(cl.Error):
                     self.finish()
-            if (blamed := _blamed(error)) is DeviceError:
-                contexts.discard(self._device)
-            raise blamed(f"{name} failed on {self._device}: {error}") from None
+            raise _blamed(error)(f"{name} failed on {self._device}: {error}") from None
         finally:
             self.after, self.last = interrupted
 

@@ -12,7 +12,6 @@ from accel_ros.declarations.signature import Argument, Entry
 from accel_ros.errors import CompileError
 from accel_ros.runtime.device import Device
 from accel_ros.runtime.driver import Binary, Request
-from accel_ros.runtime.opencl import contexts
 
 _QUALIFIERS = cl.kernel_arg_address_qualifier
 _SPACES = {
@@ -49,7 +48,7 @@ def compile(device: Device, request: Request) -> Binary:
         return list(map(int, answers))
 
     try:
-        context = contexts.open(device)
+        context = cl.Context([device.handle])
         program = built(source)
         code = bytes(program.get_info(cl.program_info.BINARIES)[0])
         entries = _entries(program, device)

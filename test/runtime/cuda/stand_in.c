@@ -38,11 +38,12 @@ int context_depth() { return depth; }
 
 CREATES(cuStreamCreate) CREATES(cuModuleGetFunction)
 SUCCEEDS(cuStreamDestroy_v2) SUCCEEDS(cuStreamSynchronize) SUCCEEDS(cuCtxSynchronize) SUCCEEDS(cuModuleUnload)
-SUCCEEDS(cuEventSynchronize) SUCCEEDS(cuEventDestroy_v2)
+SUCCEEDS(cuEventSynchronize)
 SUCCEEDS(cuMemHostRegister_v2) SUCCEEDS(cuMemHostUnregister) SUCCEEDS(cuGraphDestroy) SUCCEEDS(cuGraphExecDestroy)
 // A kernel's fault shows only after the calls that follow its launch.
-int cuEventCreate(void **event) { *event = malloc(1); return depth ? 0 : 201; }
-int cuEventRecord() { return depth ? 0 : 201; }
+int cuEventCreate(char **event) { *event = calloc(1, 1); return depth ? 0 : 201; }
+int cuEventRecord(char *destroyed) { return *destroyed ? 709 : depth ? 0 : 201; }
+int cuEventDestroy_v2(char *destroyed) { *destroyed = 1; return 0; }
 int cuEventQuery() { return ruined; }
 int cuStreamWaitEvent(uintptr_t stream) { IN_CONTEXT; last_waiting_stream = stream; return 0; }
 int cuFuncGetAttribute(int *threads) { IN_CONTEXT; *threads = 512; return 0; }

@@ -149,6 +149,21 @@ def test_memory_is_freed_with_its_runtime(driver):
     assert driver("live_allocations").value == 0
 
 
+@pytest.mark.filterwarnings("error")  # an error in a finaliser is only a warning
+def test_what_a_cycle_held_is_whole_when_it_is_used_again(cuda, driver):
+    """The collector finalises all that only a cycle reaches, even what a finaliser then hands back."""
+    pooled = cuda.zeros(8, np.int32)
+    cycle = [pooled, cuda.from_dlpack(cuda.zeros(8, np.int32))]
+    cycle.append(cycle)
+    cuda.finish()
+    before = driver("live_allocations").value
+    del pooled, cycle
+    gc.collect()
+    assert driver("live_allocations").value == before
+    arrays = [cuda.zeros(8, np.int32) for _ in range(8)]
+    assert not any(array.download().any() for array in arrays)
+
+
 def test_each_failure_names_its_cause(cuda):
     with pytest.raises(DeviceError, match="out of memory") as caught:
         cuda.empty(1 << 31, np.uint8)

@@ -141,6 +141,15 @@ def test_descriptors_close_with_their_blocks(runtime, count):
     assert min(cycle() for _ in range(3)) <= before
 
 
+def test_a_block_that_a_cycle_held_keeps_its_descriptor(sharing):
+    cycle = [sharing.export(np.arange(10))]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    array = opened(sharing, sharing.export(np.arange(10))).array(10, np.int64, list)
+    assert array.download().tolist() == list(range(10))
+
+
 def test_shared_memory_cannot_be_shortened_under_a_reader(sharing):
     export = sharing.export(np.zeros(10))
     with pytest.raises(PermissionError):
