@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.19)
 project(accel_ros_components)
 
-foreach(package ament_cmake accel_ros diagnostic_msgs rclcpp rclcpp_components sensor_msgs std_msgs)
+foreach(package ament_cmake accel_ros diagnostic_msgs rclcpp rclcpp_components sensor_msgs std_msgs stereo_msgs)
   find_package(${package} REQUIRED)
 endforeach()
 set(ros rclcpp::rclcpp rclcpp_components::component ${sensor_msgs_TARGETS} ${std_msgs_TARGETS})
@@ -21,7 +21,8 @@ add_library(${PROJECT_NAME} SHARED
   src/status.cpp)
 # In one piece, rclcpp's templates are compiled once.
 set_target_properties(${PROJECT_NAME} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(${PROJECT_NAME} PRIVATE accel_ros::runtime ${ros} ${diagnostic_msgs_TARGETS})
+target_link_libraries(${PROJECT_NAME} PRIVATE accel_ros::runtime ${ros}
+  ${diagnostic_msgs_TARGETS} ${stereo_msgs_TARGETS})
 rclcpp_components_register_nodes(${PROJECT_NAME}
   accel_ros::CropDecimateNode
   accel_ros::DebayerNode

@@ -41,6 +41,9 @@ Port port_from(const Json& data) {
   const Json& details = data.at("details");
   for (auto detail = details.begin(); detail != details.end(); ++detail) {
     if (detail->is_number()) port.details[detail.key()] = number_from(*detail);
+    for (std::size_t i = 0; detail->is_array() && i < detail->size() && detail->at(i).is_number(); ++i) {
+      port.details[text(detail.key(), ".", i)] = number_from(detail->at(i));
+    }
     if (detail->is_boolean()) port.details[detail.key()] = detail->get<bool>();
   }
   return port;

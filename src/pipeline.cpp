@@ -84,7 +84,7 @@ Description description_from(const Json& data) {
     description.inputs.push_back({input.at("name"), input.at("kind"), input.at("needs_camera")});
   }
   for (const Json& output : data.at("outputs"))
-    description.outputs.push_back({output.at("name"), output.at("kind")});
+    description.outputs.push_back({output.at("name"), output.at("kind"), output.at("message")});
   description.names_outputs = data.at("names_outputs");
   const Json& options = data.at("options");
   for (auto option = options.begin(); option != options.end(); ++option) {
@@ -116,7 +116,7 @@ struct Pipeline::State {
     identity["pipeline"] = content ? "sha256:" + sha256(*content) : name;
     if (content) file = fs::absolute(name);
     if (starts_with(name, "accel_ros::")) {  // one of image_proc's nodes
-      description = {{{"image", "image", false}}, {{"output", "image"}}, false, {}};
+      description = {{{"image", "image", false}}, {{"output", "image", "sensor_msgs/msg/Image"}}, false, {}};
     } else {
       Json document = answer(identity, "");
       description = parsing(name, kPlan, [&] { return description_from(document.at("description")); });

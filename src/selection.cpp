@@ -16,7 +16,8 @@ namespace {
 
 auto rank_of(const Device& device) {
   bool unusual = device.simulated || !device.unfit.empty();
-  return std::make_tuple(unusual, device.type != "gpu", device.type == "cpu", device.shares_host_memory,
+  bool slow = starts_with(device.name, "llvmpipe");  // Mesa's rasteriser, many times slower than PoCL
+  return std::make_tuple(unusual, device.type != "gpu", device.type == "cpu", slow, device.shares_host_memory,
                          -static_cast<long>(device.compute_units), device.api == "cuda");
 }
 
@@ -93,8 +94,17 @@ const Device& select_device(const std::string& selector) {
   if (wanted.empty()) wanted = environment("ACCEL_ROS_DEVICE");
   if (wanted.empty()) wanted = firmware_selector();
   wanted = trimmed(wanted);
-  if (std::vector<const Device*> found = matching(wanted); !found.empty()) return *found.front();
-  if (starts_with(lower(wanted), "cuda") && !cuda_fault().empty()) throw DeviceError(cuda_fault());
+  const std::vector<const Device*> found = matching(wanted);
+  const std::string fault = cuda_fault();
+  if (!found.empty()) {
+    if (wanted == "auto" && found[0]->type != "gpu" && !fault.empty()) {
+      warn(text("using ", found[0]->str(), ", because ", fault));
+    }
+    return *found[0];
+  }
+  if ((starts_with(lower(wanted), "cuda") || starts_with(lower(wanted), "gpu")) && !fault.empty()) {
+    throw DeviceError(text("no device matches \"", wanted, "\": ", fault));
+  }
   if (devices().empty()) {
     throw DeviceError(
         "no OpenCL driver was found. Install one (for the CPU, `pip install 'pyopencl[pocl]'` or "

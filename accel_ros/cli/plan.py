@@ -14,8 +14,7 @@ from accel_ros.files import cache_folder, write_atomically
 from accel_ros.formats import calibration
 from accel_ros.pipeline.tools import prebuild
 from accel_ros.planning import camera_info, requests
-from accel_ros.planning.executable import KeepingRuntime
-from accel_ros.runtime import program_cache
+from accel_ros.runtime import Runtime, plan_file, program_cache
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +32,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.request is None:
+        _refuse_to_overwrite(args.output)
         write_atomically(args.output, seal(_plan(args)))
     else:
         program_cache.trim(_cache())
         write_atomically(args.output, seal(requests.answer(args.request)))
+
+
+def _refuse_to_overwrite(output: Path) -> None:
+    """A slip could name the pipeline, a calibration or a model, so only an earlier plan is replaced."""
+    if output.is_dir() or (output.is_file() and output.stat().st_size and not plan_file.is_plan(output)):
+        raise InputError(f"{output} exists and is no plan; choose another output")
 
 
 def _plan(args: argparse.Namespace) -> dict[str, Any]:
@@ -51,7 +57,7 @@ def _plan(args: argparse.Namespace) -> dict[str, Any]:
         formats, cameras = inputs(args, subject.pipeline, typical_lens=False)
     infos = [camera_info.of(cameras[name]) if name in cameras else None for name in names]
     changes = dict(map(_change, args.set))
-    return requests.planned(subject, formats, infos, changes, KeepingRuntime(args.device))
+    return requests.planned(subject, formats, infos, changes, Runtime(args.device))
 
 
 def _change(word: str) -> tuple[str, Any]:

@@ -7,38 +7,23 @@ from typing import Any
 
 from accel_ros.errors import InputError
 from accel_ros.runtime import Runtime, plan_file
-from accel_ros.runtime.devices import Device
-from accel_ros.runtime.driver import Binary
 from accel_ros.runtime.executor import Executor, read_by_declared_kernels
 from accel_ros.runtime.kernel import Program
 from accel_ros.runtime.plan import Plan
 
 
-class KeepingRuntime(Runtime):
-    """A runtime that keeps the binary of each program that it loads."""
-
-    def __init__(self, device: str | Device | None) -> None:
-        super().__init__(device)
-        self._binaries: list[tuple[Program, Binary]] = []
-
-    def load(self, name: str, binary: Binary, origin: str) -> Program:
-        program = super().load(name, binary, origin)
-        self._binaries.append((program, binary))
-        return program
-
-    def program_json(self, program: Program) -> dict[str, Any]:
-        if program.caller is not None:
-            raise InputError(f"{program.name} is Halide's, which only Python calls")
-        binary = next(binary for loaded, binary in self._binaries if loaded.handle is program.handle)
-        return {
-            "name": program.name,
-            "kind": binary.kind,
-            "entries": [asdict(entry) for entry in program.entries],
-            "code": b64encode(binary.code).decode(),
-        }
+def program_json(program: Program) -> dict[str, Any]:
+    if program.binary is None:
+        raise InputError(f"{program.name} is Halide's, which only Python calls")
+    return {
+        "name": program.name,
+        "kind": program.binary.kind,
+        "entries": [asdict(entry) for entry in program.entries],
+        "code": b64encode(program.binary.code).decode(),
+    }
 
 
-def executable(plan: Plan, runtime: KeepingRuntime, runtimes: Mapping[str | None, Runtime]) -> dict[str, Any]:
+def executable(plan: Plan, runtime: Runtime, runtimes: Mapping[str | None, Runtime]) -> dict[str, Any]:
     """Compiles what has no artefact. A plan that C++ cannot run gets a `refusal` and nothing else."""
     for step in plan.steps:
         if step.host is not None:
@@ -58,5 +43,5 @@ def executable(plan: Plan, runtime: KeepingRuntime, runtimes: Mapping[str | None
         "tuned": executor.compiled,
         "aligned": sorted(read_by_declared_kernels(plan)),
         "commands": commands,
-        "programs": [runtime.program_json(program) for program in programs.values()],
+        "programs": [program_json(program) for program in programs.values()],
     }

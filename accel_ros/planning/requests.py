@@ -24,13 +24,14 @@ from accel_ros.builder import stamp
 from accel_ros.declarations.source import expand
 from accel_ros.errors import DeviceError, suggest
 from accel_ros.files import cache_folder
+from accel_ros.formats.results import kind_of
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Pipeline
 from accel_ros.pipeline.tools import options, prebuild
 from accel_ros.planning import camera_info, stand_ins
 from accel_ros.planning.camera_info import Info
-from accel_ros.planning.executable import KeepingRuntime, executable
-from accel_ros.runtime import plan_file
+from accel_ros.planning.executable import executable, program_json
+from accel_ros.runtime import Runtime, plan_file
 from accel_ros.runtime.devices import Device, devices
 from accel_ros.runtime.plan import Launch, Plan
 from accel_ros.workspace import index
@@ -70,7 +71,7 @@ def answer(request: Json) -> Json:
             members = {"description": _description(subject), "files": _states(subject.pipeline, None)}
             if "inputs" in request:
                 formats = prebuild.formats("+".join(request["inputs"]), len(request["inputs"]))
-                runtime = KeepingRuntime(_device(request["device"]))
+                runtime = Runtime(_device(request["device"]))
                 members = planned(subject, formats, request["cameras"], request["options"], runtime)
     return {"request": request, **members, "warnings": warnings}
 
@@ -80,7 +81,7 @@ def planned(
     formats: Sequence[Format],
     infos: Sequence[Info | None],
     changes: Mapping[str, Any],
-    runtime: KeepingRuntime,
+    runtime: Runtime,
 ) -> Json:
     """The members of a plan's file. `infos` has a CameraInfo or None for each input."""
     pipeline = subject.pipeline and options.changed(subject.pipeline, changes)
@@ -123,12 +124,11 @@ def _firmware(name: str) -> Json:
 
 
 def _kernel(name: str, device: Device) -> Json:
-    runtime = KeepingRuntime(device)
-    kernel = runtime.kernel(name)
+    kernel = Runtime(device).kernel(name)
     return {
         "entry": kernel.entry.name,
         "origin": kernel.origin,
-        "program": runtime.program_json(kernel.program),
+        "program": program_json(kernel.program),
     }
 
 
@@ -151,7 +151,9 @@ def _description(subject: Subject) -> Json:
         "inputs": [
             {"name": name, "kind": kind, "needs_camera": name in calibrated} for name, kind in inputs.items()
         ],
-        "outputs": [{"name": name, "kind": kind} for name, kind in outputs.items()],
+        "outputs": [
+            {"name": name, "kind": kind, "message": kind_of(kind).type} for name, kind in outputs.items()
+        ],
         "names_outputs": pipeline is not None and pipeline.names_outputs,
         "options": subject.options,
     }

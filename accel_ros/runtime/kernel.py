@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
@@ -33,11 +33,12 @@ class Program:
     entries: tuple[Entry, ...]
     origin: str  # "artefact" or "source"
     caller: type[Kernel] | None = None  # for code that is not launched as a driver's kernel
+    binary: Binary | None = field(default=None, repr=False)  # what was loaded, for a plan's file
 
     @classmethod
     def load(cls, runtime: OpenDevice, name: str, binary: Binary, origin: str) -> Program:
         """The caller has verified `binary`: drivers crash on a damaged one."""
-        return cls(name, *runtime.driver.load(name, binary), origin)
+        return cls(name, *runtime.driver.load(name, binary), origin, binary=binary)
 
     def entry(self, name: str | None) -> Entry:
         """The entry point called `name`, or the only one."""

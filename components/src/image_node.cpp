@@ -58,10 +58,10 @@ void ImageNode::add_input(const std::string& topic, const std::string& transport
   inputs_.push_back({topic, info});
 }
 
-Target ImageNode::target(const std::string& topic, const std::string& kind, bool with_camera) {
-  Target::Settings settings{topic, kind};
-  if (with_camera && kind == "image") {
-    const std::string image = resolved(*this, topic);
+Target ImageNode::target(const Description::Output& output, bool with_camera) {
+  Target::Settings settings{output, ""};
+  if (with_camera && output.kind == "image") {
+    const std::string image = resolved(*this, output.name);
     const std::string beside = camera_info_beside(image);
     settings.camera_topic = beside;
     if (camera_topics_.count(resolved(*this, beside))) {

@@ -22,7 +22,8 @@ class ImageNode : public rclcpp::Node {
   /// `camera_info` is the name that a remapping must have to move that topic from beside the image's.
   void add_input(const std::string& topic, const std::string& transport_parameter,
                  const std::string& camera_info);
-  Target target(const std::string& topic, const std::string& kind, bool with_camera);
+  /// The output's name is its topic.
+  Target target(const Description::Output& output, bool with_camera);
   void start(std::vector<Flow::Branch> branches, double slop = 0);
 
   /// `check` may refuse the changes with an Error. `apply` gets them once they are set.

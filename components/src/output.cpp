@@ -6,6 +6,7 @@
 #include <sensor_msgs/msg/laser_scan.hpp>
 #include <sensor_msgs/msg/point_cloud2.hpp>
 #include <std_msgs/msg/float32_multi_array.hpp>
+#include <stereo_msgs/msg/disparity_image.hpp>
 
 #include "input.hpp"
 #include "qos.hpp"
@@ -18,15 +19,11 @@ using sensor_msgs::msg::LaserScan;
 using sensor_msgs::msg::PointCloud2;
 using std_msgs::msg::Float32MultiArray;
 using std_msgs::msg::Header;
+using stereo_msgs::msg::DisparityImage;
 
 // PointField numbers its types from 1, in this order.
 const std::vector<std::string> kPointTypes{"int8",  "uint8",  "int16",   "uint16",
                                            "int32", "uint32", "float32", "float64"};
-
-/// The kinds that begin with "xyz" are images of four floats a point.
-bool is_cloud(const std::string& kind) {
-  return kind == "cloud" || kind.rfind("xyz", 0) == 0;
-}
 
 bool has_subscribers(const rclcpp::PublisherBase& publisher) {
   return publisher.get_intra_process_subscription_count() || publisher.get_subscription_count();
@@ -82,7 +79,7 @@ std::unique_ptr<PointCloud2> cloud_message(Output output, const std::string& kin
   auto cloud = std::make_unique<PointCloud2>();
   cloud->header = header;
   cloud->point_step = output.port->element_size;
-  if (fields.empty()) {
+  if (fields.empty()) {  // an image of four floats a point
     fields = {{"x", 0, "float32", 1}, {"y", 4, "float32", 1}, {"z", 8, "float32", 1}};
     if (kind != "xyz") fields.push_back({kind == "xyzi" ? "intensity" : "rgb", 12, "float32", 1});
     cloud->point_step = 16;
@@ -101,6 +98,35 @@ std::unique_ptr<PointCloud2> cloud_message(Output output, const std::string& kin
   cloud->data = std::move(output.data);
   cloud->is_dense = is_dense(*cloud);
   return cloud;
+}
+
+std::unique_ptr<DisparityImage> disparity_message(Output output, const Header& header) {
+  const auto& details = output.port->details;
+  if (!details.count("baseline"))
+    throw InputError("a DisparityImage needs both cameras' calibrations (camera_info)");
+  auto disparity = std::make_unique<DisparityImage>();
+  disparity->header = header;
+  ImageMessage& image = disparity->image;
+  image.header = header;
+  describe(output.port->image, image);
+  image.data = std::move(output.data);
+  disparity->f = details.at("focal_length");
+  disparity->t = details.at("baseline");
+  disparity->min_disparity = details.at("min_disparity");
+  disparity->max_disparity = details.at("max_disparity");
+  disparity->delta_d = details.at("delta_d");
+  auto& window = disparity->valid_window;
+  window.x_offset = details.at("valid_window.0");
+  window.y_offset = details.at("valid_window.1");
+  window.width = details.at("valid_window.2");
+  window.height = details.at("valid_window.3");
+  if (window.x_offset + window.width > image.width || window.y_offset + window.height > image.height) {
+    window.set__x_offset(0)
+        .set__y_offset(0)
+        .set__width(image.width)
+        .set__height(image.height);  // it was resized
+  }
+  return disparity;
 }
 
 std::unique_ptr<LaserScan> scan_message(const Output& output, const Header& header) {
@@ -168,18 +194,35 @@ Calibration calibration_of(const CameraInfo& info) {
           info.roi.do_rectify};
 }
 
-Target::Target(rclcpp::Node& node, const Settings& settings, std::size_t depth, bool adapts)
-    : kind_(settings.kind), adapts_(adapts && kind_ == "image") {
-  if (adapts_) {
-    publisher_ = advertise<AdaptedFrame>(node, settings.topic, depth);
-  } else if (kind_ == "image") {
-    publisher_ = advertise<ImageMessage>(node, settings.topic, depth);
-  } else if (is_cloud(kind_)) {
-    publisher_ = advertise<PointCloud2>(node, settings.topic, depth);
-  } else if (kind_ == "scan") {
-    publisher_ = advertise<LaserScan>(node, settings.topic, depth);
+template <typename Message, typename Make>
+void Target::advertise_as(rclcpp::Node& node, const std::string& topic, std::size_t depth, Make make) {
+  auto publisher = advertise<Message>(node, topic, depth);
+  publisher_ = publisher;
+  send_ = [publisher, make](Output output, const Header& header) {
+    publisher->publish(make(std::move(output), header));
+  };
+}
+
+Target::Target(rclcpp::Node& node, const Settings& settings, std::size_t depth, bool adapts) {
+  const auto& [topic, kind, message] = settings.output;
+  if (message == "sensor_msgs/msg/Image" && adapts) {
+    adapts_ = true;
+    publisher_ = advertise<AdaptedFrame>(node, topic, depth);
+  } else if (message == "sensor_msgs/msg/Image") {
+    publisher_ = advertise<ImageMessage>(node, topic, depth);
+  } else if (message == "sensor_msgs/msg/PointCloud2") {
+    advertise_as<PointCloud2>(node, topic, depth, [points = kind](Output output, const Header& header) {
+      return cloud_message(std::move(output), points, header);
+    });
+  } else if (message == "sensor_msgs/msg/LaserScan") {
+    advertise_as<LaserScan>(node, topic, depth, scan_message);
+  } else if (message == "stereo_msgs/msg/DisparityImage") {
+    advertise_as<DisparityImage>(node, topic, depth, disparity_message);
+  } else if (message == "std_msgs/msg/Float32MultiArray") {
+    advertise_as<Float32MultiArray>(node, topic, depth, tensor_message);
   } else {
-    publisher_ = advertise<Float32MultiArray>(node, settings.topic, depth);
+    throw InputError("the output \"" + topic + "\" is a " + message +
+                     ", which only the Python node publishes");
   }
   if (!settings.camera_topic.empty()) infos_ = advertise<CameraInfo>(node, settings.camera_topic, depth);
 }
@@ -196,14 +239,10 @@ Delivery Target::delivery(const Port& port) const {
 void Target::publish(Output output, const Header& header, Frame& input, bool input_is_free) const {
   if (infos_ && output.port->camera) infos_->publish(info_message(*output.port->camera, header));
   if (output.delivery == Delivery::nowhere && !output.port->is_input) return;
-  if (kind_ == "image") {
-    publish_image(std::move(output), header, input, input_is_free);
-  } else if (is_cloud(kind_)) {
-    as<PointCloud2>().publish(cloud_message(std::move(output), kind_, header));
-  } else if (kind_ == "scan") {
-    as<LaserScan>().publish(scan_message(output, header));
+  if (send_) {
+    send_(std::move(output), header);
   } else {
-    as<Float32MultiArray>().publish(tensor_message(output, header));
+    publish_image(std::move(output), header, input, input_is_free);
   }
 }
 

@@ -12,9 +12,8 @@ namespace accel_ros::components {
 class Target {
  public:
   struct Settings {
-    std::string topic;
-    std::string kind = "image";
-    std::string camera_topic = "";  // where an image's CameraInfo goes, if it has one
+    Description::Output output;  // whose name is the topic
+    std::string camera_topic;    // where an image's CameraInfo goes, if it has one
   };
 
   /// With `adapts`, an image stays on the device for our other components.
@@ -26,7 +25,6 @@ class Target {
   void publish(Output output, const std_msgs::msg::Header& header, Frame& input, bool input_is_free) const;
 
   const rclcpp::PublisherBase& publisher() const { return *publisher_; }
-  bool adapts() const { return adapts_; }
 
  private:
   template <typename Message>
@@ -34,11 +32,15 @@ class Target {
     return static_cast<rclcpp::Publisher<Message>&>(*publisher_);
   }
 
+  /// Publishes the messages that `make` makes of an output and a header.
+  template <typename Message, typename Make>
+  void advertise_as(rclcpp::Node& node, const std::string& topic, std::size_t depth, Make make);
+
   void publish_image(Output output, const std_msgs::msg::Header& header, Frame& input,
                      bool input_is_free) const;
 
-  std::string kind_;
-  bool adapts_;
+  bool adapts_ = false;
+  std::function<void(Output, const std_msgs::msg::Header&)> send_;  // for all but images
   rclcpp::PublisherBase::SharedPtr publisher_;
   rclcpp::Publisher<CameraInfo>::SharedPtr infos_;
 };

@@ -24,8 +24,10 @@ class PipelineNode : public components::ImageNode {
       has_camera_.push_back(!camera_info.empty());
     }
     std::vector<components::Target> targets;
-    for (const auto& [topic, kind] : output_topics(pipeline_))
-      targets.push_back(target(topic, kind, has_any_camera()));
+    for (Description::Output output : pipeline_.description().outputs) {
+      if (!pipeline_.description().names_outputs) output.name = "output";
+      targets.push_back(target(output, has_any_camera()));
+    }
     declare_options(false);
     start({{pipeline_, std::move(targets)}}, slop);
     follow_parameters([this](const Changes& changes) { check(changes); },
@@ -42,7 +44,7 @@ class PipelineNode : public components::ImageNode {
   static std::vector<std::pair<std::string, std::string>> output_topics(const Pipeline& pipeline) {
     const Description& description = pipeline.description();
     std::vector<std::pair<std::string, std::string>> topics;
-    for (const auto& [name, kind] : description.outputs)
+    for (const auto& [name, kind, message] : description.outputs)
       topics.emplace_back(description.names_outputs ? name : "output", kind);
     return topics;
   }

@@ -16,6 +16,10 @@ class StandIn : public ImageNode {
   using ImageNode::ImageNode;
   using Values = std::map<std::string, rclcpp::ParameterValue>;
 
+  Target image_target(const std::string& topic, bool with_camera) {
+    return target({topic, "image", "sensor_msgs/msg/Image"}, with_camera);
+  }
+
   /// Makes the parameters the options of the branches' pipelines, and starts. `check` sees all the values.
   void start_with(
       std::vector<Flow::Branch> branches, const std::vector<Declaration>& declarations,
@@ -90,7 +94,7 @@ using components::kMaxSide;
 struct RectifyNode : components::StandIn {
   explicit RectifyNode(const rclcpp::NodeOptions& options) : StandIn("rectify", options) {
     add_input("image", "image_transport", "camera_info");
-    start_with({{runtime_->pipeline("accel_ros::RectifyNode"), {target("image_rect", "image", false)}}},
+    start_with({{runtime_->pipeline("accel_ros::RectifyNode"), {image_target("image_rect", false)}}},
                {Declaration("interpolation", 1, kInterpolations).within(0, 4)});
   }
 };
@@ -98,7 +102,7 @@ struct RectifyNode : components::StandIn {
 struct ResizeNode : components::StandIn {
   explicit ResizeNode(const rclcpp::NodeOptions& options) : StandIn("resize", options) {
     add_input("image/image_raw", "image_transport", "camera_info");
-    start_with({{runtime_->pipeline("accel_ros::ResizeNode"), {target("resize/image_raw", "image", true)}}},
+    start_with({{runtime_->pipeline("accel_ros::ResizeNode"), {image_target("resize/image_raw", true)}}},
                {
                    Declaration("interpolation", 1, kInterpolations).within(0, 6),
                    Declaration("use_scale", true, "Whether the scales apply, or else width and height"),
@@ -116,9 +120,8 @@ struct DebayerNode : components::StandIn {
     add_input("image_raw", "image_transport", "");
     start_with(
         {
-            {runtime_->pipeline("accel_ros::DebayerNode/image_mono"), {target("image_mono", "image", false)}},
-            {runtime_->pipeline("accel_ros::DebayerNode/image_color"),
-             {target("image_color", "image", false)}},
+            {runtime_->pipeline("accel_ros::DebayerNode/image_mono"), {image_target("image_mono", false)}},
+            {runtime_->pipeline("accel_ros::DebayerNode/image_color"), {image_target("image_color", false)}},
         },
         {Declaration("debayer", 0, "0 (bilinear), 1 (edge_aware), 2 (edge_aware_weighted), 3 (VNG)")
              .within(0, 3)});
@@ -128,18 +131,17 @@ struct DebayerNode : components::StandIn {
 struct CropDecimateNode : components::StandIn {
   explicit CropDecimateNode(const rclcpp::NodeOptions& options) : StandIn("crop_decimate", options) {
     add_input("in/image_raw", "image_transport", "camera_info");
-    start_with(
-        {{runtime_->pipeline("accel_ros::CropDecimateNode"), {target("out/image_raw", "image", true)}}},
-        {
-            Declaration("offset_x", 0, "Where the region starts").within(0, kMaxSide),
-            Declaration("offset_y", 0, "Where the region starts").within(0, kMaxSide),
-            Declaration("width", 0, "Of the region; 0 for all the rest").within(0, kMaxSide),
-            Declaration("height", 0, "Of the region; 0 for all the rest").within(0, kMaxSide),
-            Declaration("decimation_x", 1, "How many pixels become one").within(1, kMaxSide),
-            Declaration("decimation_y", 1, "How many pixels become one").within(1, kMaxSide),
-            Declaration("interpolation", 0, kInterpolations).within(0, 6),
-            Declaration("target_frame_id", "", "The output's frame; the input's if empty"),
-        });
+    start_with({{runtime_->pipeline("accel_ros::CropDecimateNode"), {image_target("out/image_raw", true)}}},
+               {
+                   Declaration("offset_x", 0, "Where the region starts").within(0, kMaxSide),
+                   Declaration("offset_y", 0, "Where the region starts").within(0, kMaxSide),
+                   Declaration("width", 0, "Of the region; 0 for all the rest").within(0, kMaxSide),
+                   Declaration("height", 0, "Of the region; 0 for all the rest").within(0, kMaxSide),
+                   Declaration("decimation_x", 1, "How many pixels become one").within(1, kMaxSide),
+                   Declaration("decimation_y", 1, "How many pixels become one").within(1, kMaxSide),
+                   Declaration("interpolation", 0, kInterpolations).within(0, 6),
+                   Declaration("target_frame_id", "", "The output's frame; the input's if empty"),
+               });
   }
 };
 

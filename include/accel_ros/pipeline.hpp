@@ -32,6 +32,7 @@ struct Description {
   struct Output {
     std::string name;
     std::string kind;
+    std::string message;  // the type in which a node publishes it, such as "sensor_msgs/msg/Image"
   };
 
   std::vector<Input> inputs;

@@ -38,7 +38,7 @@ struct Port {
   ImageFormat image;  // if it is one
   std::optional<Calibration> camera;
   std::string frame;                      // the coordinate frame, unless it is the first input's
-  std::map<std::string, double> details;  // for its message, such as a scan's angles
+  std::map<std::string, double> details;  // such as a scan's angles. A list's items are KEY.0, KEY.1, ...
   bool is_input = false;                  // an output that is the first input, unchanged
 };
 

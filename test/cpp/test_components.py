@@ -247,6 +247,30 @@ def test_two_inputs_pair_and_give_a_cloud_and_a_scan(rig, container, cpu):
     assert scan.angle_min < 0 < scan.angle_increment
 
 
+def test_a_stereo_pair_gives_a_disparity_image(rig, container, cpu):
+    from stereo_msgs.msg import DisparityImage
+
+    stages = [{"op": "disparity", "from": ["left", "right"], "disparities": 16, "method": "block"}]
+    fields = {"inputs": ["left", "right"]}
+    stages += [{"op": "disparity_to_depth", "name": "depth"}]
+    fields["outputs"] = ["disparity", "depth"]
+    remap = {"left": "/left/image", "right": "/right/image"}
+    container.load("PipelineNode", remap, pipeline=write_pipeline(rig, stages, **fields))
+    left = np.ascontiguousarray(RGB[..., 0])
+    right = np.roll(left, -4, axis=1)
+    infos = {"left": info_of(d=[0.0] * 5), "right": info_of(d=[0.0] * 5)}
+    infos["right"].p[3] = -6.0
+    other = Camera(rig, "/right/image")
+    others = [(other.infos, infos["right"]), (other.images, image_message(right, "mono8"))]
+    result = Camera(rig, "/left/image").ask(
+        rig.collect(DisparityImage, "/disparity"), left, "mono8", infos["left"], *others
+    )
+    cameras = {name: messages.calibration(info) for name, info in infos.items()}
+    expected = Pipeline.of(stages, **fields).compile(cpu, cameras)(left, right)["disparity"]
+    assert np.array_equal(image_array(result.image), expected) and (abs(expected - 4) < 0.5).any()
+    assert (result.f, result.t) == pytest.approx((60, 0.1)) and 0 < result.valid_window.width < 64
+
+
 def test_it_is_idle_without_a_listener_and_follows_its_publishers_qos(rig, container):
     container.load("RectifyNode")
     images = rig.publisher(Image, "/image", BEST_EFFORT)

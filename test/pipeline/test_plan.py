@@ -95,6 +95,13 @@ def test_the_command_writes_a_plan_that_explain_reads_alike(tmp_path, monkeypatc
     assert explanations[0] == explanations[1] and "gaussian, flip" in explanations[0]
 
 
+def test_the_command_replaces_no_file_but_a_plan(tmp_path, capsys):
+    file = tmp_path / "p.yaml"
+    file.write_text("{format: 1, stages: [{op: box}]}")
+    assert main(["plan", str(file), "-o", str(file)]) == 2
+    assert "is no plan" in capsys.readouterr().err and "box" in file.read_text()
+
+
 def test_a_plan_is_never_made_for_a_guessed_lens(tmp_path, capsys):
     (tmp_path / "p.yaml").write_text("{format: 1, stages: [{op: rectify}]}")
     assert main(["plan", str(tmp_path / "p.yaml"), "-o", str(tmp_path / "p.json"), "--device", "cpu"]) == 2

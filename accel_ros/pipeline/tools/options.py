@@ -7,9 +7,11 @@ else is YAML in a text, and the empty text stands for the stage's default.
 import copy
 import inspect
 import json
+import typing
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from accel_ros.declarations import document
 from accel_ros.errors import InputError, suggest
@@ -21,20 +23,31 @@ UNSET = ""
 
 def values(pipeline: Pipeline) -> dict[str, Any]:
     """As the file writes each option, or else its default."""
-    found = {}
-    for node in pipeline.graph.nodes:
-        written = node.origin.mapping()
-        for key, option in node.stage.options.items():
-            value = node.options.get(key, option.default)
-            if key in written and not isinstance(value, bool | int | float):
-                value = written[key].plain()  # a reader may have made anything of it
-            found[f"{node.name}.{key}"] = _as_parameter(value)
-    return found
+    nodes = pipeline.graph.nodes
+    return {f"{node.name}.{key}": value_of(node, key) for node in nodes for key in node.stage.options}
+
+
+def value_of(node: Node, key: str) -> Any:
+    value = node.options.get(key, node.stage.options[key].default)
+    if key in node.options and not (is_typed(node, key) or isinstance(value, Path)):
+        value = node.origin.mapping()[key].plain()  # a reader may have made anything of it
+    return _as_parameter(value)
+
+
+def is_typed(node: Node, key: str) -> bool:
+    """Whether the option's value has the very type that its stage declares, so that no reader changed it."""
+    value = node.options.get(key, node.stage.options[key].default)
+    return value in choices(node, key) or type(value) is _hint(node, key)
+
+
+def choices(node: Node, key: str) -> tuple[Any, ...]:
+    hint = _hint(node, key)
+    return typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
 
 
 def changed(pipeline: Pipeline, options: Mapping[str, Any]) -> Pipeline:
     """The same pipeline with these options, which are checked as a file's are."""
-    known = values(pipeline)
+    known = [f"{node.name}.{key}" for node in pipeline.graph.nodes for key in node.stage.options]
     for name in options:
         if name not in known:
             raise InputError(f'the pipeline has no option "{name}"{suggest(name, known)}')
@@ -44,13 +57,15 @@ def changed(pipeline: Pipeline, options: Mapping[str, Any]) -> Pipeline:
 
 
 def _node(node: Node, options: Mapping[str, Any]) -> Node:
+    if not any(f"{node.name}.{key}" in options for key in node.stage.options):
+        return node
     read = dict(node.options)
     for key, option in node.stage.options.items():
         name = f"{node.name}.{key}"
         if name not in options:
             continue
         value = options[name]
-        if value == UNSET:
+        if value is None or value == UNSET:
             if option.default is inspect.Parameter.empty:
                 raise InputError(f'the option "{name}" needs a value')
             read.pop(key, None)
@@ -61,6 +76,10 @@ def _node(node: Node, options: Mapping[str, Any]) -> Node:
     return replace(node, options=read)
 
 
+def _hint(node: Node, key: str) -> Any:
+    return typing.get_type_hints(node.stage.function).get(key)
+
+
 def _as_parameter(value: Any) -> Any:
     if value is None:
         return UNSET
@@ -69,5 +88,5 @@ def _as_parameter(value: Any) -> Any:
     if not isinstance(value, list | tuple | dict):
         return str(value)
     if value and not isinstance(value, dict) and set(map(type, value)) <= {int, float}:
-        return list(value)
+        return list(map(float, value)) if float in map(type, value) else list(value)
     return json.dumps(value, default=str)
