@@ -31,9 +31,8 @@ def run(pipeline: Path, picture: Path) -> None:
     whole = np.hstack([_shrunk(part) for part in parts])
     picture.write_bytes(images.encode(images.Frame(whole, "rgb8"), ".png"))
     nearest = results["scan"].min()
-    print(
-        f"A {format} pair took {1e3 * np.median(seconds):.1f} ms; the nearest obstacle is {nearest:.2f} m away"
-    )
+    milliseconds = 1e3 * np.median(seconds)
+    print(f"A {format} pair took {milliseconds:.1f} ms; the nearest obstacle is {nearest:.2f} m away")
     print(f"Wrote {picture}: the left image, its disparity, and a top view")
 
 
