@@ -18,6 +18,7 @@
   <!-- rosdep has no key for pyopencl or for an OpenCL driver, so docs/install.md installs those. -->
   <exec_depend>binutils</exec_depend>
   <exec_depend>builtin_interfaces</exec_depend>
+  <exec_depend>composition_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
