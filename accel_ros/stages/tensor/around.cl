@@ -9,7 +9,17 @@
 #define FIRST(n) ((int)get_global_id(0) * SHARE(n))
 #define EACH(i, n) for (int i = FIRST(n), i##_end = min(i + SHARE(n), n); i < i##_end; i++)
 
+#if defined(__clang__) && (defined(__FMA__) || defined(__aarch64__))
+#define FMA __builtin_fmaf // PoCL does not inline its own
+#else
+#define FMA fma
+#endif
+
 enum { UINT8, FLOAT16, FLOAT32, INT8, INT32, INT64 };
+
+// PoCL calls a function for each min and max. As with fmin and fmax, a NaN in `a` gives `b`.
+static inline float lesser(float a, float b) { return a < b ? a : b; }
+static inline float greater(float a, float b) { return a > b ? a : b; }
 
 // ---- Types and layouts ----
 
@@ -31,24 +41,13 @@ kernel void to_floats(int count, global const uchar *restrict numbers, int type,
 // `terms` has a gain for each channel, and then an offset for each.
 kernel void rearrange(int pixels, global const uchar *restrict image, global const float *restrict terms,
                       global uchar *restrict result, int from, int to, int channels, int channels_last) {
-    global float *floats = (global float *)result;
-    if (from == UINT8 && to == FLOAT32 && channels == 3 && !channels_last) { // the usual case, for vectorising
-        const float3 gain = vload3(0, terms), offset = vload3(1, terms);
-        EACH(i, pixels) {
-            global const uchar *pixel = image + 3 * (size_t)i;
-            floats[i] = fma((float)pixel[0], gain.x, offset.x);
-            (floats + pixels)[i] = fma((float)pixel[1], gain.y, offset.y);
-            (floats + 2 * pixels)[i] = fma((float)pixel[2], gain.z, offset.z);
-        }
-        return;
-    }
     for (int c = 0; c < channels; c++) {
         EACH(i, pixels) {
             int at = i * channels + c, place = channels_last ? at : c * pixels + i;
             float value = from == UINT8 ? image[at] : ((global const float *)image)[at];
-            value = fma(value, terms[c], terms[channels + c]);
+            value = FMA(value, terms[c], terms[channels + c]);
             if (to == FLOAT32)
-                floats[place] = value;
+                ((global float *)result)[place] = value;
             else if (to == FLOAT16)
                 vstore_half(value, place, (global half *)result);
             else
@@ -57,16 +56,29 @@ kernel void rearrange(int pixels, global const uchar *restrict image, global con
     }
 }
 
+// The usual case of `rearrange`, in a loop that a CPU's compiler vectorises.
+kernel void colour_planes(int pixels, global const uchar *restrict image, global const float *restrict terms,
+                          global float *restrict planes) {
+    const float3 gain = vload3(0, terms), offset = vload3(1, terms);
+    global float *first = planes, *second = first + pixels, *third = second + pixels;
+    EACH(i, pixels) {
+        global const uchar *pixel = image + 3 * (size_t)i;
+        first[i] = FMA((float)pixel[0], gain.x, offset.x);
+        second[i] = FMA((float)pixel[1], gain.y, offset.y);
+        third[i] = FMA((float)pixel[2], gain.z, offset.z);
+    }
+}
+
 // ---- Places ----
 
-// Where a grid takes `place`, which counts from the image's outer corner. Beyond the grid, its edge cells go on.
+// Where a grid takes x and y, which count from the image's outer corner. Beyond the grid, its edge cells go on.
 static inline float2 moved(global const float *grid, int2 size, float x, float y) {
+    global const float2 *places = (global const float2 *)grid;
     x /= CELL;
     y /= CELL;
-    int column = (int)clamp(x, 0.0f, size.x - 2.0f), row = (int)clamp(y, 0.0f, size.y - 2.0f);
+    int column = (int)lesser(greater(x, 0), size.x - 2), row = (int)lesser(greater(y, 0), size.y - 2);
     int corner = row * size.x + column;
-    float2 a = vload2(corner, grid), b = vload2(corner + 1, grid);
-    float2 c = vload2(corner + size.x, grid), d = vload2(corner + size.x + 1, grid);
+    float2 a = places[corner], b = places[corner + 1], c = places[corner + size.x], d = places[corner + size.x + 1];
     float2 upper = a + (b - a) * (x - column), lower = c + (d - c) * (x - column);
     return upper + (lower - upper) * (y - row);
 }
@@ -139,11 +151,11 @@ kernel void decode(int count, global const float *boxes, int4 boxes_at, global c
 }
 
 static inline bool suppresses(Candidate a, Candidate b, float iou) {
-    if (a.label != b.label)
-        return false;
-    float width = min(a.right, b.right) - max(a.left, b.left), height = min(a.bottom, b.bottom) - max(a.top, b.top);
+    float width = lesser(a.right, b.right) - greater(a.left, b.left);
+    float height = lesser(a.bottom, b.bottom) - greater(a.top, b.top);
+    float common = greater(width, 0) * greater(height, 0);
     float areas = (a.right - a.left) * (a.bottom - a.top) + (b.right - b.left) * (b.bottom - b.top);
-    return width > 0 && height > 0 && width * height > iou * (areas - width * height);
+    return (a.label == b.label) & (common > iou * (areas - common)); // with no branch to mispredict
 }
 
 // The box around the candidate's corners and the middles of its sides, in the input, and cut to the input.
@@ -268,8 +280,8 @@ kernel void label_pixels(int pixels, global const float *logits, int2 steps, int
 // The class at a place among the logits, as if they had been enlarged linearly first.
 static inline int label_at(float x, float y, global const int *labels, global const float *logits, int2 size,
                            int2 steps, int classes, float threshold) {
-    x = x > 0 ? x : 0;
-    y = y > 0 ? y : 0;
+    x = greater(x, 0);
+    y = greater(y, 0);
     int column = (int)x, row = (int)y;
     int a = row * size.x + column, b = a + (column + 1 < size.x);
     int below = row + 1 < size.y ? size.x : 0, c = a + below, d = b + below;
@@ -291,6 +303,24 @@ static inline int label_at(float x, float y, global const int *labels, global co
     return classes == 1 ? highest > threshold : best;
 }
 
+static inline bool is_inside(float2 place, int2 size) {
+    return place.x >= -0.5f && place.y >= -0.5f && place.x < size.x - 0.5f && place.y < size.y - 0.5f;
+}
+
+// The label that all the logits around the line from `a` to `b` have, or -1. Most of an image is settled so.
+static inline int common_label(float2 a, float2 b, global const int *labels, int2 size) {
+    if (!is_inside(a, size) || !is_inside(b, size))
+        return -1;
+    int left = (int)lesser(a.x, b.x), right = (int)lesser(greater(a.x, b.x) + 1, size.x - 1);
+    int top = (int)lesser(a.y, b.y), bottom = (int)lesser(greater(a.y, b.y) + 1, size.y - 1);
+    int label = labels[top * size.x + left];
+    for (int row = top; row <= bottom; row++)
+        for (int column = left; column <= right; column++)
+            if (labels[row * size.x + column] != label)
+                return -1;
+    return label;
+}
+
 // The class image, in runs of one cell's width. The grid leads from it to the logits. What they do not cover is 0.
 kernel void place_labels(int runs, global const int *labels, global const float *logits, int2 size, int2 steps,
                          int classes, float threshold, global const float *grid, int2 grid_size, int width,
@@ -298,11 +328,17 @@ kernel void place_labels(int runs, global const int *labels, global const float 
     EACH(run, runs) {
         int y = run / (grid_size.x - 1), left = run % (grid_size.x - 1) * CELL;
         float2 first = moved(grid, grid_size, left, y + 0.5f);
-        float2 stride = (moved(grid, grid_size, left + CELL, y + 0.5f) - first) / CELL;
+        float2 last = moved(grid, grid_size, left + CELL, y + 0.5f), stride = (last - first) / CELL;
+        int common = common_label(first, last, labels, size);
+        if (common >= 0 && !is_wide && left + CELL <= width) {
+            for (int x = 0; x < CELL; x++)
+                image[y * width + left + x] = common;
+            continue;
+        }
         for (int x = left; x < left + CELL && x < width; x++) {
             float2 place = first + stride * (x - left + 0.5f);
             int label = 0;
-            if (place.x >= -0.5f && place.y >= -0.5f && place.x < size.x - 0.5f && place.y < size.y - 0.5f)
+            if (is_inside(place, size))
                 label = label_at(place.x, place.y, labels, logits, size, steps, classes, threshold);
             if (is_wide)
                 ((global ushort *)image)[y * width + x] = label;

@@ -1,7 +1,11 @@
 """Fits an image into a network's input without changing its aspect."""
 
+from dataclasses import replace
+
 from accel_ros.geometry.placement import affine
 from accel_ros.pipeline import Plane, stage
+from accel_ros.pipeline.language.expr import Expr, make
+from accel_ros.pipeline.language.plane import X, Y, is_static, is_warp, step, table
 from accel_ros.stages.image.geometry import pad
 from accel_ros.stages.image.resize import Interpolation, resize
 from accel_ros.stages.options import Real, Side
@@ -20,6 +24,10 @@ def letterbox(
     columns = max(round(source.width * scale), 1)
     rows = max(round(source.height * scale), 1)
     resized = resize(image, width=columns, height=rows, interpolation=interpolation)
+    stride = source.width // columns
+    is_odd_fraction = stride % 2 == 1 and (columns * stride, rows * stride) == (source.width, source.height)
+    if interpolation == "linear" and stride > 1 and is_odd_fraction and _is_tabled_warp(image):
+        resized = step(resized.format, _middle_pixels(image, stride), resized.camera)
     if (columns, rows) == (width, height):
         return resized
     left = (width - columns) // 2
@@ -31,3 +39,38 @@ def letterbox(
     down = source.height / rows
     result.move = affine((0.5 - left) * across - 0.5, (0.5 - top) * down - 0.5, across, down)
     return result
+
+
+def _is_tabled_warp(image: Plane) -> bool:
+    """Whether each pixel follows from its own entries in tables, wherever it is, as `rectify`'s do."""
+
+    def reads_own_entry(value: Expr) -> bool:
+        tap = value.detail
+        entries = tap.source
+        is_map = entries.table is not None and entries.format.shape[:2] == image.format.shape[:2]
+        is_own = (tap.sx, tap.sy, tap.dy) == (entries.channels, 1, 0) and 0 <= tap.dx < tap.sx
+        return is_map and is_own and is_static(value)
+
+    if len(image.results) != image.channels or {X, Y} & set(image.order):
+        return False
+    return all(is_warp(value) or reads_own_entry(value) for value in image.taps)
+
+
+def _middle_pixels(warp: Plane, stride: int) -> list[Expr]:
+    """A linear resize to an odd fraction keeps only the middle pixel of each cell.
+
+    With its tables thinned alike, the warp computes only those: a ninth, from 1920 columns to 640.
+    """
+    middles = slice(stride // 2, None, stride)
+    maps = {value.detail.source for value in warp.taps if not is_warp(value)}
+    thinned = {entries: table(entries.table[middles, middles]) for entries in maps}
+    rebuilt: dict[Expr, Expr] = {}
+    for value in warp.order:
+        arguments = tuple(rebuilt[argument] for argument in value.args)
+        detail = value.detail
+        if value.op == "tap" and not is_warp(value):
+            detail = replace(detail, source=thinned[detail.source])
+        rebuilt[value] = (
+            make(value.op, arguments, value.bounds, detail, value.varying) if arguments else value
+        )
+    return [rebuilt[value] for value in warp.results]

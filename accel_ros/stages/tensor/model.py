@@ -146,7 +146,7 @@ def _needed(graph: Any) -> list[Any]:
     if len(graph.node) > MAX_NODES:
         raise InputError(f"{len(graph.node)} nodes is past the limit of {MAX_NODES}")
     if len(outputs) > 1:
-        raise InputError(f"it has the outputs {outputs}, and the built-in engine gives only one")
+        raise InputError(f"it has the outputs {outputs}; keep one, with onnx.utils.extract_model")
     wanted, nodes = set(outputs), []
     for node in reversed(graph.node):
         if wanted.intersection(node.output[1:]) - {""}:

@@ -30,6 +30,9 @@ def rearranged(image: Plane, dtype: np.dtype, channels_last: bool) -> Tensor:
     def record(work: Work) -> None:
         if source is not image:
             work.details.append("with `normalise` fused in")
+        if source.dtype == np.uint8 and dtype == np.float32 and channels == 3 and not channels_last:
+            launch_over(work, "colour_planes", rows * columns, source, work.table(terms), result)
+            return
         types = map(type_number, (source, result))
         arrays = (source.view(np.uint8), work.table(terms), result.view(np.uint8))
         launch_over(work, "rearrange", rows * columns, *arrays, *types, channels, int(channels_last))

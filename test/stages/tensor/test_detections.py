@@ -10,6 +10,7 @@ from accel_ros import Pipeline
 from accel_ros.bench.graphs import Graph
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.encoding import Format
 
 IMAGE = np.zeros((64, 128, 3), np.uint8)  # letterboxed to 64x64, it is halved and has 16 rows above it
 BOXES = np.float32([[20, 30, 10, 8, 0.9, 2], [44, 36, 12, 16, 0.6, 0]])
@@ -124,6 +125,17 @@ def test_letterbox_is_opencvs_resize_and_border(runtime):
         cv2.resize(image, (16, 40)), 0, 0, 12, 13, cv2.BORDER_CONSTANT, value=[114] * 3
     )
     np.testing.assert_allclose(found, expected, atol=1)
+
+
+def test_letterbox_rectifies_only_the_pixels_that_it_keeps(runtime):
+    camera = Calibration(192, 108, (150, 0, 96, 0, 150, 54, 0, 0, 1), (0.3, 0.1, 0, 0, 0))
+    image = np.random.default_rng(0).integers(0, 256, (108, 192, 3), np.uint8)
+    compiled = Pipeline.of([{"op": "rectify"}, {"op": "letterbox", "width": 64, "height": 64}]).compile(
+        runtime, camera
+    )
+    rectified = Pipeline.of([{"op": "rectify"}]).compile(runtime, camera)(image)
+    np.testing.assert_array_equal(compiled(image)[14:50], cv2.resize(rectified, (64, 36)))
+    assert compiled.plan(Format.image(192, 108, "rgb8")).table_bytes < 192 * 108 * 2
 
 
 def test_a_box_goes_back_through_every_stage_that_moved_it(cpu, tmp_path):

@@ -110,7 +110,7 @@ def test_weights_that_are_missing_or_cut_short_are_reported(tmp_path):
 @pytest.mark.parametrize("content", [b"", b"version https://git-lfs.github.com/spec/v1\n", b"PK\3\4"])
 def test_another_kind_of_file_is_not_a_model(tmp_path, content):
     (tmp_path / "model.onnx").write_bytes(content)
-    with pytest.raises(InputError, match="damaged, or not an ONNX model"):
+    with pytest.raises(InputError, match=r"damaged, or not an ONNX model|a Git LFS pointer"):
         importer.load(tmp_path / "model.onnx")
 
 
