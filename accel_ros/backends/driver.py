@@ -62,7 +62,7 @@ def _target(device: Device) -> Target:
     return Target(
         name=device.fingerprint,
         compiler=f"{device.platform} {device.driver}",
-        kind="cuda" if device.api == "cuda" else "native",
+        kind=DRIVERS[device.api].kind,
         devices=(device.name,),
         fingerprint=device.fingerprint,
         machine=platform.machine(),

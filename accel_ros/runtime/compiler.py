@@ -23,7 +23,9 @@ from accel_ros.runtime.driver import Binary, Request
 
 TIMEOUT_SECONDS = 300
 IDLE_SECONDS = 3
+_children: set[_Child] = set()
 _idle: list[_Child] = []
+_ending = threading.Event()
 os.register_at_fork(after_in_child=_idle.clear)
 
 
@@ -40,6 +42,14 @@ def compile(device: Device, request: Request) -> Binary:
             return child.compile(device, request)
         except _LeftError:
             continue
+
+
+@atexit.register
+def stop() -> None:
+    """Ends every compile, now and from now on, with a CompileError."""
+    _ending.set()
+    for child in list(_children):
+        child.stop()
 
 
 class _LeftError(CompileError):
@@ -63,8 +73,11 @@ class _Child:
                 )
         except OSError as error:
             raise CompileError(f"{name}: cannot start the compiler: {error}") from None
+        _children.add(self)
+        if _ending.is_set():
+            self.stop()
+            raise CompileError(f"{name}: the program is ending")
         threading.Thread(target=self._reap, daemon=True).start()
-        atexit.register(self._stop)
 
     def compile(self, device: Device, request: Request) -> Binary:
         failure: type[CompileError] = _LeftError
@@ -74,7 +87,7 @@ class _Child:
             failure = CompileError
             answer: Binary | AccelError = self._connection.recv()
         except (EOFError, OSError):
-            raise failure(f"{request.name}: the compiler for {device} {self._ending()}") from None
+            raise failure(f"{request.name}: the compiler for {device} {self._fate()}") from None
         except BaseException:
             self._process.kill()
             raise
@@ -83,7 +96,7 @@ class _Child:
             raise answer
         return answer
 
-    def _ending(self) -> str:
+    def _fate(self) -> str:
         status = self._process.wait()
         if status == -signal.SIGALRM:
             return f"did not finish within {TIMEOUT_SECONDS:g} s"
@@ -94,11 +107,11 @@ class _Child:
 
     def _reap(self) -> None:
         self._process.wait()
-        atexit.unregister(self._stop)
+        _children.discard(self)
         with contextlib.suppress(ValueError):
             _idle.remove(self)
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self in _idle:  # it ends by itself when it reads that, and removes the driver's files
             self._connection.close()
         else:

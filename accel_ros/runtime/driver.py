@@ -9,7 +9,7 @@ A driver raises the errors of `accel_ros.errors`, and none of its API's.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -101,6 +101,8 @@ class External(Protocol):
 class Driver(Protocol):
     """One open device."""
 
+    kind: ClassVar[str]  # of its artefacts. A kind that no driver claims is OpenCL's.
+    languages: ClassVar[tuple[str, ...]]  # that `compile` takes
     context: Any
     external: External
     zero_copy: bool  # whether kernels work in the memory of `allocate_host` as fast as in any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import threading
 import weakref
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import CompileError, InputError, StrictError
+from accel_ros.runtime import compiler
 from accel_ros.runtime.array import DeviceArray, DeviceImage
 from accel_ros.runtime.batch import Batch
 from accel_ros.runtime.cloud import CountedArray, DeviceCloud
@@ -56,8 +58,7 @@ class Executor:
         later = [number for number in range(len(plan.steps)) if self._load(number, background)]
         self._binding = self._bind()
         if later:
-            # Python waits for this thread, which may be inside the driver when the program ends.
-            threading.Thread(target=_compile_if_wanted, args=(weakref.ref(self), later), daemon=False).start()
+            threading.Thread(target=_compile_if_wanted, args=(weakref.ref(self), later), daemon=True).start()
 
     def __call__(self, inputs: Sequence[Any]) -> dict[str, DeviceArray]:
         """Queues one frame. Scratch returns to the pool at once, since its next user waits for this one."""
@@ -89,7 +90,8 @@ class Executor:
         except CompileError as error:
             if not step.generic:
                 raise
-            log.warning("%s stays on the slower generic kernel: %s", step.name, error)
+            if threading.main_thread().is_alive():  # else the program's end has stopped the compiler
+                log.warning("%s stays on the slower generic kernel: %s", step.name, error)
 
     def commands(self) -> list[tuple[Command, Kernel | None]]:
         """What a frame queues now, with each launch's kernel."""
@@ -230,3 +232,10 @@ def _compile_if_wanted(reference: weakref.ref[Executor], steps: list[int]) -> No
             executor.compile(number)
             executor.rebind()
             del executor
+
+
+@atexit.register
+def _stop_compiling() -> None:
+    """The background thread must be out of the driver before the process ends, but need not finish."""
+    compiler.stop()
+    _compiling.acquire(timeout=5)

@@ -17,7 +17,7 @@ from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
 from accel_ros.runtime import program_cache
 from accel_ros.runtime.device import Device, generation
-from accel_ros.runtime.devices import matching
+from accel_ros.runtime.devices import DRIVERS, matching
 from accel_ros.runtime.driver import Binary, Request
 from accel_ros.runtime.kernel import Program
 from accel_ros.runtime.open_device import OpenDevice
@@ -95,7 +95,8 @@ def prebuilt(runtime: OpenDevice, source: str) -> Program | None:
 
 
 def serves(target: Target, device: Device) -> bool:
-    if (target.kind == "cuda") != (device.api == "cuda"):
+    apis = {driver.kind: api for api, driver in DRIVERS.items()}
+    if apis.get(target.kind, "opencl") != device.api:
         return False
     if target.machine not in (None, platform.machine()):
         return False
@@ -159,8 +160,7 @@ def _for_compiling(versions: list[KernelDeclaration], device: Device) -> tuple[K
     """The version to compile and its options: the selected firmware's if that serves the device."""
     original = versions[-1]
     selected = index.selected_firmware()
-    on_cuda = device.api == "cuda"
-    languages = ("opencl", "cuda") if on_cuda else ("opencl",)
+    languages = DRIVERS[device.api].languages
     known = index.firmware() if selected or original.only else {}
     candidates = [one for one in known.values() if one.name == selected]
     candidates += [one for one in known.values() if {one.name, one.backend} & set(original.only)]
@@ -170,7 +170,8 @@ def _for_compiling(versions: list[KernelDeclaration], device: Device) -> tuple[K
                 kernel = version.for_firmware(firmware.name, firmware.backend)
                 if not kernel.skip and kernel.language in languages:
                     return kernel, [*firmware.options, *kernel.options]
-    if on_cuda and not (kernel := original.for_firmware("cuda", "cuda")).skip:
+    # An override for the backend that has the API's name applies too.
+    if device.api != "opencl" and not (kernel := original.for_firmware(device.api, device.api)).skip:
         original = kernel
     if original.language not in languages:
         advice = 'the device "cuda"' if original.language == "cuda" else f"an artefact for {device}"

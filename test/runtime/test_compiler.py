@@ -52,21 +52,26 @@ def test_other_threads_run_while_the_compiler_does_not(cpu):
 
 
 @pytest.mark.pocl
-def test_a_program_ends_during_a_compile_and_takes_the_compiler_with_it(tmp_path):
+def test_a_program_ends_during_a_background_compile_and_takes_the_compiler_with_it(tmp_path):
     (tmp_path / "random.py").write_text("raise SystemExit('the working directory was searched')")
     script = f"""
-import os, threading, time
-import sys
-from accel_ros import Runtime
+import os, sys, time
+import numpy as np
+from accel_ros import Pipeline, Runtime
+from accel_ros.runtime import compiler
 sys.path[:] = map(os.path.abspath, sys.path)
 os.chdir({str(tmp_path)!r})
 runtime = Runtime("cpu")
+pipeline = Pipeline.of([{{"op": "gaussian", "size": 3}}]).compile(runtime, background=True)
 runtime.compile("good", {GOOD.source!r} + f"// {{time.time()}}")
-print(sys.modules["accel_ros.runtime.compiler"]._idle[0]._process.pid)
-threading.Thread(target=runtime.compile, args=("slow", {ENDLESS!r}), daemon=True).start()
-time.sleep(0.1)
+print(compiler._idle[-1]._process.pid)
+runtime.generated = lambda source: None
+runtime.generate = lambda name, source: runtime.compile(name, {ENDLESS!r})
+pipeline(np.zeros((8, 8), np.uint8))
+while compiler._idle:
+    time.sleep(0.01)
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0 and "generic kernel" not in done.stderr
     with pytest.raises(ProcessLookupError):
         os.kill(int(done.stdout), 0)

@@ -24,6 +24,8 @@ _PORTABLE_AND_MAPPED = 3  # flags for locked pages
 
 
 class Cuda(Driver):
+    kind = "cuda"
+    languages = ("opencl", "cuda")
     alignment = 128  # OpenCL's widest type, which compilers take for granted
     zero_copy = False  # an integrated GPU does not cache locked pages, so scratch is better in its own memory
     devices = staticmethod(gpus.devices)

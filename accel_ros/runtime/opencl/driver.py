@@ -30,6 +30,8 @@ _creating = threading.Lock()  # pyopencl generates Python for each kernel object
 
 
 class OpenCL(Driver):
+    kind = "native"
+    languages = ("opencl",)
     devices = staticmethod(platforms.devices)
     compile = staticmethod(programs.compile)
 
