@@ -230,7 +230,8 @@ def saturated(value: Operand, dtype: np.dtype) -> Expr:
     """`value` as `dtype` holds it: rounded half to even, and clamped. NaN becomes the lowest value."""
     if dtype.kind == "f":
         return as_float(value)
-    return rounded(value, *(type_bounds(dtype) or (0, 0)))
+    low, high = type_bounds(dtype) or (0, 0)
+    return nearest(minimum(maximum(value, low), high), low, high)
 
 
 def rounded(value: Operand, low: int = -MAX_ROUNDED, high: int = MAX_ROUNDED) -> Expr:
