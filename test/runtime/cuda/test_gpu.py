@@ -1,5 +1,6 @@
 """What only a real NVIDIA GPU can show. The tests that take any device run on it too."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -132,6 +133,18 @@ def test_cupy_and_we_read_each_others_memory(cuda):
     back = cupy.from_dlpack(ours)
     assert back.data.ptr == theirs.data.ptr
     np.testing.assert_array_equal(back.get(), np.arange(64) + ROUNDS)
+
+
+@pytest.mark.filterwarnings("error")  # an error in a finaliser is only a warning
+def test_memory_and_events_that_a_cycle_held_are_used_again(cuda):
+    for size in (8, 1 << 20):
+        cycle = [cuda.upload(np.ones(size, np.int32)), cuda.from_dlpack(cuda.zeros(size, np.int32))]
+        cycle.append(cycle)
+        cuda.finish()
+        del cycle
+        gc.collect()
+        arrays = [cuda.upload(np.full(size, number, np.int32)) for number in range(32)]
+        assert [array.download()[-1] for array in arrays] == list(range(32))
 
 
 def test_running_out_of_memory_and_new_ptx_are_named_and_do_no_harm(cuda):
