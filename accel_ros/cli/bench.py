@@ -35,7 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input(parser)
     parser.add_argument("--range", choices=("values", "pixels"), default="values", help="the stage's option")
     parser.add_argument("--arguments", default="[]", metavar="LIST", help="the stage's, like '[width, 0.5]'")
-    parser.add_argument("--data", type=Path, metavar="DIR", help="recorded clouds and images, for some suites")
+    parser.add_argument(
+        "--data", type=Path, metavar="DIR", help="recorded clouds and images, for some suites"
+    )
     parser.add_argument(
         "--seconds", type=float, default=1.0, help="to time each side of a workload (default: 1)"
     )
