@@ -25,7 +25,7 @@ from accel_ros.pipeline.language.expr import (
     where,
     within,
 )
-from accel_ros.pipeline.language.plane import C_TYPES, ZERO, Plane, narrowest, require_whole_pixels, table
+from accel_ros.pipeline.language.plane import C_TYPES, ZERO, Border, Plane, narrowest, require_whole_pixels, table
 
 MIN_ENTRIES = 8  # A CPU reads a shorter row without vectors.
 
@@ -37,7 +37,7 @@ def gather(image: Plane, x: Operand, y: Operand) -> list[Expr]:
 
 
 def interpolate(image: Plane, x: Operand, y: Operand) -> list[Expr]:
-    """Each channel of `image` at (x, y) as a float, linear between the pixels' centres and zero outside."""
+    """Each channel of `image` at (x, y) in its own type: linear between pixels, and zero outside."""
     _require_image(image, "interpolate")
     column, left, right = _between(x, image.format.width)
     row, top, bottom = _between(y, image.rows)
@@ -49,7 +49,7 @@ def interpolate(image: Plane, x: Operand, y: Operand) -> list[Expr]:
         for a, b, c, d in zip(*corners, strict=True)
     ]
     if image.bounds:
-        return values
+        return [nearest(value, *image.bounds) for value in values]
     inside = (left + right) * (top + bottom) > 0  # A weight of zero would not stop a NaN.
     return [where(inside, value, 0) for value in values]
 
@@ -63,7 +63,7 @@ def lookup(entries: Plane | np.ndarray | Sequence[float], index: Operand, row: O
     rows, columns = entries.format.shape
     index = _clamped(index, columns, fixed=True)
     if rows == 1 and index.varying:
-        return entries.tap(sx=0, sy=0, column=index)
+        return _read(entries, 0, 0, ZERO, index)
     return _pixels(entries, index, _clamped(row, rows))[0][0]
 
 
@@ -80,10 +80,12 @@ def _pixels(
     else:  # The whole of the result's row reads one place.
         row = y
         column = x * channels
-    return [
-        [image.tap(dx * channels + n, dy, sx=0, sy=0, row=row, column=column) for n in range(channels)]
-        for dx, dy in offsets
-    ]
+    return [[_read(image, dx * channels + n, dy, row, column) for n in range(channels)] for dx, dy in offsets]
+
+
+def _read(source: Plane, dx: int, dy: int, row: Expr, column: Expr) -> Expr:
+    border: Border | None = "replicate" if column.varying else None  # which `is_clamped` looks for
+    return source.tap(dx, dy, sx=0, sy=0, row=row, column=column, border=border)
 
 
 def _clamped(place: Operand, size: int, fixed: bool = False) -> Expr:
@@ -102,8 +104,9 @@ def _between(place: Operand, size: int) -> tuple[Expr, Expr, Expr]:
     place = as_float(place)
     first = _clamped(place - 0.5, max(size - 1, 1))
     distance = place - as_float(first)
-    before = maximum(minimum(1 - distance, 1 + distance), 0)
-    after = maximum(minimum(distance, 2 - distance), 0)
+    rest = 1 - distance
+    before = maximum(minimum(rest, 1 + distance), 0)
+    after = maximum(minimum(distance, 1 + rest), 0)
     return first, before, after if size > 1 else as_float(0)
 
 

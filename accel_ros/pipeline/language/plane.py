@@ -322,6 +322,11 @@ def is_warp(tap: Expr) -> bool:
     return is_gather(tap) and tap.detail.sy == 0
 
 
+def is_clamped(tap: Expr) -> bool:
+    """Whether the tap is a warp whose step computes each place, and keeps it inside the source."""
+    return is_warp(tap) and tap.detail.border == "replicate"
+
+
 def is_static(tap: Expr) -> bool:
     """Whether the tap's place follows from x and y by constants alone."""
     return tap.args == (ZERO, ZERO)

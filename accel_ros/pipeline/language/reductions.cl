@@ -103,7 +103,7 @@ kernel void fill_bins(global const Layout *layout, global const int *counts, glo
 
 #define LANES 192
 #define CHUNK (256 * LANES)
-#define BATCH 8  // elements that a lane takes at once
+#define BATCH 16  // elements that a lane takes at once
 
 enum { UINT8, INT8, UINT16, INT16, FLOAT32 };
 enum { COUNT, MEAN, SCATTER, LEAST, GREATEST, FIELDS };  // of a summary; the scatter is the variance times the count
@@ -148,6 +148,28 @@ INLINE void take(Lanes *lanes, int lane, global const void *image, int type, siz
     lanes->greatest[lane] = greatest;
 }
 
+// The same as `take` for a batch of bytes, but faster. Both are exact, since no sum of a lane reaches 2^24.
+INLINE void take_bytes(Lanes *lanes, int lane, global const uchar *bytes) {
+    uchar least = 255, greatest = 0;
+    ushort sum = 0;
+    int squares = 0;
+#pragma unroll
+    for (int n = 0; n < BATCH; n++) {
+        const uchar value = bytes[n * LANES];
+        least = value < least ? value : least;
+        greatest = value > greatest ? value : greatest;
+        sum += value;
+        squares += value * value;
+    }
+    const float origin = lanes->count[lane] == 0 ? bytes[0] : lanes->origin[lane], distances = sum - BATCH * origin;
+    lanes->count[lane] += BATCH;
+    lanes->origin[lane] = origin;
+    lanes->sum[lane] += distances;
+    lanes->squares[lane] += squares - origin * (sum + distances);
+    lanes->least[lane] = least < lanes->least[lane] ? least : lanes->least[lane];
+    lanes->greatest[lane] = greatest > lanes->greatest[lane] ? greatest : lanes->greatest[lane];
+}
+
 // A work-item summarises `width` neighbouring lanes.
 INLINE void summarise(global const void *image, int type, int size, global float *summaries, int width) {
     const int first = get_global_id(0) * width, start = first / LANES * CHUNK, offset = first % LANES;
@@ -160,8 +182,12 @@ INLINE void summarise(global const void *image, int type, int size, global float
     }
     size_t row = start;
     for (; row + BATCH * LANES <= end; row += BATCH * LANES)
+        if (type == UINT8)
+#pragma clang loop vectorize(assume_safety) vectorize_width(16)
+            for (int lane = 0; lane < width; lane++) take_bytes(&lanes, lane, (global const uchar *)image + row + offset + lane);
+        else
 #pragma clang loop vectorize(assume_safety)
-        for (int lane = 0; lane < width; lane++) take(&lanes, lane, image, type, row + offset + lane, BATCH);
+            for (int lane = 0; lane < width; lane++) take(&lanes, lane, image, type, row + offset + lane, BATCH);
     for (; row < end; row += LANES)
 #pragma clang loop vectorize(disable)
         for (int lane = 0; lane < width; lane++)

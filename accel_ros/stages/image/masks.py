@@ -14,6 +14,7 @@ from accel_ros.stages.units import keeps_units
 
 HUES = 180  # to the full circle
 BITS = 12  # that OpenCV keeps of a reciprocal
+Range = tuple[float, float]
 
 
 @stage
@@ -36,38 +37,52 @@ def in_range(
     image: Plane, *, low: PerChannel, high: PerChannel, space: Literal["input", "hsv"] = "input"
 ) -> Plane:
     """255 where every channel is from `low` to `high`, and else 0. A range of hues may wrap round red."""
-    channels = _hsv(image) if space == "hsv" else image.pixel()
-    if {len(low), len(high)} - {1, len(channels)}:
-        raise InputError(f'"low" and "high" need one number or {len(channels)}')
-    lows = np.resize(low, len(channels))
-    highs = np.resize(high, len(channels))
-    tests = []
-    for number, (value, least, most) in enumerate(zip(channels, lows, highs, strict=True)):
-        if space == "hsv" and number == 0:
-            tests.append(_has_hue(value, least, most))
-        elif least <= most:
-            tests.append(_is_between(value, least, most))
-        else:
-            raise InputError(f"the range is empty: channel {number} runs from {least:g} to {most:g}")
-    return image.with_pixels(where(reduce(Condition.__and__, tests), 255, 0), "mono8")
+    count = 3 if space == "hsv" else image.channels
+    if {len(low), len(high)} - {1, count}:
+        raise InputError(f'"low" and "high" need one number or {count}')
+    ranges = list(zip(np.resize(low, count), np.resize(high, count), strict=True))
+    for channel, (least, most) in enumerate(ranges):
+        if least > most and (space, channel) != ("hsv", 0):
+            raise InputError(f"the range is empty: channel {channel} runs from {least:g} to {most:g}")
+    if space == "hsv":
+        inside = _has_colour(image, *ranges)
+    else:
+        tests = (_is_between(value, *limits) for value, limits in zip(image.pixel(), ranges, strict=True))
+        inside = reduce(Condition.__and__, tests)
+    return image.with_pixels(where(inside, 255, 0), "mono8")
 
 
 def _is_between(value: Expr, low: float, high: float) -> Condition:
-    """The limits are arguments. For an integer they keep to its bounds, so that a CPU's lanes stay narrow."""
-    if value.bounds is None:
-        return (value >= argument(float(low))) & (value <= argument(float(high)))
-    first = max(math.ceil(low), value.bounds[0])
-    last = min(math.floor(high), value.bounds[1])
-    limits = (first, last) if first <= last else (1, 0)
-    least, most = (within(argument(limit), *value.bounds) for limit in limits)
+    least, most = _limits(value, low, high)
     return (value >= least) & (value <= most)
 
 
-def _has_hue(hue: Expr, low: float, high: float) -> Condition:
-    """A range that wraps is two ranges. Any other has an empty second one, so that the kernel is the same."""
+def _limits(value: Expr, low: float, high: float) -> tuple[Expr, Expr]:
+    """The limits as arguments. For an integer they keep to its bounds, so that a CPU's lanes stay narrow."""
+    if value.bounds is None:
+        return argument(float(low)), argument(float(high))
+    first = max(math.ceil(low), value.bounds[0])
+    last = min(math.floor(high), value.bounds[1])
+    if first > last:  # Nothing is in the range.
+        first = 1
+        last = 0
+    return within(argument(first), *value.bounds), within(argument(last), *value.bounds)
+
+
+def _has_colour(image: Plane, hues: Range, saturations: Range, values: Range) -> Condition:
+    """One comparison of the largest excess is cheaper than a comparison for each of the seven limits."""
+
+    def excess(value: Expr, low: float, high: float) -> Expr:
+        least, most = _limits(value, low, high)
+        return maximum(least - value, value - most)
+
+    hue, saturation, value = _hsv(image)
+    # A range that wraps is two ranges. Any other has an empty second one, so that the kernel is the same.
+    low, high = hues
     wraps = low > high
     from_zero = argument(min(max(math.floor(high), -1), HUES) if wraps else -1)
-    return _is_between(hue, low, HUES if wraps else high) | (hue <= from_zero)
+    off_hue = minimum(excess(hue, low, HUES if wraps else high), hue - from_zero)
+    return maximum(off_hue, maximum(excess(saturation, *saturations), excess(value, *values))) <= 0
 
 
 def _hsv(image: Plane) -> list[Expr]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import numpy as np
 
 from accel_ros.declarations.firmware import Limits
-from accel_ros.pipeline.codegen.cpu.loads_stores import Streams
+from accel_ros.pipeline.codegen.cpu.loads_stores import Streams, is_byte_lookup
 from accel_ros.pipeline.codegen.cpu.vector_types import BYTES
 from accel_ros.pipeline.codegen.source import FORMS, c_type
-from accel_ros.pipeline.language.expr import Expr, hull
-from accel_ros.pipeline.language.plane import C_TYPES, Plane, is_gather, narrowest
+from accel_ros.pipeline.language.expr import Expr, hull, in_order
+from accel_ros.pipeline.language.plane import C_TYPES, Plane, is_clamped, is_gather, narrowest
 
 
 def lanes_for(plane: Plane, limits: Limits) -> int:
     """As many as fill 512 bits with the step's widest type, unless narrower registers make that slow."""
-    if not limits.extensions or any(map(is_gather, plane.taps)):
+    if not limits.extensions or any(is_gather(tap) and not is_byte_lookup(tap) for tap in plane.taps):
         return 16
     if not limits.avx512 and any(abs(tap.detail.sx) > 4 for tap in plane.taps):
         return 16  # for which there is a form with few shuffles
@@ -28,12 +28,22 @@ def lanes_for(plane: Plane, limits: Limits) -> int:
 
 
 class Vectors(Streams):
-    def body(self) -> list[str]:
-        for value in self.plane.order:
-            if value.varying:
-                self.held[value] = self._compute(value)
+    def phases(self) -> list[list[str]]:
+        """The loop's body. A step that computes where it gathers has two parts: the places, and the rest."""
+        gathers = [tap for tap in self.plane.taps if is_clamped(tap) and not is_byte_lookup(tap)]
+        self._compute_all(in_order(tap.args[1] for tap in gathers))
+        for tap in gathers:
+            self.prefetch_gather(tap)
+        places = self.scope.lines.copy()
+        self._compute_all(self.plane.order)
         stores = self.stores()
-        return self.scope.lines + stores
+        rest = self.scope.lines[len(places) :] + stores
+        return [places, rest] if places else [rest]
+
+    def _compute_all(self, values: list[Expr]) -> None:
+        for value in values:
+            if value.varying and value not in self.held:
+                self.held[value] = self._compute(value)
 
     def _compute(self, value: Expr) -> tuple[str, str]:
         kind, n = _lane_type(value), self.lanes

@@ -7,6 +7,7 @@ vectors. Its ends, where borders apply, are done one unit at a time.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.cpu.arithmetic import Vectors, lanes_for
-from accel_ros.pipeline.codegen.cpu.loads_stores import inside_range
+from accel_ros.pipeline.codegen.cpu.loads_stores import WARP_AHEAD, inside_range
 from accel_ros.pipeline.codegen.cpu.vector_types import prelude
 from accel_ros.pipeline.codegen.group import Generated, Group, Tile
 from accel_ros.pipeline.codegen.source import (
@@ -35,7 +36,7 @@ MAX_STEPS = 24  # compile time grows with them, and the gain no longer does
 MAX_FILTERS = 8  # stages that read several rows: past that, each one multiplies the compile time
 STRIPS_PER_CORE = 2
 MAX_STREAMS = 6  # that one step prefetches
-WARP_AHEAD = 2  # rows
+BATCH = 16  # vectors that go through one phase of a row before the next
 
 
 def obstacle(group: Group, limits: Limits) -> str | None:
@@ -124,8 +125,10 @@ class _Row:
         start, stop = self.sizes.add(f"{name}_first", first), self.sizes.add(f"{name}_last", last)
         units, count = self.sizes.of(plane, "units"), len(plane.results)
 
-        vectors = Vectors(plane, lanes, self.limits, self.shared, self._row, self._gather_extent)
-        inside = _in_vectors(start, stop, lanes, [*self._prefetches(lanes), *vectors.body()])
+        vectors = Vectors(plane, lanes, self.limits, self.shared, self._row, self._gather_extent, self._pitch)
+        prefetches = self._prefetches(lanes)
+        *earlier, last_phase = vectors.phases()
+        inside = _in_vectors(start, stop, lanes, [*earlier, prefetches + last_phase])
         scalars = self.shared.inner()
         for element, value in enumerate(plane.results):
             scalars.lines.append(f"out[{linear(count, 'x', element)}] = {scalars.value(value)};")
@@ -158,6 +161,9 @@ class _Row:
         return self.shared.let(
             kind, "row", f"{y} < 0 ? ({kind})s->zeros : {row}" if tap.border == "constant" else row
         )
+
+    def _pitch(self, value: Expr) -> str:
+        return self.sizes.of(value.detail.source, "pitch")
 
     def _gather_extent(self, value: Expr) -> str:
         """How many elements a gather may read from its row's start."""
@@ -205,15 +211,35 @@ class _Row:
         ]
 
 
-def _in_vectors(start: str, stop: str, lanes: int, body: list[str]) -> str:
+def _in_vectors(start: str, stop: str, lanes: int, phases: list[list[str]]) -> str:
     """The first and last vectors overlap their neighbours, so that all those between are aligned."""
     aligned, last = f"({start} + {lanes}) & -{lanes}", f"{stop} - {lanes}"
     lines = [
         f"const int from = part == 0 ? {start} : part == 1 ? {aligned} : {last};",
         f"const int to = part == 1 ? {last} : from + 1;",
-        block(f"SHORT for (int x = from; x < to; x += {lanes})", body),
+        _loop(lanes, *phases),
     ]
     return block(f"SHORT for (int part = {stop} ? 0 : 3; part < 3; part++)", lines)
+
+
+def _loop(lanes: int, first: list[str], second: list[str] | None = None) -> str:
+    """Two phases take turns over a batch of vectors.
+
+    A gather waits for its places, and the arithmetic waits for the gather. In one loop that chain is longer
+    than a processor looks ahead, so it would overlap no other vector's.
+    """
+    if second is None:
+        return block(f"SHORT for (int x = from; x < to; x += {lanes})", first)
+    used = set(re.findall(r"\w+", "\n".join(second)))
+    declared = re.findall(r"^(.*?) ?(\w+) = ", "\n".join(first), re.MULTILINE)
+    kept = [(kind, name) for kind, name in declared if name in used]
+    each = f"SHORT for (int n = 0, x = batch; n < {BATCH} && x < to; n++, x += {lanes})"
+    lines = [
+        *(f"{kind} kept_{name}[{BATCH}];" for kind, name in kept),
+        block(each, [*first, *(f"kept_{name}[n] = {name};" for _, name in kept)]),
+        block(each, [*(f"{kind} {name} = kept_{name}[n];" for kind, name in kept), *second]),
+    ]
+    return block(f"SHORT for (int batch = from; batch < to; batch += {BATCH * lanes})", lines)
 
 
 def _ring_function(plane: Plane, name: str, ring: int, sizes: Sizes) -> str:

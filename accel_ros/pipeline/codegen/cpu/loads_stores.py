@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.cpu.vector_types import UNSIGNED, Lanes, shuffled
 from accel_ros.pipeline.codegen.source import Scope, c_type, linear
 from accel_ros.pipeline.language.expr import Expr
-from accel_ros.pipeline.language.plane import Plane, Tap, is_gather
+from accel_ros.pipeline.language.plane import Plane, Tap, is_clamped, is_gather
 
+WARP_AHEAD = 2  # rows
 MAX_SHUFFLED = 16  # past this stride, picking elements one by one is cheaper
 
 
@@ -30,6 +34,13 @@ def inside_range(plane: Plane, lanes: int) -> tuple[int, int]:
     return (first, last) if last - first >= lanes else (0, 0)
 
 
+def is_byte_lookup(value: Expr) -> bool:
+    """Whether the tap picks one of 256 bytes, which shuffles do faster than loads."""
+    source = value.detail.source
+    is_curve = source.format.shape == (1, 256) and source.dtype == np.uint8
+    return is_clamped(value) and is_curve and value.args[1].bounds == (0, 255)
+
+
 class Streams(Lanes):
     """`row` gives the pointer to a tap's row, and `extent` the elements that a gather may read from there."""
 
@@ -41,9 +52,13 @@ class Streams(Lanes):
         shared: Scope,
         row: Callable[[Expr], str],
         extent: Callable[[Expr], str],
+        pitch: Callable[[Expr], str],
     ) -> None:
         super().__init__(lanes, limits, shared)
-        self.plane, self.row, self.extent = plane, row, extent
+        self.plane = plane
+        self.row = row
+        self.extent = extent
+        self.pitch = pitch
         # The vector that a tap's lanes were picked from.
         self._windows: dict[Expr, tuple[str, list[int]]] = {}
         self._offsets: dict[object, list[int]] = defaultdict(list)
@@ -53,9 +68,18 @@ class Streams(Lanes):
 
     def load(self, value: Expr) -> tuple[str, str]:
         """A tap's vector, and the type of its lanes."""
+        if is_byte_lookup(value) and self.lanes == 32:
+            return f"look_up({self.row(value)}, {self.as_(value.args[1], 'uchar')})", "uchar"
         if is_gather(value):
             return self._gather(value)
         return self._run(value) if value.detail.sx == 1 else self._strided(value)
+
+    def prefetch_gather(self, value: Expr) -> None:
+        """Asks for the image's memory a little below a vector's first place, where later rows will read."""
+        tap: Tap = value.detail
+        if tap.dy and not tap.dx:
+            place = f"{self.as_(value.args[1], 'int')}.s0"
+            self.scope.lines.append(f"PREFETCH({self.row(value)} + {place} + {WARP_AHEAD} * {self.pitch(value)});")
 
     def stores(self) -> list[str]:
         results, kind, lanes = self.plane.results, c_type(self.plane), self.lanes
@@ -148,7 +172,10 @@ class Streams(Lanes):
         count = min(8 // size, 1 << (run - 1).bit_length())  # elements in a word
         word, first = UNSIGNED[count * size], tap.dx // count * count
         start, over = self.let("int", index), None
-        if first + count > run:  # the word is longer than the run, so at the very end it starts earlier
+        spare = first + count - run  # elements of the word that lie past the run
+        if spare > 0 and is_clamped(value) and tap.dy:  # the row above leaves room to start earlier
+            first -= spare
+        elif spare > 0 and not self._has_row_below(value):  # at the very end, the word starts earlier
             past = self.let("int", f"{start} + {first + count} - {extent}")
             over = self.let("int", f"{past} > 0 ? {past} : 0")
             start = self.let("int", f"{start} - {over}")
@@ -160,6 +187,11 @@ class Streams(Lanes):
         if over:
             words = self.let(word, f"{words} >> CONVERT({word}16, {over} * {8 * size})")
         return self._unpacked(words, count * size, (tap.dx - first) * size, tap.source)
+
+    def _has_row_below(self, value: Expr) -> bool:
+        """Whether a tap at the same place, one row down, shows that the source goes on."""
+        below = replace(value.detail, dy=value.detail.dy + 1)
+        return is_clamped(value) and any((tap.detail, tap.args) == (below, value.args) for tap in self.plane.taps)
 
     def _unpacked(self, words: str, size: int, byte: int, source: Plane) -> tuple[str, str]:
         """The element at `byte` of each word, in 32 bits: shifts are cheaper than a narrowing shuffle."""

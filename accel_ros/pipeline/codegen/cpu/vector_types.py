@@ -35,6 +35,33 @@ _HIGH_PRODUCT = """\
 #define HIGH_PRODUCT(a, b) CONVERT(ushort32, CONVERT(uint32, a) * CONVERT(uint32, b) >> 16)
 #endif
 #define SIGNED(value, lanes) __builtin_astype(value, short __attribute__((vector_size(2 * lanes))))"""
+# A shuffle picks from sixteen entries by an index's low bits, and each of its high bits halves the candidates.
+_LOOK_UP = """\
+static inline __attribute__((always_inline)) uchar32 look_up(global const uchar *table, uchar32 index) {
+#ifdef __AVX2__
+    typedef char bytes __attribute__((vector_size(32)));
+    const bytes low = __builtin_astype(index & (uchar)15, bytes);
+    uchar32 picks[16];
+#pragma unroll
+    for (int n = 0; n < 16; n++) {
+        const uchar16 part = LOAD(uchar16, table + 16 * n);
+        const bytes twice = __builtin_astype((uchar32)(part, part), bytes);
+        picks[n] = __builtin_astype(__builtin_ia32_pshufb256(twice, low), uchar32);
+    }
+#pragma unroll
+    for (int count = 8, bit = 4; count; count /= 2, bit++) {
+        const char32 is_set = __builtin_astype(__builtin_astype(index, ushort16) << (ushort)(7 - bit), char32);
+#pragma unroll
+        for (int n = 0; n < count; n++) picks[n] = is_set < (char)0 ? picks[2 * n + 1] : picks[2 * n];
+    }
+    return picks[0];
+#else
+    uchar32 found;
+#pragma unroll
+    for (int lane = 0; lane < 32; lane++) found[lane] = table[index[lane]];
+    return found;
+#endif
+}"""
 _STANDARD = """\
 #define WIDE
 #define SHORT
@@ -49,7 +76,9 @@ def prelude(code: str, limits: Limits) -> str:
     if not limits.extensions:
         return _STANDARD
     lines = [_CLANG, _HIGH_PRODUCT] if "HIGH_PRODUCT" in code else [_CLANG]
-    for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(BYTES)})(\d+)\b", "".join(lines) + code))):
+    functions = [_LOOK_UP] if "look_up(" in code else []
+    everything = "".join([*lines, *functions, code])
+    for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(BYTES)})(\d+)\b", everything))):
         if lanes != "16":
             lines.append(f"typedef {scalar} {scalar}{lanes} __attribute__((ext_vector_type({lanes})));")
         lines.append(f"typedef {scalar}{lanes} unaligned_{scalar}{lanes} __attribute__((aligned(1)));")
@@ -57,7 +86,7 @@ def prelude(code: str, limits: Limits) -> str:
         f"typedef {word} unaligned_{word} __attribute__((aligned(1), may_alias));"
         for word in UNSIGNED.values()
     ]
-    return "\n".join(lines)
+    return "\n".join(lines + functions)
 
 
 class Lanes:
