@@ -103,7 +103,7 @@ kernel void fill_bins(global const Layout *layout, global const int *counts, glo
 
 #define LANES 192
 #define CHUNK (256 * LANES)
-#define BATCH 16  // elements that a lane takes at once
+#define BATCH 8  // elements that a lane takes at once
 
 enum { UINT8, INT8, UINT16, INT16, FLOAT32 };
 enum { COUNT, MEAN, SCATTER, LEAST, GREATEST, FIELDS };  // of a summary; the scatter is the variance times the count
@@ -148,26 +148,48 @@ INLINE void take(Lanes *lanes, int lane, global const void *image, int type, siz
     lanes->greatest[lane] = greatest;
 }
 
-// The same as `take` for a batch of bytes, but faster. Both are exact, since no sum of a lane reaches 2^24.
-INLINE void take_bytes(Lanes *lanes, int lane, global const uchar *bytes) {
-    uchar least = 255, greatest = 0;
-    ushort sum = 0;
-    int squares = 0;
-#pragma unroll
-    for (int n = 0; n < BATCH; n++) {
-        const uchar value = bytes[n * LANES];
-        least = value < least ? value : least;
-        greatest = value > greatest ? value : greatest;
-        sum += value;
-        squares += value * value;
+typedef ushort16 BytePairs __attribute__((aligned(1)));
+
+// Sixteen lanes of bytes. A sum of squares has 24 bits: `lower` is its lowest 16, and `upper` adds the upper bytes.
+typedef struct {
+    ushort16 sum, lower, upper, least, greatest;
+} ByteSums;
+
+INLINE void add_bytes(ByteSums *sums, ushort16 values) {
+    const ushort16 squares = values * values;
+    sums->sum += values;
+    sums->lower += squares;
+    sums->upper += squares >> (ushort)8;
+    sums->least = values < sums->least ? values : sums->least;
+    sums->greatest = values > sums->greatest ? values : sums->greatest;
+}
+
+// The same as `take` for the first `rows` bytes of every lane, but several times as fast on a CPU. Both are exact.
+INLINE void take_bytes(Lanes *lanes, global const uchar *bytes, size_t rows) {
+    for (int first = 0; first < LANES; first += 32) {
+        const ushort16 zero = 0;
+        ByteSums even = {zero, zero, zero, ~zero, zero}, odd = even;
+        for (size_t row = 0; row < rows; row++) {
+            const ushort16 pairs = *(global const BytePairs *)(bytes + row * LANES + first);
+            add_bytes(&even, pairs & (ushort)255);
+            add_bytes(&odd, pairs >> (ushort)8);
+        }
+        const union {
+            ByteSums vectors[2];
+            ushort fields[2][5][16];
+        } both = {{even, odd}};
+        for (int n = 0; n < 32; n++) {
+            const ushort (*const field)[16] = both.fields[n % 2];
+            const int lane = first + n, origin = bytes[lane], sum = field[0][n / 2], upper = 256 * field[2][n / 2];
+            const int squares = upper + (ushort)(field[1][n / 2] - upper), distances = sum - (int)rows * origin;
+            lanes->count[lane] = (int)rows;
+            lanes->origin[lane] = origin;
+            lanes->sum[lane] = distances;
+            lanes->squares[lane] = squares - origin * (sum + distances);
+            lanes->least[lane] = field[3][n / 2];
+            lanes->greatest[lane] = field[4][n / 2];
+        }
     }
-    const float origin = lanes->count[lane] == 0 ? bytes[0] : lanes->origin[lane], distances = sum - BATCH * origin;
-    lanes->count[lane] += BATCH;
-    lanes->origin[lane] = origin;
-    lanes->sum[lane] += distances;
-    lanes->squares[lane] += squares - origin * (sum + distances);
-    lanes->least[lane] = least < lanes->least[lane] ? least : lanes->least[lane];
-    lanes->greatest[lane] = greatest > lanes->greatest[lane] ? greatest : lanes->greatest[lane];
 }
 
 // A work-item summarises `width` neighbouring lanes.
@@ -181,13 +203,13 @@ INLINE void summarise(global const void *image, int type, int size, global float
         lanes.greatest[lane] = -INFINITY;
     }
     size_t row = start;
+    if (type == UINT8 && width == LANES && end - start >= LANES) {
+        take_bytes(&lanes, (global const uchar *)image + start, (end - start) / LANES);
+        row = end - (end - start) % LANES;
+    }
     for (; row + BATCH * LANES <= end; row += BATCH * LANES)
-        if (type == UINT8)
-#pragma clang loop vectorize(assume_safety) vectorize_width(16)
-            for (int lane = 0; lane < width; lane++) take_bytes(&lanes, lane, (global const uchar *)image + row + offset + lane);
-        else
 #pragma clang loop vectorize(assume_safety)
-            for (int lane = 0; lane < width; lane++) take(&lanes, lane, image, type, row + offset + lane, BATCH);
+        for (int lane = 0; lane < width; lane++) take(&lanes, lane, image, type, row + offset + lane, BATCH);
     for (; row < end; row += LANES)
 #pragma clang loop vectorize(disable)
         for (int lane = 0; lane < width; lane++)

@@ -10,3 +10,7 @@ kernels:
     check:  # the GPU's union-find forest races on purpose
       - {call: "accel_ros.stages.image.checks:flood"}
       - {call: "accel_ros.stages.image.checks:forest", known_race: true}
+  - name: turn
+    file: turn.cl
+    entry: turn_band
+    check: [{call: "accel_ros.stages.image.checks:turns"}]

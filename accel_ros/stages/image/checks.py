@@ -1,7 +1,9 @@
-"""What `accel-ros check` runs the kernels of `equalise`, `clahe` and `canny` on."""
+"""What `accel-ros check` runs the kernels of `equalise`, `clahe`, `rotate` and `canny` on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
 from accel_ros.stages.image import canny
 from accel_ros.stages.image.contrast import KERNELS, LEVELS
+from accel_ros.stages.image.warp import turn_bytes
 
 
 def contrast(runtime: Runtime) -> list[np.ndarray]:
@@ -28,6 +31,19 @@ def contrast(runtime: Runtime) -> list[np.ndarray]:
 
     given: dict[Variable, np.ndarray] = {histograms: counts}
     return [run_recorded(runtime, equalising, given, curve), run_recorded(runtime, limited, given, curves)]
+
+
+def turns(runtime: Runtime) -> list[np.ndarray]:
+    image = Plane(Format.image(35, 19, "mono8"))
+    values = np.random.default_rng(0).integers(0, 256, image.format.shape, np.uint8)
+    result = Plane(Format.image(19, 35, "mono8"))
+
+    def record(schedule: str, clockwise: bool, work: Work) -> None:
+        work.limits = replace(work.limits, schedule=schedule)
+        turn_bytes(image, clockwise, result, work)
+
+    ways = product(("cpu", "gpu"), (False, True))
+    return [run_recorded(runtime, partial(record, *way), {image: values}, result) for way in ways]
 
 
 def _hysteresis(record: Callable[[Plane, Plane, Work], None], runtime: Runtime) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -9,11 +10,16 @@ import numpy as np
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
+from accel_ros.geometry.placement import projective
+from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline.language.ports import Work, made_by
 from accel_ros.pipeline import Plane, X, Y, argument, fma, gather, interpolate, stage, where
 from accel_ros.stages.image.geometry import flip
 from accel_ros.stages.options import Real, Side, doubt_mixing, finite, require_whole_pixels
 from accel_ros.stages.units import keeps_units
 
+TURN = "accel_ros/turn"
+BLOCK = 16  # as in turn.cl
 Interpolation = Literal["linear", "nearest"]
 
 
@@ -60,6 +66,7 @@ def warp(
         values = [where(inside, value, 0) for value in gather(image, x, y)]
     result = image.with_pixels(values, width=width, height=height)
     result.camera = image.camera and _moved(image.camera, matrix, result)
+    result.move = projective(inverse)
     return result
 
 
@@ -93,14 +100,29 @@ def _quarter_turns(image: Plane, turns: int) -> Plane:
         return flip(image, horizontal=True, vertical=True)
     _require_colours(image, "rotate")
     source = image.format
-    if turns == 1:
-        values = gather(image, argument(source.width - 1) - Y, X)
+    if source.nbytes == source.width * source.height and min(source.shape) >= BLOCK:
+        result = Plane(Format.image(source.height, source.width, source.encoding))
+        made_by(partial(turn_bytes, image, turns == 3, result), [image], result)
     else:
-        values = gather(image, Y, argument(source.height - 1) - X)
-    result = image.with_pixels(values, width=source.height, height=source.width)
+        place = (argument(source.width - 1) - Y, X) if turns == 1 else (Y, argument(source.height - 1) - X)
+        result = image.with_pixels(gather(image, *place), width=source.height, height=source.width)
+    anticlockwise = [[0, -1, source.width - 1], [1, 0, 0], [0, 0, 1]]
+    clockwise = [[0, 1, 0], [-1, 0, source.height - 1], [0, 0, 1]]
+    result.move = projective(np.array(anticlockwise if turns == 1 else clockwise))
     camera = image.camera and _transposed(image.camera)
     result.camera = camera and camera.flipped(horizontal=turns == 3, vertical=turns == 1)
     return result
+
+
+def turn_bytes(image: Plane, clockwise: bool, result: Plane, work: Work) -> None:
+    """A quarter turn of an image with a byte for each pixel, by the kernel in turn.cl."""
+    height, width = image.format.shape
+    arguments = (image.view(np.uint8), width, height, int(clockwise), result.view(np.uint8))
+    if work.limits.schedule == "cpu":
+        bands = min(2 * work.device.compute_units, width // BLOCK)
+        work.launch(TURN, "turn_band", *arguments, global_size=bands, local_size=1)
+    else:
+        work.launch(TURN, "turn_pixel", *arguments, global_size=(height + -height % 32, width + -width % 8))
 
 
 def _require_colours(image: Plane, verb: str) -> None:

@@ -35,26 +35,25 @@ _HIGH_PRODUCT = """\
 #define HIGH_PRODUCT(a, b) CONVERT(ushort32, CONVERT(uint32, a) * CONVERT(uint32, b) >> 16)
 #endif
 #define SIGNED(value, lanes) __builtin_astype(value, short __attribute__((vector_size(2 * lanes))))"""
-# A shuffle picks from sixteen entries by an index's low bits, and each of its high bits halves the candidates.
+# A shuffle picks from a run of sixteen entries, or gives zero for a negative index. So with the index
+# lowered by sixteen each time, the differences between runs add up to the entry in each half of the table.
 _LOOK_UP = """\
 static inline __attribute__((always_inline)) uchar32 look_up(global const uchar *table, uchar32 index) {
 #ifdef __AVX2__
     typedef char bytes __attribute__((vector_size(32)));
-    const bytes low = __builtin_astype(index & (uchar)15, bytes);
-    uchar32 picks[16];
+    uchar32 lowered = index & (uchar)127, found[2] = {0, 0}, before[2] = {0, 0};
 #pragma unroll
     for (int n = 0; n < 16; n++) {
-        const uchar16 part = LOAD(uchar16, table + 16 * n);
-        const bytes twice = __builtin_astype((uchar32)(part, part), bytes);
-        picks[n] = __builtin_astype(__builtin_ia32_pshufb256(twice, low), uchar32);
+        const int side = n % 2;
+        const uchar16 entries = LOAD(uchar16, table + 128 * side + n / 2 * 16);
+        const uchar32 run = (uchar32)(entries, entries);
+        const bytes changes = __builtin_astype(run ^ before[side], bytes);
+        const bytes picked = __builtin_ia32_pshufb256(changes, __builtin_astype(lowered, bytes));
+        found[side] ^= __builtin_astype(picked, uchar32);
+        before[side] = run;
+        lowered -= (uchar)(16 * side);
     }
-#pragma unroll
-    for (int count = 8, bit = 4; count; count /= 2, bit++) {
-        const char32 is_set = __builtin_astype(__builtin_astype(index, ushort16) << (ushort)(7 - bit), char32);
-#pragma unroll
-        for (int n = 0; n < count; n++) picks[n] = is_set < (char)0 ? picks[2 * n + 1] : picks[2 * n];
-    }
-    return picks[0];
+    return index < (uchar)128 ? found[0] : found[1];
 #else
     uchar32 found;
 #pragma unroll
