@@ -25,7 +25,15 @@ from accel_ros.pipeline.language.expr import (
     where,
     within,
 )
-from accel_ros.pipeline.language.plane import C_TYPES, ZERO, Border, Plane, narrowest, require_whole_pixels, table
+from accel_ros.pipeline.language.plane import (
+    C_TYPES,
+    ZERO,
+    Border,
+    Plane,
+    narrowest,
+    require_whole_pixels,
+    table,
+)
 
 MIN_ENTRIES = 8  # A CPU reads a shorter row without vectors.
 

@@ -10,10 +10,10 @@ import numpy as np
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
-from accel_ros.geometry.placement import projective
 from accel_ros.geometry.encoding import Format
-from accel_ros.pipeline.language.ports import Work, made_by
+from accel_ros.geometry.placement import projective
 from accel_ros.pipeline import Plane, X, Y, argument, fma, gather, interpolate, stage, where
+from accel_ros.pipeline.language.ports import Work, made_by
 from accel_ros.stages.image.geometry import flip
 from accel_ros.stages.options import Real, Side, doubt_mixing, finite, require_whole_pixels
 from accel_ros.stages.units import keeps_units

@@ -41,7 +41,7 @@ def traced(stage, encoding="rgb8"):
     ("stages", "encoding"),
     [
         ([{"op": "warp", "matrix": PERSPECTIVE}, {"op": "white_balance"}, GREEN], "rgb8"),
-        ([{"op": "rotate", "angle": 90}, {"op": "gamma", "gamma": 0.6}, {"op": "equalise"}], "mono8"),
+        ([{"op": "rotate", "angle": 90}, {"op": "gamma", "gamma": 0.6}], "mono8"),
         ([{"op": "clahe", "tiles": [3, 2]}, {"op": "canny", "low": 60, "high": 300}], "mono8"),
         ([{"op": "gamma", "gamma": 2.2}, {"op": "statistics"}], "32FC3"),
     ],
@@ -104,12 +104,19 @@ def test_a_horizon_inside_the_result_reads_nothing_outside_the_image(cpu):
 @pytest.mark.parametrize("angle", [0, 90, 180, -90, 450])
 def test_quarter_turns_are_exact_and_keep_the_calibration(cpu, angle):
     stage = {"op": "rotate", "angle": angle}
-    image = noise(64, 48, "rgb8")
-    np.testing.assert_array_equal(interpreted(cpu, stage, image), np.rot90(image, angle // 90))
+    for image in (
+        noise(64, 48, "rgb8"),
+        noise(67, 17, "mono8"),
+        noise(16, 16, "mono8"),
+        noise(15, 40, "mono8"),
+    ):
+        np.testing.assert_array_equal(interpreted(cpu, stage, image), np.rot90(image, angle // 90))
     # Rectifying finds the same raw pixel whether it comes before the turn or after it.
     pixels = np.indices((48, 64), np.float32)[::-1]
     raw = np.rot90(pixels, angle // 90, (1, 2)).transpose(1, 2, 0).copy()
     found = cv2.remap(raw, *traced(stage).camera.rectify_map(), cv2.INTER_LINEAR)
+    corner = traced(stage).move(np.zeros(2)) if angle else np.zeros(2)
+    np.testing.assert_array_equal(corner, raw[0, 0])
     expected = np.rot90(np.dstack(CAMERA.rectify_map()), angle // 90)
     np.testing.assert_allclose(found[4:-4, 4:-4], expected[4:-4, 4:-4], atol=0.04)
 

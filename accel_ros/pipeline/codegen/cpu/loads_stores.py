@@ -79,7 +79,9 @@ class Streams(Lanes):
         tap: Tap = value.detail
         if tap.dy and not tap.dx:
             place = f"{self.as_(value.args[1], 'int')}.s0"
-            self.scope.lines.append(f"PREFETCH({self.row(value)} + {place} + {WARP_AHEAD} * {self.pitch(value)});")
+            self.scope.lines.append(
+                f"PREFETCH({self.row(value)} + {place} + {WARP_AHEAD} * {self.pitch(value)});"
+            )
 
     def stores(self) -> list[str]:
         results, kind, lanes = self.plane.results, c_type(self.plane), self.lanes
@@ -191,7 +193,9 @@ class Streams(Lanes):
     def _has_row_below(self, value: Expr) -> bool:
         """Whether a tap at the same place, one row down, shows that the source goes on."""
         below = replace(value.detail, dy=value.detail.dy + 1)
-        return is_clamped(value) and any((tap.detail, tap.args) == (below, value.args) for tap in self.plane.taps)
+        return is_clamped(value) and any(
+            (tap.detail, tap.args) == (below, value.args) for tap in self.plane.taps
+        )
 
     def _unpacked(self, words: str, size: int, byte: int, source: Plane) -> tuple[str, str]:
         """The element at `byte` of each word, in 32 bits: shifts are cheaper than a narrowing shuffle."""
