@@ -12,6 +12,7 @@ from accel_ros.declarations import cases
 from accel_ros.declarations.signature import SCALARS, Argument
 from accel_ros.errors import InputError, suggest
 from accel_ros.runtime import LocalMemory, Runtime, dtypes
+from accel_ros.runtime.arguments import packer
 
 
 def arguments(
@@ -28,7 +29,7 @@ def arguments(
     for argument in declared:
         try:
             values[argument.name] = _value(runtime, argument, given[argument.name])
-        except (ValueError, OverflowError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f'{case.place}: the argument "{argument.name}": {error}') from None
     return values
 
@@ -58,8 +59,15 @@ def _value(runtime: Runtime, argument: Argument, given: cases.Given) -> Any:
         dtype = _element_dtype(argument, given.type)
         return runtime.upload(random(argument.name, given.shape, dtype, given.limits))
     if isinstance(given, tuple) and argument.space != "private":
-        return runtime.upload(np.array(given, _element_dtype(argument, None)))
+        return runtime.upload(_listed(argument, given))
     return given
+
+
+def _listed(argument: Argument, given: tuple[cases.Numbers, ...]) -> np.ndarray:
+    dtype = _element_dtype(argument, None)
+    if argument.element and argument.element.is_record:
+        return np.frombuffer(b"".join(map(packer(argument.element), given)), dtype)
+    return np.array(given, dtype)
 
 
 def _element_dtype(argument: Argument, chosen: str | None) -> np.dtype:

@@ -28,7 +28,8 @@ class LocalSize:
     nbytes: int
 
 
-Given = Filled | LocalSize | int | float | tuple[int | float, ...] | None
+Numbers = int | float | tuple["Numbers", ...]
+Given = Filled | LocalSize | Numbers | None
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,8 @@ def _tolerance(fields: dict[str, Value]) -> float | None:
 def _given(value: Value) -> Given:
     if value.data is None:
         return None
-    if isinstance(value.data, list):
-        return tuple(map(_number, value.items()))
     if not isinstance(value.data, dict):
-        return _number(value)
+        return _numbers(value)
     if "local" in value.data:
         return LocalSize(math.prod(_sizes(value.fields(["local"])["local"])))
     fields = value.fields(["shape"], ["range", "fill", "type", "local"])
@@ -118,6 +117,10 @@ def _given(value: Value) -> Given:
             raise fields["range"].error('"range" must be [lowest, highest], both finite')
         limits = (ends[0], ends[1])
     return Filled(_sizes(fields["shape"]), limits, fields["type"].text() if "type" in fields else None)
+
+
+def _numbers(value: Value) -> Numbers:
+    return tuple(map(_numbers, value.items())) if isinstance(value.data, list) else _number(value)
 
 
 def _number(value: Value) -> int | float:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.image_arguments import Texture, image_or_sampler
 from accel_ros.runtime.open_device import OpenDevice
 from accel_ros.runtime.sampling import Sampler
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,9 +45,12 @@ def converter(argument: Argument, runtime: OpenDevice) -> Callable[[Any], Value]
         return _pointer(runtime, layout)
     if layout is None:
         return _opaque
-    if layout.is_record:
-        return partial(_record, layout)
-    return _numbers(layout)
+    return packer(layout)
+
+
+def packer(layout: Layout) -> Callable[[Any], bytes]:
+    """A function from a number, a vector or a struct to its bytes."""
+    return _record(layout) if layout.is_record else _numbers(layout)
 
 
 def _local(runtime: OpenDevice, value: Any) -> LocalMemory:
@@ -58,6 +64,8 @@ def _local(runtime: OpenDevice, value: Any) -> LocalMemory:
 
 def _pointer(runtime: OpenDevice, layout: Layout | None) -> Callable[[Any], DeviceArray | None]:
     accepted: set[np.dtype] = set()
+    # OpenCL's float3 takes the room of four. A kernel may cast such a pointer, so rows of three are no error.
+    is_padded = bool(layout and layout.lanes == 3 and layout.size == 4 * dtypes.scalar(layout).itemsize)
 
     def convert(value: Any) -> DeviceArray | None:
         if value is None:
@@ -72,9 +80,16 @@ def _pointer(runtime: OpenDevice, layout: Layout | None) -> Callable[[Any], Devi
                 wanted = dtypes.describe(layout) if layout.is_record else dtypes.scalar(layout)
                 raise TypeError(f"must be an array of {wanted}, not of {dtypes.describe_dtype(value.dtype)}")
             accepted.add(value.dtype)
+        if layout and is_padded and len(value.shape) > 1 and value.shape[-1] == 3:
+            _warn_of_padding(layout.name)
         return value
 
     return convert
+
+
+@cache
+def _warn_of_padding(type: str) -> None:
+    log.warning(f"a {type} takes the room of four numbers, but the array has rows of three; pad them to four")
 
 
 def _opaque(value: Any) -> bytes:
@@ -84,12 +99,36 @@ def _opaque(value: Any) -> bytes:
     return value.tobytes()
 
 
-def _record(layout: Layout, value: Any) -> bytes:
-    if isinstance(value, tuple) and layout.type == "struct" and layout.fields:
+def _record(layout: Layout) -> Callable[[Any], bytes]:
+    members = [(field, packer(field.layout)) for field in layout.fields]
+    if layout.type == "union":  # as in C, a list gives its first member
+        del members[1:]
+
+    def convert(value: Any) -> bytes:
+        if not (members and isinstance(value, tuple | list)):
+            return _numpy_record(layout, value)
+        record = bytearray(layout.size)
         try:
-            return np.array(value, dtypes.of(layout)).tobytes()
-        except (TypeError, ValueError, OverflowError):
+            for (field, pack), given in zip(members, value, strict=True):
+                data = _nested(pack, field.shape, given)
+                record[field.offset : field.offset + len(data)] = data
+        except (TypeError, ValueError):
             raise ValueError(f"must be {dtypes.describe(layout)}, not {value!r}") from None
+        return bytes(record)
+
+    return convert
+
+
+def _nested(pack: Callable[[Any], bytes], shape: tuple[int, ...], value: Any) -> bytes:
+    """The bytes of a member that may be an array."""
+    if not shape:
+        return pack(value)
+    if len(value) != shape[0]:
+        raise ValueError(f"must have {shape[0]} elements")
+    return b"".join(_nested(pack, shape[1:], element) for element in value)
+
+
+def _numpy_record(layout: Layout, value: Any) -> bytes:
     if not isinstance(value, np.generic | np.ndarray):
         found = type(value).__name__
     elif value.nbytes == layout.size and dtypes.can_hold(value.dtype, layout):
@@ -104,12 +143,12 @@ def _record(layout: Layout, value: Any) -> bytes:
 def _numbers(layout: Layout) -> Callable[[Any], bytes]:
     dtype = dtypes.scalar(layout)
     lanes = layout.lanes
-    packer = struct.Struct(f"{lanes}{dtype.char}{layout.size - lanes * dtype.itemsize}x")
+    packing = struct.Struct(f"{lanes}{dtype.char}{layout.size - lanes * dtype.itemsize}x")
     wanted = str(dtype) if lanes == 1 else f"{lanes} values of {dtype}"
 
     def convert(value: Any) -> bytes:
         try:
-            return packer.pack(value) if lanes == 1 else packer.pack(*value)
+            return packing.pack(value) if lanes == 1 else packing.pack(*value)
         except (struct.error, TypeError, OverflowError):
             is_numpy = isinstance(value, np.generic | np.ndarray)
             if is_numpy and value.nbytes == layout.size and dtypes.can_hold(value.dtype, layout):

@@ -63,8 +63,9 @@ def can_hold(dtype: np.dtype, layout: Layout) -> bool:
         return dtype == lane
     wanted = dict(_members(layout))
     if dtype.kind != "V":  # the structs as plain bytes or words
-        sizes = {part.itemsize for part in wanted.values()}
-        return dtype.itemsize == 1 or dtype.itemsize in sizes or not sizes
+        kinds = {_kind(part) for part in wanted.values()}
+        is_raw = dtype.kind == "u" and any(part.itemsize == dtype.itemsize for part in wanted.values())
+        return dtype.itemsize == 1 or is_raw or _kind(dtype) in kinds or not kinds
     if dtype.itemsize != layout.size:
         return False
     # The names do not matter, nor the sign of an integer, nor what the array has in the padding.

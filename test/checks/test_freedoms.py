@@ -24,6 +24,11 @@ FILES = {
               - {global_size: 8, arguments: *total, known_race: true}
               - {global_size: 9, arguments: *total, known_race: true}
           - {name: invert, file: k.cl}
+          - name: pick
+            file: k.cl
+            check:
+              - {global_size: 1, arguments: {pair: [[[0, 0.5], [1, 0.5]]], hits: &hits [[9, 0], [1, 0]]}}
+              - {global_size: 1, arguments: {pair: [[[1, 0.5], [0, 0.5]]], hits: *hits}}
     """,
     "k.cl": """
         typedef float real;
@@ -44,6 +49,9 @@ FILES = {
             while (atomic_cmpxchg((volatile global int *)sum, seen,
                                   as_int(as_float(seen) + values[get_global_id(0)])) != seen);
         }
+
+        typedef struct { Hit both[2]; } Pair;
+        kernel void pick(Pair pair, global Hit *hits) { hits[hits[pair.both[1].id].id].score = 1; }
 
         kernel void invert(global const uchar *in, global uchar *out, int width) {
             const int i = get_global_id(1) * width + get_global_id(0);
@@ -81,6 +89,11 @@ def test_a_known_race_is_accepted_and_hides_no_other_fault(findings):
     assert kinds(findings["total case 1"]) == {"race"}
     assert findings["total case 2"] == []
     assert kinds(findings["total case 3"]) == {"out-of-bounds"}
+
+
+def test_structs_are_given_as_nested_lists(findings):
+    assert findings["pick case 1"] == []
+    assert kinds(findings["pick case 2"]) == {"out-of-bounds"}
 
 
 def test_bench_times_a_kernel_on_its_cases_or_as_a_stage(prefix):

@@ -67,7 +67,7 @@ def test_a_typedefs_array_is_checked_as_its_type_is(runtime, program):
         scale.dtype("value")
 
 
-@pytest.mark.parametrize("given", [VALUE, np.array(VALUE, CAMERA)])
+@pytest.mark.parametrize("given", [VALUE, [1, [2, 3, 4], ((5, 6), (7, 8))], np.array(VALUE, CAMERA)])
 def test_a_struct_has_the_compilers_layout(runtime, copy, given):
     assert copy.dtype("camera") == copy.dtype("cameras") == CAMERA
     cameras = runtime.zeros(2, CAMERA)
@@ -90,6 +90,34 @@ def test_a_record_of_another_layout_is_refused_with_the_right_one(runtime, copy,
         copy(np.zeros(1, wrong), runtime.zeros(2, CAMERA), global_size=1)
     with pytest.raises(InputError, match=f"argument 2 .*{layout}"):
         copy(VALUE, runtime.zeros(2, np.dtype(wrong)), global_size=1)
+
+
+@pytest.mark.parametrize(
+    "wrong", [(1.5, *VALUE[1:]), (256, *VALUE[1:]), (1, 2, VALUE[2]), (1, (2, None, 4), VALUE[2]), VALUE[:2]]
+)
+def test_a_structs_members_are_checked_as_arguments_are(runtime, copy, wrong):
+    with pytest.raises(InputError, match=r"argument 1 .*uint8 on at 0"):
+        copy(wrong, runtime.zeros(2, CAMERA), global_size=1)
+
+
+def test_a_list_gives_a_unions_first_member_and_integers_are_no_floats(cpu, need):
+    need(shutil.which("clang-15"), "clang-15")
+    source = """typedef union { float f; int i; } U; typedef struct { float x, y; } P;
+                kernel void k(U u, global P *p) { p->y = u.f; }"""
+    kernel = Kernel(cpu, cpu.compile("union", source))
+    point = cpu.zeros(2, "f4")
+    kernel([2], point, global_size=1)
+    assert point.download().tolist() == [0, 2]
+    with pytest.raises(InputError, match="not of int32"):
+        kernel([2], cpu.zeros(2, "i4"), global_size=1)
+
+
+def test_rows_of_three_for_a_padded_vector_get_a_warning(cpu, caplog):
+    kernel = Kernel(cpu, cpu.compile("padded", "kernel void k(global short3 *a) { a->x = 1; }"))
+    kernel(cpu.zeros((3, 4), "i2"), global_size=1)
+    assert "rows of three" not in caplog.text
+    kernel(cpu.zeros((4, 3), "i2"), global_size=1)
+    assert "rows of three" in caplog.text
 
 
 def test_other_names_explicit_padding_and_plain_bytes_are_accepted(runtime, copy):
