@@ -1,5 +1,6 @@
 """Joins the clouds of several lidars in one frame, and goes on without one that dies or lags."""
 
+import math
 from functools import partial
 
 from sensor_msgs.msg import PointCloud2
@@ -23,19 +24,21 @@ class Concatenate(AcceleratedNode):
         self.timeout = self.parameter("timeout", 0.05, wait, bounds=(0.001, 10), fixed=True)
         self.frames = Frames(self)
         self.waiting: dict[str, DeviceCloud] = {}
-        self.published: tuple[float, list[str]] = (0.0, [])  # the last result's stamp, and what it lacked
+        self.newest = -math.inf  # of the stamps in the last result
+        self.missing: list[str] = []  # from the last result
         self.result = self.output(PointCloud2, "output")
         self.timer = self.create_timer(self.timeout, self.publish_waiting)
         self.runtime.kernel("accel_ros/cloud")  # now, so that no frame waits for it
         for topic in self.topics:
-            self.accelerate(
-                PointCloud2, topic, [], [], partial(self.process, topic), on_reset=self.frames.forget
-            )
+            self.accelerate(PointCloud2, topic, [], [], partial(self.process, topic), on_reset=self.reset)
+
+    def reset(self) -> None:
+        self.newest = -math.inf
+        self.frames.forget()
 
     def process(self, topic: str, cloud: DeviceCloud) -> None:
         header = cloud.header
-        stamp, missing = self.published
-        if topic in missing and abs(seconds(header) - stamp) < self.timeout:
+        if self.is_late(topic, seconds(header)):
             raise InputError(f"{topic} came after the others were published; raise the parameter timeout")
         self.frame = self.frame or header.frame_id
         if header.frame_id != self.frame:
@@ -48,6 +51,14 @@ class Concatenate(AcceleratedNode):
         if len(self.waiting) == len(self.topics):
             self.publish_waiting()
 
+    def is_late(self, topic: str, stamp: float) -> bool:
+        """Whether a cloud belongs to a result that has gone, and not to the clouds that wait."""
+        if stamp < self.newest - self.timeout:
+            return True
+        distance = abs(stamp - self.newest)
+        has_company = any(abs(stamp - seconds(cloud.header)) < distance for cloud in self.waiting.values())
+        return topic in self.missing and distance < self.timeout and not has_company
+
     def publish_waiting(self) -> None:
         """The result has the earliest stamp of its parts."""
         self.timer.cancel()
@@ -57,7 +68,8 @@ class Concatenate(AcceleratedNode):
         if not clouds:
             return
         earliest = min((cloud.header for cloud in clouds), key=seconds)
-        self.published = (seconds(earliest), missing)
+        self.newest = max(seconds(cloud.header) for cloud in clouds)
+        self.missing = missing
         if missing:
             self.status.warn(f"publishing without {', '.join(missing)}")
         try:

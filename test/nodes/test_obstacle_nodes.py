@@ -83,3 +83,26 @@ def test_clouds_are_joined_and_a_dead_lidar_is_left_out(rig):
     rig.logged(node, "publishing without rear")
     rear.publish(cloud_message(POINTS[2:], 20.01))
     rig.logged(node, "rear came after the others")
+
+
+def test_a_lidar_rejoins_after_a_lost_scan_and_is_left_out_while_it_lags(rig):
+    node = rig.start("concatenate", topics=["front", "rear"], timeout=5.0, overload="wait")
+    front, rear = (rig.publisher(PointCloud2, f"/{name}") for name in ("front", "rear"))
+    results = rig.collect(PointCloud2, "/output")
+    rig.connect(front, rear, results)
+    for stamp in (100.0, 100.1):
+        front.publish(cloud_message(POINTS[:2], stamp))
+    rig.until(lambda: results)
+    rear.publish(cloud_message(POINTS[2:], 100.1))
+    rig.until(lambda: len(results) == 2)
+    assert [result.width for result in results] == [2, 5]
+
+    for stamp in (110.0, 110.1):
+        front.publish(cloud_message(POINTS[:2], stamp))
+    rig.until(lambda: len(results) == 3)
+    rear.publish(cloud_message(POINTS[2:], 100.2))
+    rig.logged(node, "rear came after the others")
+
+    for stamp in (1.0, 1.1):  # a bag loops
+        front.publish(cloud_message(POINTS[:2], stamp))
+    rig.until(lambda: seconds(results[-1]) == 1.0)
