@@ -14,7 +14,11 @@ POINTS = {"xyz": XYZ_PADDED, "xyzrgb": XYZRGB, "xyzi": XYZI}
 
 
 def with_positions(cloud: np.ndarray) -> np.ndarray:
-    names = cloud.dtype.names or ()
+    names = cloud.dtype.names
+    if names is None:
+        raise InputError(
+            f"a cloud is N x 3, or a structured array with x, y and z, not {cloud.shape} numbers"
+        )
     for axis in "xyz":
         if axis not in names or cloud.dtype[axis].shape:
             raise InputError(f'the cloud needs one number a point in a field "{axis}"; it has {list(names)}')

@@ -7,6 +7,7 @@ stages:
   - {op: transform, translation: [0.1, 0, 0.5], rotation: [-1.5708, 0, -1.5708], frame: base_link}
   - {op: crop_box, min: [0.2, -5, -1], max: [8, 5, 2]}
   - {op: voxel_grid, leaf_size: 0.05, min_points: 2}
+  # Once the mounting is right, add `ground_height: 0`, so that a table in view cannot pass for the floor.
   - {op: remove_ground, name: obstacles}
   - {op: laser_scan, name: scan, angle_min: -0.8, angle_max: 0.8, angle_increment: 0.03, range_max: 8}
 outputs: [obstacles, scan]

@@ -9,7 +9,7 @@ from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.pipeline import stage
 from accel_ros.pipeline.language.ports import Cloud, Tensor, Variable, Work
-from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, field_place, filtered
+from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, field_range, filtered
 
 
 def _corner(value: Value) -> tuple[float, ...]:
@@ -60,12 +60,10 @@ def pass_through(
     keep_organized: bool = False,
 ) -> Cloud:
     """Keeps the points whose `field` is from `min` to `max`, or with `negative` those where it is not."""
-    if not min <= max:
-        raise InputError(f"the range is empty: {field} runs from {min:g} to {max:g}")
-    place = field_place(cloud.point, field)
+    place, limits = field_range(cloud.point, field, min, max)
 
     def mark(work: Work, kept: Variable) -> None:
-        each_point(work, "mark_range", cloud, place, bounded(min, max), int(negative), kept)
+        each_point(work, "mark_range", cloud, place, limits, int(negative), kept)
 
     return filtered(cloud, mark, keep_organized)
 

@@ -170,16 +170,18 @@ static inline Track extended(Track track, Surface surface, float max_slope) {
 }
 
 // Follows the ground outwards, and gives each cell its height. `measured` marks the cells where it was seen.
+// If no plane won, it starts level at the height `assumed`. Where that is -NONE, there is no ground.
 kernel void follow_ground(global const uint *layers, global const float4 *seeds, global const uint *best,
-                          float max_slope, float max_step, global float *heights, global uchar *measured) {
-    float3 plane = *best ? plane_of(seeds, PLANES - 1 - *best % PLANES) : (float3)(0, 0, -NONE);
+                          float assumed, float max_slope, float max_step, global float *heights,
+                          global uchar *measured) {
+    float3 plane = *best ? plane_of(seeds, PLANES - 1 - *best % PLANES) : (float3)(0, 0, assumed);
     EACH(sector, SECTORS) {
         float2 direction = direction_of(sector), samples[RINGS + 1]; // each a range and a height
         Track trusted = {0, plane.z, plane.x * direction.x + plane.y * direction.y, 0, plane.z, 1};
         Track latest = trusted; // ahead of `trusted` while a surprising surface is on probation
         samples[0] = (float2)(0, plane.z);
         bool hidden = false; // behind an obstacle, a higher surface is more likely its top than a ramp
-        for (int ring = 0; ring < RINGS && *best; ring++) {
+        for (int ring = 0; ring < RINGS && plane.z > -NONE; ring++) {
             Surface found[LAYERS];
             int count = surfaces_of(layers, sector, ring, max_step, found), chosen = -1;
             for (int n = 0; n < count && chosen < 0; n++) {

@@ -7,6 +7,7 @@ the ground outwards, over slopes and kerbs. A surface that comes as a surprise i
 if the old ground resumes behind it: it was a low obstacle, a ditch or a reflection.
 """
 
+import math
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,7 +24,8 @@ RINGS = 160
 LAYERS = 16
 SEEDS = 4
 PLANES = 256
-HIGHEST_GROUND = 0.3  # metres above the origin, which may be the robot's base or its sensor
+HIGHEST_GROUND = 0.15  # metres above the origin, which may be the robot's base or its sensor
+HEIGHT_ERROR = 0.05  # metres that the plane may miss a given `ground_height` by
 
 
 @stage(makes=("cloud",))
@@ -43,8 +45,10 @@ def remove_ground(
     its z below the origin, if that is known.
     """
     heights = (-LARGEST, HIGHEST_GROUND)
+    assumed = -math.inf
     if ground_height is not None:
-        heights = (ground_height - 0.2, ground_height + 0.2)
+        heights = (ground_height - HEIGHT_ERROR, ground_height + HEIGHT_ERROR)
+        assumed = ground_height
 
     def mark(work: Work, kept: Variable) -> None:
         def spread(entry: str, items: int, *arguments: Any) -> None:
@@ -61,7 +65,7 @@ def remove_ground(
         each_point(work, "lowest_points", cloud, layers, kernels=_KERNELS)
         spread("find_seeds", SECTORS, layers, max_step, seeds)
         spread("choose_plane", PLANES, seeds, heights, max_slope, plane)
-        spread("follow_ground", SECTORS, layers, seeds, plane, max_slope, max_step, ground, measured)
+        spread("follow_ground", SECTORS, layers, seeds, plane, assumed, max_slope, max_step, ground, measured)
         spread("ground_tops", SECTORS * RINGS, ground, measured, max_slope, max_step, tops)
         each_point(work, "mark_ground", cloud, tops, thickness, int(negative), kept, kernels=_KERNELS)
 

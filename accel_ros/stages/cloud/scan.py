@@ -11,6 +11,7 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage
 from accel_ros.pipeline.language.ports import Cloud, Tensor, Variable, Work, made_by
 from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, launch
+from accel_ros.stages.depth.metric import require_depth
 from accel_ros.stages.options import between, whole
 
 _KERNELS = "accel_ros/cloud_scan"
@@ -66,8 +67,9 @@ def depth_to_scan(
     camera = depth.camera
     format = depth.format
     assert camera is not None
-    if format.encoding not in ("16UC1", "mono16", "32FC1") or format.width < 2:
-        raise InputError(f"depth must be 16UC1, mono16 or 32FC1, and at least 2 pixels wide, not {format}")
+    require_depth(depth)
+    if format.width < 2:
+        raise InputError(f"depth must be at least 2 pixels wide, not {format}")
     if not scan_height / 2 <= camera.cy <= format.height - scan_height / 2:
         raise InputError(
             f"a scan_height of {scan_height} around row {camera.cy:g} leaves the image, {format}"

@@ -77,6 +77,19 @@ def field_place(point: np.dtype, name: str) -> tuple[int, int]:
     return fields[name]
 
 
+def field_range(point: np.dtype, name: str, low: float, high: float) -> tuple[tuple[int, int], np.ndarray]:
+    """A field's place and its limits. Kernels compare them as float32, which would blur a date by minutes."""
+    if not low <= high:
+        raise InputError(f"the range is empty: {name} runs from {low:g} to {high:g}")
+    place = field_place(point, name)
+    for limit in (low, high):
+        if point[name].itemsize == 8 and 1 << 24 < abs(limit) < LARGEST:
+            raise InputError(
+                f'the 64-bit field "{name}" is compared as float32, which is too coarse at {limit:g}'
+            )
+    return place, bounded(low, high)
+
+
 def bounded(*limits: float) -> np.ndarray:
     """Limits that a float32 can hold."""
     return np.clip(limits, -LARGEST, LARGEST)

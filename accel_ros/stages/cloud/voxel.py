@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from accel_ros.declarations.document import Value
+from accel_ros.errors import InputError
 from accel_ros.formats.cloud_message import DATATYPES, fields_of
 from accel_ros.pipeline import stage
 from accel_ros.pipeline.language.ports import Cloud, Work, made_by
@@ -14,7 +15,7 @@ from accel_ros.stages.cloud.selection import (
     bounded,
     described,
     each_point,
-    field_place,
+    field_range,
     launch,
 )
 
@@ -52,8 +53,12 @@ def voxel_grid(
     Float32 fields and colours are averaged. Others, such as a ring or a label, are the first point's. With a
     `field`, only the points whose value of it is in the range take part, or with `negative` the others.
     """
-    place = (-1, 0) if field is None else field_place(cloud.point, field)
-    limits = (place, bounded(field_min, field_max), int(negative))
+    if field is not None:
+        limits = (*field_range(cloud.point, field, field_min, field_max), int(negative))
+    elif (field_min, field_max, negative) == (-LARGEST, LARGEST, False):
+        limits = ((-1, 0), bounded(0, 0), 0)
+    else:
+        raise InputError("`field_min`, `field_max` and `negative` need a `field`")
     per_metre = np.ones(3, np.float32) / np.asarray(leaf_size, np.float32)  # rounded as in PCL
     rows = _channels(cloud.point)
     capacity = cloud.capacity

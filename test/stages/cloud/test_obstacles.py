@@ -56,6 +56,24 @@ def test_pass_through_keeps_a_range_of_any_field(cpu, negative):
     assert run(cpu, stage, points)["index"].tolist() == expected
 
 
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        ({"op": "pass_through", "field": "timestamp", "min": 1.7e9}, "too coarse at 1.7e"),
+        ({"op": "voxel_grid", "leaf_size": 1, "field": "z", "field_min": 2, "field_max": 1}, "is empty"),
+        ({"op": "voxel_grid", "leaf_size": 1, "field_max": 1}, "need a `field`"),
+    ],
+)
+def test_a_range_that_cannot_be_applied_is_refused(cpu, stage, message):
+    with pytest.raises(InputError, match=message):
+        run(cpu, stage, np.ones(3, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("timestamp", "f8")]))
+
+
+def test_plain_numbers_must_be_three_to_a_point(cpu):
+    with pytest.raises(InputError, match=r"N x 3, .* not \(9, 4\)"):
+        run(cpu, {"op": "laser_scan"}, np.ones((9, 4)))
+
+
 def test_concatenating_keeps_every_field_of_every_cloud(runtime):
     first = cloud_of(np.random.default_rng(0).uniform(1, 2, (70, 3)))
     second = np.ones((3, 5), [("intensity", "f4"), ("z", "f4"), ("y", "f4"), ("x", "f4")])
@@ -104,6 +122,13 @@ def test_a_depth_image_gives_a_scan_from_right_to_left(runtime):
     assert np.isnan(ranges[39]) and ranges[38] == np.inf
     millimetres = np.nan_to_num(depth * 1000, posinf=0).astype(np.uint16)
     np.testing.assert_allclose(compiled(millimetres)[:38], ranges[:38], rtol=1e-6)
+
+
+def test_a_disparity_is_not_taken_for_depth(cpu):
+    stages = [{"op": "disparity", "from": ["left", "right"]}, {"op": "depth_to_scan"}]
+    camera = Calibration(40, 30, (400, 0, 19.5, 0, 400, 10, 0, 0, 1))
+    with pytest.raises(InputError, match="disparity_to_depth"):
+        Pipeline.of(stages, inputs=["left", "right"]).compile(cpu, camera)(*np.zeros((2, 30, 40), np.uint8))
 
 
 def sweep(ground, boxes=(), height=1.5, ceiling=None, rings=32):
@@ -164,6 +189,13 @@ def test_the_ground_is_found_from_the_base_under_a_ceiling_and_among_reflections
 def test_a_ceiling_alone_is_not_ground(cpu):
     points, above = sweep(GROUNDS["level"], ceiling=2.5)
     assert len(run(cpu, {"op": "remove_ground"}, cloud_of(points[above > 1]))) == (above > 1).sum()
+
+
+@pytest.mark.parametrize("options", [{}, {"ground_height": 0, "max_step": 0.05, "thickness": 0.05}])
+def test_a_low_bed_that_fills_the_view_is_not_ground(cpu, options):
+    x, y = np.meshgrid(np.arange(0.45, 2.5, 0.02), np.arange(-1, 1, 0.02))
+    bed = np.stack([x, y, np.full_like(x, 0.28)], -1)[abs(y) < 0.6 * x]
+    assert len(run(cpu, {"op": "remove_ground", **options}, cloud_of(bed))) == len(bed)
 
 
 def test_the_road_of_a_recorded_scan_goes(runtime, data):
