@@ -6,7 +6,7 @@ from typing import Any
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
-from accel_ros.nodes._frames import Frames
+from accel_ros.nodes._frames import Frames, same
 from accel_ros.nodes._ignored import warn_of_ignored_parameters
 from accel_ros.ros import AcceleratedNode
 from accel_ros.stages.cloud import DeviceCloud, transform
@@ -34,7 +34,7 @@ class CloudFilter(AcceleratedNode):
         warn_of_ignored_parameters(self)
 
     def _in_frame(self, cloud: DeviceCloud, frame: str) -> DeviceCloud:
-        if frame == cloud.header.frame_id:
+        if same(frame, cloud.header.frame_id):
             return cloud
         moved = transform(cloud, self.frames.lookup(frame, cloud.header.frame_id, cloud.header.stamp))
         moved.header = Header(stamp=cloud.header.stamp, frame_id=frame)

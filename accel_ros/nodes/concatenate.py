@@ -7,7 +7,7 @@ from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
-from accel_ros.nodes._frames import Frames, seconds
+from accel_ros.nodes._frames import Frames, same, seconds
 from accel_ros.ros import AcceleratedNode, run
 from accel_ros.stages.cloud import DeviceCloud, transform
 from accel_ros.stages.cloud.functions import apply
@@ -41,7 +41,7 @@ class Concatenate(AcceleratedNode):
         if self.is_late(topic, seconds(header)):
             raise InputError(f"{topic} came after the others were published; raise the parameter timeout")
         self.frame = self.frame or header.frame_id
-        if header.frame_id != self.frame:
+        if not same(header.frame_id, self.frame):
             cloud = transform(cloud, self.frames.lookup(self.frame, header.frame_id, header.stamp))
         if topic in self.waiting:
             self.publish_waiting()

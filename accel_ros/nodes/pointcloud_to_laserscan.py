@@ -9,7 +9,7 @@ from sensor_msgs.msg import LaserScan, PointCloud2
 
 from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.points import XYZ
-from accel_ros.nodes._frames import Frames
+from accel_ros.nodes._frames import Frames, same
 from accel_ros.pipeline import Pipeline
 from accel_ros.ros import AcceleratedNode, run
 from accel_ros.ros.messages.results import to_message
@@ -66,7 +66,7 @@ class PointCloudToLaserScan(AcceleratedNode):
         header = cloud.header
         frame = self.values["target_frame"] or header.frame_id
         pose = np.eye(4)
-        if frame != header.frame_id:
+        if not same(frame, header.frame_id):
             pose = self.frames.lookup(frame, header.frame_id, header.stamp)
         inputs = (cloud, self.runtime.borrow(pose.astype(np.float32)))
         ranges = self.compiled.on_device(*inputs)["laser_scan"]

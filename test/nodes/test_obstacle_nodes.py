@@ -19,7 +19,7 @@ POINTS = np.float32([[2, 0.01, 0.5], [2.05, 0.01, 0.5], [0.01, 3, -0.2], [0.01, 
 
 
 def test_passthrough_and_the_radius_filter_take_pcl_ross_parameters():
-    with Harness(PassThrough, {"device": "cpu"}) as node:
+    with Harness(PassThrough, {"device": "cpu", "input_frame": "/lidar"}) as node:
         assert cloud_positions(node.send(cloud_message(POINTS))).tolist() == POINTS[[0, 1, 3]].tolist()
     with Harness(RadiusOutlierRemoval, {"device": "cpu", "min_neighbors": 1}) as node:
         assert cloud_positions(node.send(cloud_message(POINTS))).tolist() == POINTS[:2].tolist()
