@@ -60,6 +60,8 @@ def pass_through(
     keep_organized: bool = False,
 ) -> Cloud:
     """Keeps the points whose `field` is from `min` to `max`, or with `negative` those where it is not."""
+    if not min <= max:
+        raise InputError(f"the range is empty: {field} runs from {min:g} to {max:g}")
     place, limits = field_range(cloud.point, field, min, max)
 
     def mark(work: Work, kept: Variable) -> None:

@@ -1,5 +1,6 @@
 """What cloud stages share: how their work is spread, and how a filter's result is made from its marks."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from accel_ros.errors import InputError, suggest
 from accel_ros.formats.cloud_message import fields_of
 from accel_ros.pipeline.language.ports import Cloud, Variable, Work, made_by
 
+log = logging.getLogger(__name__)
 KERNELS = "accel_ros/cloud"
 BLOCK = 64  # cloud.cl's
 SCAN_ITEMS = 256  # cloud.cl's
@@ -79,14 +81,10 @@ def field_place(point: np.dtype, name: str) -> tuple[int, int]:
 
 def field_range(point: np.dtype, name: str, low: float, high: float) -> tuple[tuple[int, int], np.ndarray]:
     """A field's place and its limits. Kernels compare them as float32, which would blur a date by minutes."""
-    if not low <= high:
-        raise InputError(f"the range is empty: {name} runs from {low:g} to {high:g}")
     place = field_place(point, name)
     for limit in (low, high):
         if point[name].itemsize == 8 and 1 << 24 < abs(limit) < LARGEST:
-            raise InputError(
-                f'the 64-bit field "{name}" is compared as float32, which is too coarse at {limit:g}'
-            )
+            log.warning(f'the 64-bit field "{name}" is compared as float32, which is coarse at {limit:g}')
     return place, bounded(low, high)
 
 

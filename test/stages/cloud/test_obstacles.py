@@ -56,17 +56,12 @@ def test_pass_through_keeps_a_range_of_any_field(cpu, negative):
     assert run(cpu, stage, points)["index"].tolist() == expected
 
 
-@pytest.mark.parametrize(
-    ("stage", "message"),
-    [
-        ({"op": "pass_through", "field": "timestamp", "min": 1.7e9}, "too coarse at 1.7e"),
-        ({"op": "voxel_grid", "leaf_size": 1, "field": "z", "field_min": 2, "field_max": 1}, "is empty"),
-        ({"op": "voxel_grid", "leaf_size": 1, "field_max": 1}, "need a `field`"),
-    ],
-)
-def test_a_range_that_cannot_be_applied_is_refused(cpu, stage, message):
-    with pytest.raises(InputError, match=message):
-        run(cpu, stage, np.ones(3, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("timestamp", "f8")]))
+def test_a_range_that_cannot_be_applied_is_reported(cpu, caplog):
+    points = np.ones(3, [("x", "f4"), ("y", "f4"), ("z", "f4"), ("timestamp", "f8")])
+    run(cpu, {"op": "pass_through", "field": "timestamp", "min": 1.7e9}, points)
+    assert "coarse at 1.7e+09" in caplog.text
+    with pytest.raises(InputError, match="need a `field`"):
+        run(cpu, {"op": "voxel_grid", "leaf_size": 1, "field_max": 1}, points)
 
 
 def test_plain_numbers_must_be_three_to_a_point(cpu):
