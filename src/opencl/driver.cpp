@@ -154,6 +154,8 @@ class OpenCl : public Driver {
   /// The codes from CL_INVALID_VALUE down blame the call, and those above it the device.
   template <typename Call>
   auto reporting(const std::string& what, const Call& call) -> decltype(call()) {
+    std::unique_lock turn(simulating_, std::defer_lock);
+    if (device_.simulated) turn.lock();
     try {
       return call();
     } catch (const cl::Error& error) {
@@ -167,6 +169,7 @@ class OpenCl : public Driver {
   const Device device_;
   const cl::Device handle_;
   std::mutex launching_;
+  std::mutex simulating_;  // Oclgrind runs commands on the caller's thread, and aborts if two do at once
 };
 
 OpenCl& opencl_of(const Context& context) {
