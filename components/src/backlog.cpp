@@ -71,7 +71,7 @@ void Backlog::add(std::size_t input, Frame frame) {
       status_.drop(1, "they have no partner on another input");
     }
     if (is_full()) overloaded_ = true;
-    shed();
+    if (overloaded_) shed();
   }
   changed_.notify_one();
 }
@@ -116,6 +116,7 @@ bool Backlog::is_full() const {
 
 /// Under overload only the newest group stays, until the taker has caught up.
 void Backlog::shed() {
+  if (!settings_.waits && !ready_.empty() && Clock::now() - caught_up_at_ > kBurst) overloaded_ = true;
   if (!overloaded_ || ready_.size() < 2) return;
   const char* why = "they come faster than they are processed";
   if (due(ready_.front()) == Clock::time_point::max()) why = "they wait for a CameraInfo";
@@ -128,7 +129,6 @@ std::optional<Group> Backlog::take() {
   std::unique_lock lock(mutex_);
   while (!closed_) {
     if (ready_.empty()) overloaded_ = false;
-    if (!settings_.waits && !ready_.empty() && Clock::now() - caught_up_at_ > kBurst) overloaded_ = true;
     shed();
     const Clock::time_point when = ready_.empty() ? Clock::time_point::max() : due(ready_.front());
     if (when > Clock::now()) {
@@ -180,6 +180,7 @@ bool Backlog::add_infos(Group& group) {
 
 void Backlog::set_planning(bool planning) {
   std::lock_guard lock(mutex_);
+  if (!planning) shed();  // what piled up meanwhile goes with that cause
   planning_ = planning;
 }
 

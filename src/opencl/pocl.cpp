@@ -58,6 +58,7 @@ class ScratchFolder {
 fs::path wheel_folder() {
   std::vector<fs::path> places{command().parent_path().parent_path(), environment("VIRTUAL_ENV")};
   for (const fs::path& prefix : prefixes()) places.push_back(prefix);
+  for (const std::string& folder : split(environment("PATH"), ':')) places.push_back(folder + "/..");
   places.insert(places.end(), {environment("HOME") + "/.local", "/usr/local"});
   for (const fs::path& place : places) {
     if (place.empty()) continue;
