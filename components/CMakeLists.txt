@@ -5,7 +5,7 @@ foreach(package ament_cmake accel_ros diagnostic_msgs rclcpp rclcpp_components s
   find_package(${package} REQUIRED)
 endforeach()
 set(ros rclcpp::rclcpp rclcpp_components::component ${sensor_msgs_TARGETS} ${std_msgs_TARGETS})
-add_compile_options(-Wall -Wextra -Wpedantic)
+add_compile_options(-Wall -Wextra -Wpedantic "$<$<CONFIG:>:-O1>")  # colcon sets no build type
 
 add_library(${PROJECT_NAME} SHARED
   src/backlog.cpp

@@ -13,6 +13,7 @@ using namespace detail;
 namespace {
 
 constexpr std::size_t kVectorAlignment = 128;  // bytes: OpenCL's widest type
+constexpr std::size_t kMostSlack = 4;          // how many times its own size an output may keep allocated
 
 /// The memory of one frame. Scratch returns to the pool with it, since its next user is queued behind.
 class Frame {
@@ -156,7 +157,7 @@ bool Plan::tuned() const {
 }
 
 std::vector<Output> Plan::run(const std::vector<Input>& inputs, const std::vector<Delivery>& deliveries,
-                              Timing* timing) const {
+                              Timing* timing, Spare spare) const {
   if (inputs.size() != bound_->inputs.size()) {
     throw InputError(text("the plan takes ", bound_->inputs.size(), " image(s), but got ", inputs.size()));
   }
@@ -173,7 +174,10 @@ std::vector<Output> Plan::run(const std::vector<Input>& inputs, const std::vecto
   seconds.upload = stopwatch.lap();
 
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i].delivery == Delivery::host) frame.aim(i, outputs[i].data);
+    if (outputs[i].delivery != Delivery::host) continue;
+    const std::size_t nbytes = bound_->output_places[i].nbytes;
+    if (nbytes <= spare.size() && spare.capacity() <= kMostSlack * nbytes) outputs[i].data.swap(spare);
+    frame.aim(i, outputs[i].data);
   }
   frame.submit();
   for (std::size_t i = 0; i < outputs.size();

@@ -39,9 +39,11 @@ CameraInfo::ConstSharedPtr Backlog::Stream::info_for(const Frame& frame) const {
   auto merit = [&](const CameraInfo::ConstSharedPtr& info) {
     return 2 * (info->header.frame_id == frame.header.frame_id) + (info->header.stamp == frame.header.stamp);
   };
-  auto best =
-      std::max_element(infos.rbegin(), infos.rend(), [&](auto& a, auto& b) { return merit(a) < merit(b); });
-  return best == infos.rend() ? nullptr : *best;
+  CameraInfo::ConstSharedPtr best;
+  for (auto info = infos.rbegin(); info != infos.rend() && !(best && merit(best) == 3); ++info) {
+    if (!best || merit(*info) > merit(best)) best = *info;
+  }
+  return best;
 }
 
 /// The shortest recent gap, which missing frames leave alone. Infinite if there is no gap.

@@ -223,6 +223,7 @@ void Flow::process(Group& group) {
     }
     publishing += Clock::now() - start;
   }
+  if (ImageMessage* message = first.own_message()) spare_ = std::move(message->data);
   status.processed(total, publishing.count());
 }
 
@@ -243,7 +244,7 @@ std::vector<Output> Flow::run(const Plan& plan, const std::vector<Input>& inputs
     deliveries.push_back(targets[i].delivery(plan.outputs()[i]));
   running_since_ = Clock::now();
   auto done = rcpputils::make_scope_exit([&] { running_since_ = Clock::time_point::max(); });
-  return plan.run(inputs, deliveries, &timing);
+  return plan.run(inputs, deliveries, &timing, std::exchange(spare_, {}));
 }
 
 }  // namespace accel_ros::components

@@ -84,6 +84,7 @@ class Flow : public std::enable_shared_from_this<Flow> {
   std::thread worker_;
   std::promise<void> worker_ended_;
   std::atomic<Clock::time_point> running_since_{Clock::time_point::max()};
+  Spare spare_;              // the pixels of the frame before
   std::string last_camera_;  // the frame_id of the frame before
 };
 

@@ -32,6 +32,12 @@ Input Frame::input() const {
   return view_of(*std::get<ImageMessage::ConstSharedPtr>(content));
 }
 
+ImageMessage* Frame::own_message() const {
+  const auto* message = std::get_if<ImageMessage::ConstSharedPtr>(&content);
+  if (!message || message->use_count() != 1) return nullptr;
+  return const_cast<ImageMessage*>(message->get());  // rclcpp allocates no message as const
+}
+
 std::shared_ptr<const Runtime> shared_runtime(const Device& device, bool strict) {
   std::lock_guard lock(runtimes_mutex);
   std::weak_ptr<const Runtime>& known = runtimes[{&device, strict}];

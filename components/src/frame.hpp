@@ -22,6 +22,8 @@ struct Frame {
 
   /// Throws the fault, if it has one.
   Input input() const;
+  /// The message, if nobody else has it, so that it may be taken apart; or null.
+  ImageMessage* own_message() const;
 
   std_msgs::msg::Header header;
   std::variant<Fault, ImageMessage::ConstSharedPtr, DeviceImage> content;

@@ -257,11 +257,10 @@ void Target::publish_image(Output output, const Header& header, Frame& input, bo
   if (!output.port->is_input) {
     describe(output.port->image, *image);
     image->data = std::move(output.data);
-  } else if (auto& given = std::get<ImageMessage::ConstSharedPtr>(input.content);
-             input_is_free && given.use_count() == 1) {
-    *image = std::move(const_cast<ImageMessage&>(*given));  // rclcpp made it mutable, and nobody else has it
+  } else if (input_is_free && input.own_message()) {
+    *image = std::move(*input.own_message());
   } else {
-    *image = *given;
+    *image = *std::get<ImageMessage::ConstSharedPtr>(input.content);
   }
   image->header = header;
   as<ImageMessage>().publish(std::move(image));

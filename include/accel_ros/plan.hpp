@@ -58,6 +58,9 @@ struct Output {
   Image image() &&;
 };
 
+/// Bytes that a caller is done with. An output that takes them over is spared the clearing of a new vector.
+using Spare = std::vector<std::uint8_t>;
+
 /// Seconds on the host's clock.
 struct Timing {
   double upload = 0;
@@ -78,7 +81,7 @@ class Plan {
   /// Runs one frame. Outputs go to the host unless `deliveries` says otherwise. A CPU reads the inputs in
   /// place and writes straight into `Output::data`. The inputs are free again on return.
   std::vector<Output> run(const std::vector<Input>& inputs, const std::vector<Delivery>& deliveries = {},
-                          Timing* timing = nullptr) const;
+                          Timing* timing = nullptr, Spare spare = {}) const;
 
  private:
   std::shared_ptr<const detail::BoundPlan> bound_;

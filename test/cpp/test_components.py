@@ -25,6 +25,7 @@ from accel_ros import Pipeline
 from accel_ros.backends.driver import unregistered
 from accel_ros.cli import main
 from accel_ros.formats import messages
+from accel_ros.geometry.encoding import Format
 from accel_ros.workspace import index
 
 CHECKOUT = Path(__file__).parents[2]
@@ -266,9 +267,13 @@ def test_a_stereo_pair_gives_a_disparity_image(rig, container, cpu):
         rig.collect(DisparityImage, "/disparity"), left, "mono8", infos["left"], *others
     )
     cameras = {name: messages.calibration(info) for name, info in infos.items()}
-    expected = Pipeline.of(stages, **fields).compile(cpu, cameras)(left, right)["disparity"]
+    compiled = Pipeline.of(stages, **fields).compile(cpu, cameras)
+    expected = compiled(left, right)["disparity"]
     assert np.array_equal(image_array(result.image), expected) and (abs(expected - 4) < 0.5).any()
-    assert (result.f, result.t) == pytest.approx((60, 0.1)) and 0 < result.valid_window.width < 64
+    assert (result.f, result.t) == pytest.approx((60, 0.1))
+    details = compiled.plan(*[Format.image(64, 48, "mono8")] * 2).outputs["disparity"].details
+    window = result.valid_window
+    assert (window.x_offset, window.y_offset, window.width, window.height) == tuple(details["valid_window"])
 
 
 def test_it_is_idle_without_a_listener_and_follows_its_publishers_qos(rig, container):
