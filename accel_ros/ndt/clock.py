@@ -2,6 +2,7 @@
 
 import statistics
 from collections import deque
+from itertools import pairwise
 from typing import NamedTuple
 
 LOOP = 1.0  # s; a stamp this much earlier than the last is a bag that has started again
@@ -16,6 +17,7 @@ class Step(NamedTuple):
     regular: bool = False  # whether it is the sensor's usual period, and so fit to measure a speed by
     gap: bool = False  # whether several scans are missing
     looped: bool = False
+    retracts: bool = False  # whether the stamp is on time again, so that the odd ones before it were wrong
 
 
 class Clock:
@@ -23,23 +25,42 @@ class Clock:
 
     def __init__(self) -> None:
         self._last: float | None = None
-        self._intervals: deque[float] = deque(maxlen=9)
+        self._intervals = deque([_USUAL_PERIOD], maxlen=10)
+        self._last_on_time = 0.0
+        self._odd_stamps = 0  # since then
 
     def step(self, stamp: float) -> Step:
         """From the scan before to the one with this stamp."""
         last = self._last
         self._last = stamp
         if last is None:
+            self._last_on_time = stamp
             return Step(0.0)
         interval = stamp - last
         if interval > _SHORTEST_PERIOD:
             self._intervals.append(interval)
-        period = statistics.median_low(self._intervals or [_USUAL_PERIOD])
-        if interval < -max(LOOP, 2.5 * period):
-            return Step(0.0, looped=True)
-        error = abs(interval - period)
-        if interval < period / 2:
-            return Step(period, doubt=error)
-        return Step(
-            interval, min(error, _MOST_DOUBT), regular=error < period / 4, gap=interval > 2.5 * period
-        )
+        period = self._period()
+        step = _judged(interval, period)
+        error = abs(stamp - self._last_on_time - (self._odd_stamps + 1) * period)
+        if self._odd_stamps and not step.regular and error < period / 2:
+            step = Step(period, doubt=error, retracts=True)
+        if step.regular or step.retracts:
+            self._last_on_time = stamp
+            self._odd_stamps = 0
+        else:
+            self._odd_stamps += 1
+        return step
+
+    def _period(self) -> float:
+        """A late stamp lengthens one interval and shortens the next, so intervals are taken in twos."""
+        means = [(first + second) / 2 for first, second in pairwise(self._intervals)]
+        return statistics.median_low(means or self._intervals)
+
+
+def _judged(interval: float, period: float) -> Step:
+    if interval < -max(LOOP, 2.5 * period):
+        return Step(0.0, looped=True)
+    error = abs(interval - period)
+    if interval < period / 2:
+        return Step(period, doubt=error)
+    return Step(interval, min(error, _MOST_DOUBT), regular=error < period / 4, gap=interval > 2.5 * period)

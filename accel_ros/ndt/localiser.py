@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -61,6 +62,16 @@ class Estimate:
     doubt: str  # why the covariance is wide, if it is
 
 
+@dataclass
+class _Bookmark:
+    """The track as it was before a jump in time, in case the stamps were wrong."""
+
+    motion: MotionModel
+    state: str
+    failures: int
+    scans: int = 0  # since then
+
+
 class Localiser:
     """Call `start`, or give it a filter's poses; then call `update` with each scan. Stamps are in seconds."""
 
@@ -75,11 +86,13 @@ class Localiser:
         self._filter_deviation = 0.0
         self._twist: tuple[float, np.ndarray] | None = None
         self._refused: list[np.ndarray] = []  # the poses of the last two scans, if both were refused
+        self._bookmark: _Bookmark | None = None
 
     def start(self, T_map_base: np.ndarray) -> None:
         """Forgets the track, and looks for the vehicle near this pose."""
         self._initial = T_map_base
         self._clock = Clock()
+        self._bookmark = None
         self._restart(T_map_base)
         self.forget_filter()
 
@@ -104,7 +117,7 @@ class Localiser:
             T_base_sensor = np.eye(4)
         T_sensor_base = np.linalg.inv(T_base_sensor)
         filtered = self._filter.at(stamp, self.policy.filter_timeout, self.policy.filter_jump)
-        step = self._clock.step(stamp)
+        step = self._step(stamp)
         motion = self._predict(stamp, step, filtered)
 
         twist = self._twist_for_deskewing(motion, step)
@@ -134,6 +147,8 @@ class Localiser:
             self._refused.clear()
             self.failures = 0
             self.state = TRACKING
+            if not (first or verdict.ties):
+                self._bookmark = None
         else:
             self._refused = [*self._refused[-1:], T_map_base] if step.regular else [T_map_base]
             self.failures += 1
@@ -164,6 +179,24 @@ class Localiser:
         self.state = STARTING
         self.failures = 0
         return self._motion
+
+    def _step(self, stamp: float) -> Step:
+        """Only later stamps tell a wrong one from a gap or a loop. They then undo what it did to the track."""
+        step = self._clock.step(stamp)
+        if self._motion is not None and self._bookmark is None and (step.gap or step.looped):
+            self._bookmark = _Bookmark(deepcopy(self._motion), self.state, self.failures)
+        bookmark = self._bookmark
+        if bookmark is None:
+            return step
+        bookmark.scans += 1
+        if step.regular or step.retracts:
+            self._bookmark = None
+        if not step.retracts:
+            return step
+        self._motion = bookmark.motion
+        self.state = bookmark.state
+        self.failures = bookmark.failures
+        return step._replace(seconds=bookmark.scans * step.seconds)
 
     def _predict(self, stamp: float, step: Step, filtered: np.ndarray | None) -> MotionModel:
         motion = self._motion

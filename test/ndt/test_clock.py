@@ -24,5 +24,19 @@ def test_a_burst_does_not_change_the_period():
     assert last_step(*(10.5 + 0.001 * index for index in range(12)), 10.561).regular
 
 
+@pytest.mark.parametrize("odd", [(0.0,), (9.3,), (3600.0,), (10.5, 10.501, 10.502)])
+def test_a_stamp_that_is_on_time_again_retracts_the_odd_ones(odd):
+    step = last_step(*odd, 10.2 + 0.05 * len(odd))
+    assert step.retracts and step.seconds == pytest.approx(0.05) and not (step.gap or step.looped)
+    assert not last_step(*odd, odd[-1] + 0.05).retracts
+
+
+def test_scans_that_are_stamped_in_twos_measure_no_wild_speed():
+    clock = Clock()
+    steps = [clock.step(index / 10 - index % 2 * 0.08) for index in range(12)]
+    assert not any(step.regular for step in steps)
+    assert [step.seconds for step in steps[4:]] == pytest.approx([0.1] * 8)
+
+
 def test_only_a_real_jump_back_is_a_loop_and_only_a_long_wait_a_gap():
     assert last_step(7.0).looped and last_step(12.0).gap and not last_step(10.25).gap

@@ -45,6 +45,16 @@ def test_the_track_holds_through_odd_stamps(request, place):
     assert all(outcome.published and outcome.error < 0.5 for outcome in outcomes)
 
 
+def test_one_wild_stamp_costs_no_more_than_its_own_scan(racks):
+    scene, matcher = racks
+    localiser = Localiser()
+    localiser.start(scene.pose(0))
+    wild = {12: -0.9, 15: 3.0, 18: -1.5}
+    for index, sweep in enumerate(Drive(scene, seed=5).sweeps(2.1)):
+        estimate = update(localiser, matcher, sweep.stamp + wild.get(index, 0), sweep.points)
+        assert index in wild or (estimate.match.converged and error(estimate.pose, sweep.truth)[0] < 0.5)
+
+
 @pytest.mark.parametrize("fault", ["blocked", "gaps", "blind"])
 def test_poses_come_again_within_a_second_of_a_clear_view(town, fault):
     span = 1.2 if fault == "blocked" else 3.0
