@@ -25,7 +25,7 @@ class Clock:
 
     def __init__(self) -> None:
         self._last: float | None = None
-        self._intervals = deque([_USUAL_PERIOD], maxlen=10)
+        self._intervals: deque[float] = deque(maxlen=10)
         self._last_on_time = 0.0
         self._odd_stamps = 0  # since then
 
@@ -52,9 +52,14 @@ class Clock:
         return step
 
     def _period(self) -> float:
-        """A late stamp lengthens one interval and shortens the next, so intervals are taken in twos."""
-        means = [(first + second) / 2 for first, second in pairwise(self._intervals)]
-        return statistics.median_low(means or self._intervals)
+        """A late stamp lengthens one interval and shortens the next, so intervals are averaged in twos.
+
+        Gaps leave the lower quartile of those means alone.
+        """
+        if len(self._intervals) < 2:
+            return statistics.mean([_USUAL_PERIOD, *self._intervals])
+        means = sorted((first + second) / 2 for first, second in pairwise(self._intervals))
+        return means[len(means) // 4]
 
 
 def _judged(interval: float, period: float) -> Step:

@@ -181,7 +181,7 @@ class Localiser:
         return self._motion
 
     def _step(self, stamp: float) -> Step:
-        """Only later stamps tell a wrong one from a gap or a loop. They then undo what it did to the track."""
+        """Only later stamps tell a wrong one from a gap or a loop. Its effect is then undone."""
         step = self._clock.step(stamp)
         if self._motion is not None and self._bookmark is None and (step.gap or step.looped):
             self._bookmark = _Bookmark(deepcopy(self._motion), self.state, self.failures)

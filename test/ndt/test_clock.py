@@ -38,5 +38,11 @@ def test_scans_that_are_stamped_in_twos_measure_no_wild_speed():
     assert [step.seconds for step in steps[4:]] == pytest.approx([0.1] * 8)
 
 
+@pytest.mark.parametrize("period", [0.025, 0.2, 1.0])
+def test_another_rate_is_known_by_the_third_scan(period):
+    clock = Clock()
+    assert [clock.step(index * period) for index in range(3)][-1].regular
+
+
 def test_only_a_real_jump_back_is_a_loop_and_only_a_long_wait_a_gap():
     assert last_step(7.0).looped and last_step(12.0).gap and not last_step(10.25).gap
