@@ -18,6 +18,12 @@ def paired(*folders):
         ("8.png 9.png", "10.png 9.png", ["9.png+9.png"], ["8.png", "10.png"]),
         ("a.png b.png", "b.tiff", ["b.png+b.tiff"], ["a.png"]),
         ("cam0_08.png cam0_09.png", "cam1_09.png", ["cam0_09.png+cam1_09.png"], ["cam0_08.png"]),
+        (
+            "l720_8.png l720_9.png",
+            "r720_9.png r720_10.png",
+            ["l720_9.png+r720_9.png"],
+            ["l720_8.png", "r720_10.png"],
+        ),
         ("10.1.png 9.1.png", "10.2.png 9.2.png", ["9.1.png+9.2.png", "10.1.png+10.2.png"], []),
     ],
 )
