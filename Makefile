@@ -82,7 +82,7 @@ test-arm64: .venv-arm64/.done
 
 # Intel's CPU runtime and FPGA emulator take about 1 GB each, and need different versions of one library.
 test-vendors: test-packages $(VENV)/.dev .venv-intel/.done .venv-fpga/.done test-arm64
-	$(VENV)/bin/pip install -q huggingface_hub safetensors
+	$(VENV)/bin/pip install -q huggingface_hub safetensors torch==2.13.0 transformers pillow
 	OCL_ICD_VENDORS="$(CURDIR)/.venv-intel/lib/libintelocl.so" \
 	ACCEL_ROS_TEST_FPGA_EMULATOR="$(CURDIR)/.venv-fpga/lib/libintelocl_emu.so" \
 	$(VENV)/bin/pytest -m vendors

@@ -38,6 +38,7 @@
   <exec_depend>stereo_msgs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>tf2_ros_py</exec_depend>
+  <exec_depend>vision_msgs</exec_depend>
 
   <export>
     <build_type>ament_python</build_type>

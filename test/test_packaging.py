@@ -7,11 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from workspaces import CHECKOUT, Workspace
-
-NOT_SOURCE = shutil.ignore_patterns(
-    ".*", "build", "install", "log", "test", "examples", "*.egg-info", "__pycache__"
-)
+from workspaces import CHECKOUT, NOT_SOURCE, Workspace
 
 
 @pytest.fixture
@@ -52,7 +48,7 @@ def test_a_wheel_holds_every_file_and_does_the_main_job(bare, tmp_path):
 
 
 def test_accel_ros_as_source_builds_its_dependants_kernels_the_first_time(bare):
-    shutil.copytree(CHECKOUT, bare.root / "src/accel_ros", ignore=NOT_SOURCE)
+    bare.add_checkout()
     bare.add("p")
     bare.colcon("build")
     assert bare.launch("p/fill") == (14, "artefact")

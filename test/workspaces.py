@@ -9,6 +9,9 @@ import textwrap
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[1]
+NOT_SOURCE = shutil.ignore_patterns(
+    ".*", "build", "install", "log", "test", "examples", "*.egg-info", "__pycache__"
+)
 FILL = '#include "value.h"\nkernel void fill(global int *out) { out[get_global_id(0)] = VALUE * SCALE; }\n'
 MANIFEST = (
     "format: 1\nkernels:\n  - {name: fill, file: kernels/fill.cl, include: include, defines: {SCALE: 2}}\n"
@@ -70,6 +73,13 @@ class Workspace:
 
     def add(self, name, files=FILLS_14, **settings):
         return write_package(self.root / "src" / name, files, **settings)
+
+    def add_checkout(self):
+        """accel_ros as source. It keeps only the generic kernel, since building all of ours takes a minute."""
+        copy = shutil.copytree(CHECKOUT, self.root / "src/accel_ros", ignore=NOT_SOURCE)
+        for manifest in copy.glob("accel_ros/**/accel.yaml"):
+            if manifest.parent.name != "pipeline":
+                manifest.unlink()
 
     def add_example(self, name):
         return shutil.copytree(CHECKOUT / "examples" / name, self.root / "src" / name)

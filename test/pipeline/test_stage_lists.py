@@ -86,7 +86,7 @@ def test_the_schema_accepts_our_pipelines_and_other_packages_stages():
     texts = [text for text in texts if "\nstages:" in text]
     assert len(texts) >= 2
     for text in (*texts, "{format: 1, stages: [{op: edge_strength, gain: 0.5}]}"):
-        jsonschema.validate(yaml.safe_load(text), SCHEMA)
+        jsonschema.Draft202012Validator(SCHEMA).validate(yaml.safe_load(text))
 
 
 @pytest.mark.parametrize(

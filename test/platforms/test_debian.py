@@ -1,6 +1,5 @@
 """The main job on Debian's own packages, with only ROS from wheels. `make test-debian` runs this."""
 
-import shutil
 from functools import partial
 from importlib import import_module
 
@@ -10,9 +9,8 @@ import pytest
 from ros_rig import image_array, image_message
 from ros_rig import rig as rig
 from sensor_msgs.msg import Image
-from workspaces import CHECKOUT, Workspace
+from workspaces import Workspace
 
-NOT_SOURCE = shutil.ignore_patterns(".*", "build", "install", "log", "test", "examples", "*.egg-info")
 KERNEL = np.array([[0.1, -0.2, 0.05], [0.3, 0.7, 0.1], [-0.15, 0.0, 0.1]])
 
 
@@ -34,7 +32,7 @@ def test_colcon_builds_a_declared_kernel_that_runs_from_its_artefact(tmp_path):
 
 def test_a_clone_in_a_workspace_builds_its_dependants_kernels_the_first_time(tmp_path):
     workspace = Workspace(tmp_path, "/usr/bin/python3")
-    shutil.copytree(CHECKOUT, tmp_path / "src/accel_ros", ignore=NOT_SOURCE)
+    workspace.add_checkout()
     workspace.add("p")
     workspace.colcon("build")
     assert workspace.launch("p/fill") == (14, "artefact")
