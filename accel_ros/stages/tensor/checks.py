@@ -68,7 +68,7 @@ def around(runtime: Runtime) -> list[np.ndarray]:
 
     floats = run(planes(source), source, image)
     halves = run(planes(source, to="float16"), source, image)
-    rows = floats.reshape(1, 6, -1) / np.float32([8, 16, 16, 16, 256, 256])[:, None]
+    rows = floats.reshape(1, 6, -1) / np.array([8, 16, 16, 16, 256, 256], np.float32)[:, None]
     logits, boxes, scores = tensor(halves), tensor(rows), tensor(floats.ravel())
     found = run(detections(boxes, layout="yolo", limit=20), boxes, rows)
     best = run(classify(scores), scores, floats.ravel())

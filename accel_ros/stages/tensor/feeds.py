@@ -12,6 +12,8 @@ from accel_ros.pipeline.language.plane import Plane
 from accel_ros.stages.tensor.model import Interface, Signature
 from accel_ros.stages.tensor.planes import rearranged
 
+ANY_IMAGE = ("N", "C", "H", "W")  # the axes of an input that states none
+
 
 @dataclass(frozen=True, eq=False)
 class Feed:
@@ -37,7 +39,7 @@ def _feed(model: Interface, wanted: Signature, source: Plane) -> Feed:
     given = source.format
     if not given.encoding and given.dtype == wanted.dtype and _fits(given.shape, wanted.shape):
         return Feed(wanted.name, given.shape, given.dtype, source)
-    if len(given.shape) not in (2, 3) or len(wanted.shape or "NCHW") not in (3, 4):
+    if len(given.shape) not in (2, 3) or len(wanted.shape or ANY_IMAGE) not in (3, 4):
         raise InputError(f"{model.path} takes {wanted}, not {given}")
     return _image_feed(model, wanted, source)
 
@@ -50,11 +52,11 @@ def _image_feed(model: Interface, wanted: Signature, image: Plane) -> Feed:
         )
     if wanted.dtype.name not in ("float16", "float32") and not given.dtype == wanted.dtype == np.uint8:
         raise InputError(f"{model.path} takes {wanted}, not {given}")
-    axes = wanted.shape or "NCHW"
+    axes = wanted.shape or ANY_IMAGE
     channels_last = axes[-1] in (1, 2, 3, 4) and axes[-3] not in (1, 2, 3, 4)
     rows, columns = given.shape[:2]
-    shape = (1, rows, columns, given.channels) if channels_last else (1, given.channels, rows, columns)
-    shape = shape[-len(axes) :]
+    batch = (1, rows, columns, given.channels) if channels_last else (1, given.channels, rows, columns)
+    shape = batch[-len(axes) :]
     if not _fits(shape, wanted.shape):
         height, width, channels = axes[-3:] if channels_last else (*axes[-2:], axes[-3])
         raise InputError(

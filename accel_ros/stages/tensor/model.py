@@ -67,7 +67,7 @@ def describe(path: Path) -> Interface:
     with _opened(path) as (onnx, proto):
         graph = proto.graph
         constants = {tensor.name for tensor in graph.initializer}
-        makers = {name: node.op_type for node in graph.node for name in node.output}
+        makers = _makers(graph)
         inputs = tuple(_signature(onnx, value) for value in graph.input if value.name not in constants)
         outputs = tuple(_signature(onnx, value, makers.get(value.name, "")) for value in graph.output)
         if not (inputs and outputs):
@@ -112,6 +112,17 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     except (ProtobufError, onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path}: damaged, or not an ONNX model: {cause}") from None
+
+
+def _makers(graph: Any) -> dict[str, str]:
+    """The operator that computes each value. Exporters add others that only rename, convert or reshape it."""
+    makers: dict[str, str] = {}
+    for node in graph.node:
+        maker = node.op_type
+        if maker in ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Transpose"):
+            maker = makers.get(node.input[0], maker)
+        makers |= dict.fromkeys(node.output, maker)
+    return makers
 
 
 def _signature(onnx: Any, value: Any, operator: str = "") -> Signature:

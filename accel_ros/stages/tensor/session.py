@@ -57,7 +57,7 @@ class Session:
         # Its threads spin between operators, which is quick, but must sleep while our kernels have the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.log_severity_level = 4  # its errors reach us as exceptions too
-        usable = [entry for entry in self._wanted.items() if entry[0] in present] or [f"CPU{SUFFIX}"]
+        usable = [entry for entry in self._wanted.items() if entry[0] in present] or [(f"CPU{SUFFIX}", {})]
         with self._reporting("load"):
             self._session = onnxruntime.InferenceSession(str(model.path), options, providers=usable)
         self._session.disable_fallback()

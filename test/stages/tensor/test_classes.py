@@ -6,6 +6,7 @@ import pytest
 from small_models import constant_model, stages_for
 
 from accel_ros import Pipeline
+from accel_ros.bench.graphs import Graph
 from accel_ros.errors import InputError
 from accel_ros.geometry.camera import Calibration
 
@@ -63,6 +64,14 @@ def test_classify_gives_the_best_classes_with_their_softmax(runtime, tmp_path):
     best = np.argsort(-logits[0])[:4]
     assert found["label"].tolist() == best.tolist()
     np.testing.assert_allclose(found["score"], np.exp(logits[0, best]) / np.exp(logits).sum(), rtol=1e-4)
+
+
+def test_a_model_that_ends_in_a_softmax_gets_no_second_one(cpu, tmp_path):
+    graph = Graph()
+    outputs = {"out": graph("Softmax", np.log(np.float32([[0.1, 0.7, 0.2]])))}
+    model = str(graph.save_with(tmp_path / "model.onnx", {"images": ("f4", (1, 3, 64, 64))}, outputs))
+    found = Pipeline.of(stages_for(model, {"op": "classify"})).compile(cpu)(IMAGE, encoding="rgb8")
+    np.testing.assert_allclose(found["score"], [0.7, 0.2, 0.1], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,13 @@ def test_letterbox_is_opencvs_resize_and_border(runtime):
     np.testing.assert_allclose(found, expected, atol=1)
 
 
+def test_a_box_goes_back_through_a_rotation(cpu, tmp_path):
+    """A quarter turn anticlockwise takes the input's top right corner to the top left."""
+    model = constant_model(tmp_path, {"output0": yolo([[4, 10, 8, 20, 0.5, 0]], 1)}, (64, 128))
+    stages = [{"op": "rotate", "angle": 90}, *stages_for(model, {"op": "detections", "layout": "yolo"})[1:]]
+    assert Pipeline.of(stages).compile(cpu)(IMAGE, encoding="rgb8").tolist() == [(118, 4, 20, 8, 0.5, 0)]
+
+
 def test_letterbox_rectifies_only_the_pixels_that_it_keeps(runtime):
     camera = Calibration(192, 108, (150, 0, 96, 0, 150, 54, 0, 0, 1), (0.3, 0.1, 0, 0, 0))
     image = np.random.default_rng(0).integers(0, 256, (108, 192, 3), np.uint8)
