@@ -80,7 +80,8 @@ def network(
                 raise
             if not find_spec("onnxruntime"):
                 raise InputError(f"{error}. For what the built-in engine cannot run, {INSTALL}") from None
-            reason = str(error).removeprefix(f"{model.interface.path}: ").partition(" (supported")[0]
+            cause = str(error).removeprefix(f"{model.interface.path}: ")
+            reason = re.split(r"; | \(supported", cause)[0]  # without the advice, which is not needed now
     return _on_onnxruntime(model, providers, (image, *others), reason)
 
 
