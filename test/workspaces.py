@@ -75,7 +75,7 @@ class Workspace:
         return write_package(self.root / "src" / name, files, **settings)
 
     def add_checkout(self):
-        """accel_ros as source. It keeps only the generic kernel, since building all of ours takes a minute."""
+        """accel_ros as source, with the generic kernel alone: building all of ours takes a minute."""
         copy = shutil.copytree(CHECKOUT, self.root / "src/accel_ros", ignore=NOT_SOURCE)
         for manifest in copy.glob("accel_ros/**/accel.yaml"):
             if manifest.parent.name != "pipeline":

@@ -91,15 +91,24 @@ def _beside_pytorch(
         return functional.batch_norm(x, mean, variance, scale, bias)
 
     @torch.inference_mode()
-    def peer() -> np.ndarray:
+    def forward() -> Any:
         x = functional.max_pool2d(convolve(batch, "conv1", "bn1", 2).relu_(), 3, 2, 1)
         x = graphs.residual_blocks(x, convolve, torch.Tensor.add_, torch.relu_)
-        return functional.linear(x.mean((2, 3)), state["fc.weight"], state["fc.bias"]).cpu().numpy()
+        return functional.linear(x.mean((2, 3)), state["fc.weight"], state["fc.bias"])
+
+    forward()  # cuDNN picks its algorithms on the first call, which a capture forbids
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        logits = forward()
+
+    def peer() -> np.ndarray:
+        graph.replay()
+        return logits.cpu().numpy()
 
     check(FLOAT, network(frame).download(), graphs.reference(model, image), 1e-3)
     check(FLOAT, network(frame).download(), peer(), 0.05)
     note = "image on the device, logits on the host; cuDNN may use TF32, as it does by default"
-    return session.compare(FLOAT, lambda: network(frame).download(), "PyTorch eager", peer, 1.0, note)
+    return session.compare(FLOAT, lambda: network(frame).download(), "a PyTorch CUDA graph", peer, 1.0, note)
 
 
 def _beside_portable(session: Session, model: Path, image: np.ndarray) -> Result | Skipped:
