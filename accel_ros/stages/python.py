@@ -7,7 +7,7 @@ import math
 import pkgutil
 import traceback
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from accel_ros.errors import DeviceError, InputError, StrictError
 from accel_ros.geometry.encoding import MAX_ELEMENTS, Format
 from accel_ros.pipeline import Plane, Tensor, stage
 from accel_ros.pipeline.language.ports import Cloud, Variable, counter, on_host
-from accel_ros.runtime import DeviceArray
+from accel_ros.runtime import DeviceArray, Runtime
 from accel_ros.runtime.cloud import CountedArray
 from accel_ros.stages.options import Encoding, Side, whole
 
@@ -97,7 +97,7 @@ def _result(
 
 def _store(name: str, returned: Any, target: DeviceArray) -> None:
     """Copies what the function returned, since it may keep that array and change it later."""
-    runtime = target.runtime
+    runtime = cast(Runtime, target.runtime)
     if not isinstance(returned, np.ndarray | DeviceArray):
         if not hasattr(returned, "__dlpack__"):
             raise InputError(f"{name} must return an array, not {type(returned).__name__}")
@@ -112,7 +112,7 @@ def _store(name: str, returned: Any, target: DeviceArray) -> None:
         options = '"encoding", "width" and "height"' if hasattr(target, "encoding") else '"shape"'
         expected = Format(target.shape, target.dtype)
         raise InputError(f"{name} returned {found}, not {expected}; say what it returns with {options}")
-    if not isinstance(returned, DeviceArray) or returned.runtime is not runtime:
-        runtime.memory.write(target, np.asarray(returned))
-    else:
+    if isinstance(returned, DeviceArray) and returned.runtime is runtime:
         runtime.memory.copy(target, returned)
+    else:
+        runtime.memory.write(target, np.asarray(returned))

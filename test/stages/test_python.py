@@ -35,6 +35,15 @@ def above_ground(cloud):
     return points[points["z"] > 0]
 
 
+class Foreign:
+    """Another library's array, which has only DLPack."""
+
+    def __init__(self, image):
+        values = 255 - np.asarray(image)
+        self.__dlpack__ = values.__dlpack__
+        self.__dlpack_device__ = values.__dlpack_device__
+
+
 def nothing(image):
     pass
 
@@ -49,6 +58,10 @@ def test_a_function_takes_and_gives_device_arrays_between_other_stages(runtime, 
         with generic():
             ours = Pipeline.of(stages).compile(each)(IMAGE, encoding="rgb8")
         np.testing.assert_array_equal(ours, IMAGE[::-1, ::-1])
+
+
+def test_a_function_may_return_another_librarys_array(runtime):
+    np.testing.assert_array_equal(Pipeline.of([calling("Foreign")]).compile(runtime)(IMAGE), 255 - IMAGE)
 
 
 def test_an_exception_costs_only_its_frame(runtime):

@@ -145,8 +145,8 @@ class Plane(Variable):
     def channel(self, which: int | str) -> Expr:
         """One channel of the pixel at (X, Y): by its number, or as "r", "g", "b" or "a" in any encoding."""
         pixel = self.pixel()
-        names = dict(zip(letters(self.format.encoding), pixel, strict=False))
-        known = {**dict(enumerate(pixel)), **names}
+        known: dict[int | str, Expr] = dict(enumerate(pixel))
+        known.update(zip(letters(self.format.encoding), pixel, strict=False))
         if which not in known:
             choices = ", ".join(map(repr, known))
             raise InputError(f"{self.format.encoding} has no channel {which!r}, only {choices}")

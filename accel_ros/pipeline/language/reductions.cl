@@ -166,29 +166,38 @@ INLINE void add_bytes(ByteSums *sums, ushort16 values) {
 
 // The same as `take` for the first `rows` bytes of every lane, but several times as fast on a CPU. Both are exact.
 INLINE void take_bytes(Lanes *lanes, global const uchar *bytes, size_t rows) {
-    for (int first = 0; first < LANES; first += 32) {
-        const ushort16 zero = 0;
-        ByteSums even = {zero, zero, zero, ~zero, zero}, odd = even;
-        for (size_t row = 0; row < rows; row++) {
-            const ushort16 pairs = *(global const BytePairs *)(bytes + row * LANES + first);
-            add_bytes(&even, pairs & (ushort)255);
-            add_bytes(&odd, pairs >> (ushort)8);
+    union {
+        ByteSums vectors[2];  // of 32 lanes: the even ones, and the odd ones
+        ushort fields[2][5][16];
+    } blocks[LANES / 32];
+    const ushort16 zero = 0;
+    const ByteSums empty = {zero, zero, zero, ~zero, zero};
+    for (int block = 0; block < LANES / 32; block++) blocks[block].vectors[0] = blocks[block].vectors[1] = empty;
+
+    // Only a few rows are taken at a time, so that memory is read nearly in order.
+    for (size_t top = 0; top < rows; top += BATCH)
+        for (int block = 0; block < LANES / 32; block++) {
+            ByteSums even = blocks[block].vectors[0], odd = blocks[block].vectors[1];
+#pragma unroll
+            for (int n = 0; n < BATCH; n++) {
+                const ushort16 pairs = *(global const BytePairs *)(bytes + (top + n) * LANES + 32 * block);
+                add_bytes(&even, pairs & (ushort)255);
+                add_bytes(&odd, pairs >> (ushort)8);
+            }
+            blocks[block].vectors[0] = even;
+            blocks[block].vectors[1] = odd;
         }
-        const union {
-            ByteSums vectors[2];
-            ushort fields[2][5][16];
-        } both = {{even, odd}};
-        for (int n = 0; n < 32; n++) {
-            const ushort (*const field)[16] = both.fields[n % 2];
-            const int lane = first + n, origin = bytes[lane], sum = field[0][n / 2], upper = 256 * field[2][n / 2];
-            const int squares = upper + (ushort)(field[1][n / 2] - upper), distances = sum - (int)rows * origin;
-            lanes->count[lane] = (int)rows;
-            lanes->origin[lane] = origin;
-            lanes->sum[lane] = distances;
-            lanes->squares[lane] = squares - origin * (sum + distances);
-            lanes->least[lane] = field[3][n / 2];
-            lanes->greatest[lane] = field[4][n / 2];
-        }
+
+    for (int lane = 0; lane < LANES; lane++) {
+        ushort (*const field)[16] = blocks[lane / 32].fields[lane % 2];
+        const int n = lane % 32 / 2, origin = bytes[lane], sum = field[0][n], upper = 256 * field[2][n];
+        const int squares = upper + (ushort)(field[1][n] - upper), distances = sum - (int)rows * origin;
+        lanes->count[lane] = (int)rows;
+        lanes->origin[lane] = origin;
+        lanes->sum[lane] = distances;
+        lanes->squares[lane] = squares - origin * (sum + distances);
+        lanes->least[lane] = field[3][n];
+        lanes->greatest[lane] = field[4][n];
     }
 }
 
@@ -203,9 +212,10 @@ INLINE void summarise(global const void *image, int type, int size, global float
         lanes.greatest[lane] = -INFINITY;
     }
     size_t row = start;
-    if (type == UINT8 && width == LANES && end - start >= LANES) {
-        take_bytes(&lanes, (global const uchar *)image + start, (end - start) / LANES);
-        row = end - (end - start) % LANES;
+    const int batched_rows = (end - start) / LANES / BATCH * BATCH;
+    if (type == UINT8 && width == LANES && batched_rows) {
+        take_bytes(&lanes, (global const uchar *)image + start, batched_rows);
+        row += batched_rows * LANES;
     }
     for (; row + BATCH * LANES <= end; row += BATCH * LANES)
 #pragma clang loop vectorize(assume_safety)

@@ -13,7 +13,7 @@ from accel_ros.runtime import Runtime
 
 
 def both_schedules(runtime: Runtime) -> list[np.ndarray]:
-    image = Plane(Format.image(131, 4, "rgb8"))
+    image = Plane(Format.image(131, 5, "rgb8"))
     values = np.random.default_rng(0).integers(0, 256, image.format.shape, np.uint8)
 
     def reduced(table: Tensor, schedule: str) -> np.ndarray:

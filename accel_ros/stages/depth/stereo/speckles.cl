@@ -5,6 +5,7 @@
 // index of its first pixel.
 
 #include "search.h"
+#include "../../forest.h"
 
 // speckles.py writes this.
 typedef struct {
@@ -30,25 +31,6 @@ INLINE Span span_of(Speckles speckles) {
 
 INLINE bool similar(int a, int b, int range) {
     return (uint)(a - b + range) <= 2 * range && (a == UNKNOWN) == (b == UNKNOWN);
-}
-
-INLINE int root_of(volatile global int *parents, int run) {
-    int parent = parents[run];
-    while (parent != run) {
-        const int above = parents[parent];
-        if (above != parent)
-            parents[run] = above;  // a short cut; any ancestor is a right parent, so a race does no harm
-        run = parent;
-        parent = above;
-    }
-    return run;
-}
-
-INLINE void unite(volatile global int *parents, int a, int b) {
-    do {
-        a = root_of(parents, a);
-        b = root_of(parents, b);
-    } while (a != b && atomic_cmpxchg(parents + MAX(a, b), MAX(a, b), MIN(a, b)) != MAX(a, b));
 }
 
 kernel void find_runs(global const Speckles *given, global const ushort *positions, global ushort *lengths,
