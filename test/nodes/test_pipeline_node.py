@@ -117,6 +117,12 @@ def test_each_option_is_a_live_parameter_and_a_refused_value_leaves_the_old_one(
         assert not node.node.has_parameter("stages.crop.width")
 
 
+def test_an_unset_option_takes_a_number_as_the_text_that_an_editor_sends(tmp_path):
+    with harness(tmp_path, "stages: [{op: crop}]") as node:
+        assert change(node, stages__crop__width="50").successful
+        assert image_array(node.send(image_message(RGB, "rgb8"))[0]).shape[1] == 50
+
+
 def test_before_any_frame_only_a_value_that_no_size_could_suit_is_refused(tmp_path):
     with harness(tmp_path, "stages: [{op: gaussian, size: 3}, {op: crop, width: 8, height: 8}]") as node:
         assert "odd" in change(node, stages__gaussian__size=4).reason

@@ -7,6 +7,7 @@ else is YAML in a text, and the empty text stands for the stage's default.
 import copy
 import inspect
 import json
+import re
 import typing
 from collections.abc import Mapping
 from dataclasses import replace
@@ -69,11 +70,18 @@ def _node(node: Node, options: Mapping[str, Any]) -> Node:
             if option.default is inspect.Parameter.empty:
                 raise InputError(f'the option "{name}" needs a value')
             read.pop(key, None)
-        elif isinstance(value, str) and value.startswith(("[", "{")):
+        elif _is_yaml(value, value_of(node, key)):
             read[key] = option.read(replace(document.parse(value, name), key=key))
         else:
             read[key] = option.read(document.wrap(value, name, key))
     return replace(node, options=read)
+
+
+def _is_yaml(value: Any, before: Any) -> bool:
+    """An editor shows an unset option as a text, so that a number for it comes as a text too."""
+    if not isinstance(value, str):
+        return False
+    return value.startswith(("[", "{")) or (before == UNSET and bool(re.fullmatch(r"-?[\d.]+", value)))
 
 
 def _hint(node: Node, key: str) -> Any:
