@@ -87,7 +87,8 @@ def _logits(output: Output) -> tuple[int, tuple[int, int], tuple[int, int]]:
             f"takes logits of 1xCxHxW or labels of 1xHxW, but the model gives {output}; "
             "for a classifier, use `classify`"
         )
-    if output.channels_last and len(shape) == 4:
+    is_one_column = shape[-1] == 1 < shape[-2]  # which no segmenter means, so that axis is its one channel
+    if len(shape) == 4 and (output.channels_last or is_one_column):
         rows, columns, classes = shape[1:]
         steps = (classes, 1)
     else:

@@ -39,8 +39,9 @@ def detections(
     first = outputs[0]
     if not others and first.siblings[:1] == (first,):
         outputs = first.siblings
-    names = names or first.class_names()
-    found = layouts.find(layout, outputs, classes or len(names) or None)
+    own_names = first.class_names()
+    names = names or own_names
+    found = layouts.find(layout, outputs, classes or len(own_names or names) or None)
     placement = first.placed()
     if iou is None:
         iou = USUAL_IOU if found.overlaps else 1.0

@@ -173,6 +173,9 @@ def _classes(room: int, outputs: Sequence[Output], stated: int | None, expected:
     classes = stated or room - _mask_coefficients(outputs)
     if not 1 <= classes <= room or room - (stated or 0) > MOST_UNNAMED_CLASSES:
         raise _MisfitError(expected)
+    named = len(outputs[0].class_names())
+    if outputs[0].metadata.get("task") == "detect" and named not in (0, room):  # It has nothing but classes.
+        raise _MisfitError(expected)
     return classes
 
 

@@ -17,6 +17,8 @@ MAX_BYTES = 1 << 30
 MAX_NODES = 10_000
 OLDEST_OPSET = 7  # before it, Add broadcasts by other rules
 _STANDARD = ("", "ai.onnx")
+_RESHAPING = ("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Resize")
+_CONVERTING = ("Cast", "QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ def _makers(graph: Any) -> dict[str, str]:
     makers: dict[str, str] = {}
     for node in graph.node:
         maker = node.op_type
-        if maker in ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Transpose"):
+        if maker in _RESHAPING + _CONVERTING:
             maker = makers.get(node.input[0], maker)
         makers |= dict.fromkeys(node.output, maker)
     return makers

@@ -8,12 +8,14 @@ from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, fma, stage
 from accel_ros.pipeline.language.ports import Tensor, Work, made_by
+from accel_ros.stages.options import require_whole_pixels
 from accel_ros.stages.tensor.launches import launch_over, type_number
 
 
 @stage(makes=("tensor",))
 def planes(image: Plane, *, to: Literal["float32", "float16"] = "float32") -> Tensor:
     """An image of H rows, W columns and C channels as a tensor of 1xCxHxW."""
+    require_whole_pixels(image, "make planes of")
     if image.dtype not in (np.uint8, np.float32):
         raise InputError(f"takes 8-bit or float32 pixels, not {image.format}; put `{{op: normalise}}` first")
     return rearranged(image, np.dtype(to), channels_last=False)

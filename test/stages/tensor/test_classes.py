@@ -39,10 +39,11 @@ def test_one_channel_is_compared_with_a_threshold(cpu, tmp_path):
     np.testing.assert_array_equal(found, enlarged(logits[0, 0]) > 0.5)
 
 
-def test_labels_pass_through_unblended(cpu, tmp_path):
+@pytest.mark.parametrize("shape", [(1, 16, 16), (1, 16, 16, 1)])
+def test_labels_pass_through_unblended(cpu, tmp_path, shape):
     labels = RANDOM.integers(0, 400, (1, 16, 16))
     expected = enlarged(labels[0].astype(np.uint16), cv2.INTER_NEAREST)
-    np.testing.assert_array_equal(run(cpu, tmp_path, labels, op="argmax"), expected)
+    np.testing.assert_array_equal(run(cpu, tmp_path, labels.reshape(shape), op="argmax"), expected)
 
 
 def test_a_mask_goes_back_through_the_lens_and_is_zero_outside_a_crop(cpu, tmp_path):
@@ -66,9 +67,13 @@ def test_classify_gives_the_best_classes_with_their_softmax(runtime, tmp_path):
     np.testing.assert_allclose(found["score"], np.exp(logits[0, best]) / np.exp(logits).sum(), rtol=1e-4)
 
 
-def test_a_model_that_ends_in_a_softmax_gets_no_second_one(cpu, tmp_path):
+@pytest.mark.parametrize("after", [(), ("QuantizeLinear", "DequantizeLinear")])
+def test_a_model_that_ends_in_a_softmax_gets_no_second_one(cpu, tmp_path, after):
     graph = Graph()
-    outputs = {"out": graph("Softmax", np.log(np.float32([[0.1, 0.7, 0.2]])))}
+    scores = graph("Softmax", np.log(np.float32([[0.1, 0.7, 0.2]])))
+    for operator in after:
+        scores = graph(operator, scores, np.float32(0.01), np.uint8(0))
+    outputs = {"out": scores}
     model = str(graph.save_with(tmp_path / "model.onnx", {"images": ("f4", (1, 3, 64, 64))}, outputs))
     found = Pipeline.of(stages_for(model, {"op": "classify"})).compile(cpu)(IMAGE, encoding="rgb8")
     np.testing.assert_allclose(found["score"], [0.7, 0.2, 0.1], rtol=1e-5)

@@ -55,6 +55,17 @@ def test_each_layout_gives_boxes_in_the_inputs_pixels(runtime, tmp_path, layout,
     np.testing.assert_allclose(found, EXPECTED, atol=1e-3)
 
 
+@pytest.mark.parametrize(("shape", "options"), [((1, 300, 6), {}), ((1, 7, 2100), {"layout": "yolov5"})])
+def test_a_plain_detector_must_have_a_score_for_each_of_its_names(cpu, tmp_path, shape, options):
+    with pytest.raises(InputError, match="for 3 classes takes"):
+        detect(cpu, tmp_path, {"output0": np.zeros(shape, "f4")}, options, task="detect", names=NAMES)
+
+
+def test_fewer_names_than_the_model_has_lose_no_class(cpu, tmp_path):
+    found = detect(cpu, tmp_path, {"output0": yolo(BOXES, 3)}, {"names": ["a"]}, task="detect", names=NAMES)
+    np.testing.assert_allclose(found, EXPECTED, atol=1e-3)
+
+
 def test_six_columns_may_be_a_yolov5_of_one_class(cpu, tmp_path):
     outputs = {"output0": np.float32([[[20, 30, 10, 8, 0.8, 0.5], [44, 36, 12, 16, 0.4, 0.5]]])}
     found = detect(cpu, tmp_path, outputs, {"layout": "yolov5"})

@@ -66,6 +66,11 @@ def test_planes_takes_over_normalise_and_gives_the_same_bits(runtime):
     np.testing.assert_array_equal(Pipeline.of([{"op": "planes"}]).compile(runtime)(floats), fused(IMAGE))
 
 
+def test_planes_refuses_an_image_whose_bytes_are_not_its_pixels(cpu):
+    with pytest.raises(InputError, match="cannot make planes of nv12"):
+        Pipeline.of([{"op": "planes"}]).compile(cpu)(np.zeros((12, 8), np.uint8), encoding="nv12")
+
+
 def test_a_model_may_have_several_inputs_and_outputs(runtime, tmp_path):
     graph = graphs.Graph()
     outputs = {"/head/sum:0": graph("Add", "image", "offset"), "best": graph("ArgMax", "image", axis=1)}
