@@ -11,6 +11,7 @@ from pipelines import assert_within, disguised, interpreted, run
 
 from accel_ros.bench.scenes import noise
 from accel_ros.errors import InputError
+from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import (
     Plane,
     X,
@@ -58,6 +59,8 @@ def test_the_guides_examples_do_what_it_says(cpu, examples):
     assert_within(result("devignette", colour), np.uint8(np.clip(np.rint(colour * gain[..., None]), 0, 255)))
     places = np.float32([x - 8 * y / 30, y])
     assert_within(result("unskew", colour), cv2.remap(colour, *places, cv2.INTER_LINEAR), 8)
+    unskewed = examples["unskew"](Plane(Format.image(40, 30, "rgb8")))
+    np.testing.assert_allclose(unskewed.move(np.dstack([x, y])), np.dstack(places), atol=1e-5)
     classes = np.uint8([[0, 1, 2, 200]])
     assert result("paint", classes).tolist() == [[[0, 0, 0], [128, 64, 128], [220, 20, 60], [220, 20, 60]]]
     thermal = 7000 + noise(40, 30, "mono16") // 100
