@@ -65,6 +65,8 @@ class Frames:
 
     def _stop_listening(self) -> None:
         """Only the executor's thread may destroy a subscription, so a guard condition hands that over."""
+        if self._listener is None:  # tf2 is not installed
+            return
         self._retired.append(self._listener)
         self._listener = None
         if self._alarm is None:

@@ -93,7 +93,14 @@ def test_six_firmware_build_side_by_side_and_agree_on_the_signature(tmp_path, mo
         check_artefacts_run("cuda")
 
 
-@pytest.mark.parametrize("firmware", MAGIC)
+# Each of the others takes up to a minute. `check` compiles the same kernels for the CPU, and jetson's PTX
+# is made from nvidia's.
+QUICK = ("jetson", "spirv")
+
+
+@pytest.mark.parametrize(
+    "firmware", [name if name in QUICK else pytest.param(name, marks=pytest.mark.vendors) for name in MAGIC]
+)
 def test_every_built_in_kernel_builds(tmp_path, need, firmware):
     need(all(map(shutil.which, TOOLS)), " or ".join(TOOLS))
     accel("build", "accel_ros", "--firmware", firmware, "--prefix", tmp_path)
