@@ -171,9 +171,10 @@ struct Pipeline::State {
     ++calls;
     forget_unneeded();
     settings.formats = formats;
+    const bool may_stand_in = background && !(refused == settings);  // not again while a refusal is retried
     auto wanted = find([&](const Attempt& one) { return one.key == settings; });
-    auto before =
-        find([&](const Attempt& one) { return background && one.key.formats == formats && one.has_plan(); });
+    auto before = find(
+        [&](const Attempt& one) { return may_stand_in && one.key.formats == formats && one.has_plan(); });
     const auto none = attempts.end();
     if (wanted == none) {
       // A slider that is dragged passes many values, and only the last needs its plan.
@@ -186,7 +187,11 @@ struct Pipeline::State {
     latest.last_call = calls;
     if (before == none || latest.has_plan()) return latest;
     if (!latest.has_ended()) return *before;
-    if (latest.outcome.get().plan || before->key.cameras != settings.cameras) return latest;
+    if (latest.outcome.get().plan) return latest;
+    if (before->key.cameras != settings.cameras) {
+      refused = settings;
+      return latest;
+    }
     warnings.push_back("keeping the options before, because " + latest.outcome.get().why);
     return *before;
   }
@@ -231,6 +236,7 @@ struct Pipeline::State {
 
   std::mutex mutex;
   Key settings;
+  std::optional<Key> refused;  // the last calibration that got no plan, with its formats and options
   bool background = false;
   std::size_t calls = 0;
   std::list<Attempt> attempts;  // the latest first. It is last, so that planning ends before the rest goes.

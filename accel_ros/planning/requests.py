@@ -22,7 +22,7 @@ from typing import Any
 
 from accel_ros.builder import stamp
 from accel_ros.declarations.source import expand
-from accel_ros.errors import DeviceError, suggest
+from accel_ros.errors import DeviceError, InputError, suggest
 from accel_ros.files import cache_folder
 from accel_ros.formats.results import kind_of
 from accel_ros.geometry.encoding import Format
@@ -68,6 +68,8 @@ def answer(request: Json) -> Json:
             members = _kernel(request["kernel"], _device(request["device"]))
         else:
             subject = Subject.named(request.get("file") or request["pipeline"])
+            if subject.name != request["pipeline"]:
+                raise InputError(f"{request['file']} has changed since it was loaded; load it again")
             members = {"description": _description(subject), "files": _states(subject.pipeline, None)}
             if "inputs" in request:
                 formats = prebuild.formats("+".join(request["inputs"]), len(request["inputs"]))

@@ -44,6 +44,8 @@ rclcpp::ParameterValue Declaration::checked(const rclcpp::ParameterValue& value)
 }
 
 rclcpp::ParameterValue Declaration::declare(rclcpp::Node& node) const {
+  if (node.has_parameter(name))
+    return node.get_parameter(name).get_parameter_value();  // two inputs on one topic
   const auto& overrides = node.get_node_parameters_interface()->get_parameter_overrides();
   const rclcpp::ParameterValue value = checked(overrides.count(name) ? overrides.at(name) : initial);
   rcl_interfaces::msg::ParameterDescriptor descriptor;

@@ -67,3 +67,9 @@ def test_what_cannot_be_planned_is_named(cpu, name, encoding, options, cause):
 def test_a_file_for_cpp_has_only_numbers_that_json_has():
     text = seal({"numbers": [math.inf, -math.inf, 0.5]})
     assert json.loads(text)["numbers"] == [sys.float_info.max, -sys.float_info.max, 0.5]
+
+
+def test_a_file_that_was_edited_after_it_was_loaded_is_not_planned(tmp_path):
+    (tmp_path / "p.yaml").write_text("{format: 1, stages: [{op: box}]}")
+    with pytest.raises(InputError, match="has changed since it was loaded"):
+        requests.answer({"pipeline": "sha256:0", "file": str(tmp_path / "p.yaml")})
