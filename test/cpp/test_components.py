@@ -274,6 +274,8 @@ def test_a_stereo_pair_gives_a_disparity_image(rig, container, cpu):
     details = compiled.plan(*[Format.image(64, 48, "mono8")] * 2).outputs["disparity"].details
     window = result.valid_window
     assert (window.x_offset, window.y_offset, window.width, window.height) == tuple(details["valid_window"])
+    shared = remap | {"right/camera_info": "/left/camera_info"}
+    container.load("PipelineNode", shared, name="one_info", pipeline=write_pipeline(rig, stages, **fields))
 
 
 def test_it_is_idle_without_a_listener_and_follows_its_publishers_qos(rig, container):
