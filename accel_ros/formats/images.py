@@ -127,11 +127,9 @@ def load_array(path: Path) -> np.ndarray:
     return np.array(stored, stored.dtype.newbyteorder("="))
 
 
-def opencv() -> Any:
+def opencv(users: str = "image files and compressed topics") -> Any:
     try:
         import cv2
     except ImportError:
-        raise AccelError(
-            "image files and compressed topics need OpenCV: install python3-opencv or opencv-python-headless"
-        ) from None
+        raise AccelError(f"{users} need OpenCV: install python3-opencv or opencv-python-headless") from None
     return cv2

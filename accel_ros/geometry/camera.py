@@ -134,11 +134,11 @@ class Calibration:
         lens = _equidistant if self.model == "equidistant" and any(self.d) else _polynomial
         x, y, z = (a * u + (b * v + c) for a, b, c in to_ray)
         z[z <= 0] = np.nan  # behind the camera
-        x, y = lens(x / z, y / z, self._coefficients())
+        x, y = lens(x / z, y / z, self.coefficients())
         return self.k[0] * x + self.k[2], self.k[4] * y + self.k[5]
 
-    def _coefficients(self) -> tuple[float, ...]:
-        """D, padded to OpenCV's fourteen."""
+    def coefficients(self) -> tuple[float, ...]:
+        """D, checked against the model and padded to OpenCV's fourteen."""
         if any(self.d):
             if self.model not in MODELS:
                 raise InputError(f'unknown distortion model "{self.model}"{suggest(self.model, MODELS)}')

@@ -7,6 +7,7 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, as_float, stage, where
 from accel_ros.pipeline.language.expr import Operand, argument, with_bits
 from accel_ros.pipeline.language.plane import X, Y, letters, step
+from accel_ros.stages.depth.metric import require_depth
 from accel_ros.stages.options import Real
 from accel_ros.stages.units import in_millimetres
 
@@ -18,10 +19,10 @@ def depth_to_cloud(depth: Plane, colour: Plane | None = None, *, invalid_depth: 
     Depth is in millimetres if it came as 16 bits, and in metres if it came as floats. Where there is none,
     the point is NaN, or at `invalid_depth` metres if that is not zero.
     """
-    source, camera = depth.format, depth.camera
+    require_depth(depth)
+    source = depth.format
+    camera = depth.camera
     assert camera is not None
-    if source.encoding not in ("16UC1", "mono16", "32FC1"):
-        raise InputError(f"depth must be 16UC1, mono16 or 32FC1, not {source.encoding}")
     measured = depth.tap()
     missing = invalid_depth or math.nan
     if not in_millimetres(depth):

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from accel_ros.errors import AccelError, InputError
+from accel_ros.errors import InputError
+from accel_ros.formats.images import opencv
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Plane, stage
@@ -48,13 +49,9 @@ def _rays(camera: Calibration) -> np.ndarray:
 
 
 def _undistorted(camera: Calibration, pixels: np.ndarray) -> np.ndarray:
-    try:
-        import cv2
-    except ImportError:
-        raise AccelError(
-            "a lens with distortion needs OpenCV here: install python3-opencv or opencv-python-headless"
-        ) from None
+    cv2 = opencv("ranges through a lens with distortion")
     k = np.reshape(camera.k, (3, 3))
+    d = np.array(camera.coefficients())
     if camera.model == "equidistant":
-        return cv2.fisheye.undistortPoints(pixels, k, np.array(camera.d[:4]))
-    return cv2.undistortPoints(pixels, k, np.array((*camera.d, *[0] * 14)[:14]))
+        return cv2.fisheye.undistortPoints(pixels, k, d[:4])
+    return cv2.undistortPoints(pixels, k, d)

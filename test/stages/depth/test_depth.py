@@ -164,3 +164,24 @@ def test_ranges_become_points_on_their_pixels_rays(cpu, model, d):
 def test_missing_geometry_is_never_guessed(cpu, stage, words):
     with pytest.raises(InputError, match=words):
         run(cpu, stage, np.ones((48, 64), np.float32), camera=DEPTH_CAMERA)
+
+
+@pytest.mark.parametrize(
+    "op", ["convert_metric", "fill_holes", "depth_to_cloud", "range_to_cloud", "depth_to_scan"]
+)
+def test_disparity_is_never_taken_for_depth(cpu, op):
+    pipeline = Pipeline.of(
+        [{"op": "disparity", "from": ["left", "right"]}, {"op": op}], inputs=["left", "right"]
+    )
+    grey = np.zeros((48, 64), np.uint8)
+    with pytest.raises(InputError, match="takes depth, not disparity"):
+        pipeline.compile(cpu, DEPTH_CAMERA)(grey, grey)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"), [("fisheye", 'unknown distortion model "fisheye"'), ("equidistant", "D has 5")]
+)
+def test_ranges_are_refused_with_a_lens_that_rectify_would_refuse(cpu, model, words):
+    camera = Calibration(64, 48, DEPTH_CAMERA.k, (0.1, 0, 0, 0, 0.01), model=model)
+    with pytest.raises(InputError, match=words):
+        run(cpu, {"op": "range_to_cloud"}, room(), camera=camera)
