@@ -1,5 +1,6 @@
 """The errors that we raise. Each message says where, what, and what to do."""
 
+import signal
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 
@@ -43,3 +44,10 @@ def suggest(wrong: object, choices: Iterable[object]) -> str:
     if near := get_close_matches(str(wrong), names, n=1):
         return f' (did you mean "{near[0]}"?)'
     return f" (choose from {', '.join(names)})" if names else ""
+
+
+def exit_cause(status: int) -> str:
+    """Why a child process ended, from its return code: "Segmentation fault", or "exit status 1"."""
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    return f"exit status {status}"

@@ -1,5 +1,6 @@
 """Where we keep files between runs, and how we write them so that a crash leaves no half."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -16,6 +17,23 @@ def write_atomically(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_bytes(data)
+
+
+def write_if_changed(path: Path, data: bytes) -> None:
+    """A file that already holds `data` keeps its times, so that nothing which watches it is built again."""
+    if path.is_symlink() or not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)
+
+
+def write_with_checksum(path: Path, data: bytes) -> None:
+    write_atomically(path, hashlib.sha256(data).digest() + data)
+
+
+def read_with_checksum(path: Path) -> bytes | None:
+    """What `write_with_checksum` was given, or None if the file is damaged."""
+    stored = path.read_bytes()
+    data = stored[32:]
+    return data if hashlib.sha256(data).digest() == stored[:32] else None
 
 
 @contextmanager

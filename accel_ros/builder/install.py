@@ -13,7 +13,7 @@ from accel_ros.backends import Built, Job
 from accel_ros.builder import jobs
 from accel_ros.declarations.record import SUFFIX, Artefact, Record
 from accel_ros.errors import InputError
-from accel_ros.files import write_atomically
+from accel_ros.files import write_atomically, write_if_changed
 from accel_ros.workspace import index
 from accel_ros.workspace.package import Package
 
@@ -30,7 +30,10 @@ def sources(package: Package, prefix: Path, symlink: bool = False) -> list[Path]
                 (share / old).unlink(missing_ok=True)
     for relative, original in contents.items():
         _place(original.resolve(), share / relative, symlink)
-    _write(resource, index.marker(package) if contents else None)
+    if contents:
+        write_if_changed(resource, index.marker(package))
+    else:
+        resource.unlink(missing_ok=True)
     return [resource, *(share / relative for relative in contents)]
 
 
@@ -58,8 +61,9 @@ def artefact(job: Job, built: Built, folder: Path) -> Artefact:
         pipeline=job.pipeline,
         aliases={alias: names[path] for alias, path in built.aliases.items()},
     )
-    write_atomically(path := Path(f"{stem}{SUFFIX}"), record.to_bytes())
-    return Artefact(path, record)
+    record_path = Path(f"{stem}{SUFFIX}")
+    write_atomically(record_path, record.to_bytes())
+    return Artefact(record_path, record)
 
 
 def remove_all_but(kept: Collection[Artefact], folder: Path) -> None:
@@ -90,30 +94,26 @@ def aliases(artefacts: Collection[Artefact], prefix: Path, package: str) -> None
             path.symlink_to(target)
 
 
-def register(prefix: Path, package: str) -> Path:
+def register(prefix: Path, package: str) -> None:
     """Lists the artefacts in the index, for programs in other languages."""
-    rows = [f"format\t{index.FORMAT}\n"]
+    rows = []
     for one in index.artefacts(f"{package}/*", [prefix]):
         record = one.record
         target = one.record.target
         cells = (record.name, record.firmware, target.kind, ",".join(target.devices), record.sha256)
         rows.append("\t".join([*cells, str(one.path.relative_to(prefix))]) + "\n")
-    _write(resource := prefix / index.BUILT / package, "".join(rows).encode() if rows[1:] else None)
-    return resource
-
-
-def _write(path: Path, data: bytes | None) -> None:
-    if data is None:
-        path.unlink(missing_ok=True)
-    elif path.is_symlink() or not path.is_file() or path.read_bytes() != data:
-        write_atomically(path, data)
+    resource = prefix / index.BUILT / package
+    if rows:
+        write_if_changed(resource, "".join([f"format\t{index.FORMAT}\n", *rows]).encode())
+    else:
+        resource.unlink(missing_ok=True)
 
 
 def _place(original: Path, path: Path, symlink: bool) -> None:
     if path.parent.resolve() / path.name == original:  # the package linked the whole folder itself
         return
     if not symlink:
-        _write(path, original.read_bytes())
+        write_if_changed(path, original.read_bytes())
         path.chmod(original.stat().st_mode | 0o200)
     elif path.resolve() != original:
         path.parent.mkdir(parents=True, exist_ok=True)

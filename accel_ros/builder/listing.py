@@ -15,7 +15,7 @@ from typing import Any
 from accel_ros.declarations.record import Artefact
 from accel_ros.declarations.sealed import seal
 from accel_ros.declarations.source import expand
-from accel_ros.files import write_atomically
+from accel_ros.files import write_if_changed
 from accel_ros.workspace import index
 from accel_ros.workspace.package import Package
 
@@ -38,9 +38,7 @@ def write(package: Package, prefix: Path) -> None:
         "firmware": {name: known[name].devices for name in sorted(built & known.keys())},
         "artefacts": [_row(artefact, package, prefix) for artefact in kernels],
     }
-    data = seal(content)
-    if not path.is_file() or path.read_bytes() != data:
-        write_atomically(path, data)
+    write_if_changed(path, seal(content))
 
 
 def _row(artefact: Artefact, package: Package, prefix: Path) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from accel_ros.errors import AccelError, CompileError
+from accel_ros.errors import AccelError, CompileError, exit_cause
 
 Call = Callable[[], Any]  # must be picklable
 Running = contextlib.AbstractContextManager[Iterator[Any]]
@@ -71,7 +71,7 @@ def started(calls: Sequence[Call], environment: Mapping[str, str], timeout: int)
 def _ending(status: int, timeout: int) -> str:
     if status == -signal.SIGALRM:
         return f"did not finish within {timeout} s (the firmware's `timeout`)"
-    return f"crashed ({signal.strsignal(-status)})" if status < 0 else f"crashed (exit status {status})"
+    return f"crashed ({exit_cause(status)})"
 
 
 def _serve(request: int) -> None:

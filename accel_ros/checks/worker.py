@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from pathlib import Path
 from accel_ros.checks import oclgrind
 from accel_ros.checks.oclgrind import Finding
 from accel_ros.checks.trial import Outcome, Trial
+from accel_ros.errors import exit_cause
 
 _SERVE = "import sys; from accel_ros.checks.trial import serve; serve(int(sys.argv[1]))"
 
@@ -39,9 +39,8 @@ class Worker:
         said = self._log.read()
         findings = oclgrind.findings(said, partial(_place, trial), trial.check.place(trial.version))
         if outcome is None:
-            status = process.wait()
-            end = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            outcome = Outcome(error="" if findings else f"the process ended ({end})\n{said[-2000:]}".strip())
+            crash = f"the process ended ({exit_cause(process.wait())})\n{said[-2000:]}".strip()
+            outcome = Outcome(error="" if findings else crash)
         if findings or outcome.error:
             self.close()
         return outcome, findings

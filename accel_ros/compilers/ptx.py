@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import tempfile
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from accel_ros.compilers.tools import library, run
 from accel_ros.declarations.signature import Entry
 from accel_ros.declarations.source import digest
 from accel_ros.errors import CompileError
-from accel_ros.files import cache_folder, write_atomically
+from accel_ros.files import cache_folder, read_with_checksum, write_with_checksum
 
 _BUILTINS = Path(__file__).with_name("ptx_builtins.cl")
 _NEWEST_PROCESSOR = 80  # that PTX 7.0 and every clang know. Later GPUs run its code.
@@ -75,14 +74,13 @@ def _builtins(clang: Clang, target: Sequence[str], folder: Path) -> Path:
     compiled = folder / "builtins.bc"
     kept = cache_folder() / "ptx_builtins" / digest(version(), target)
     with suppress(OSError):
-        stored = kept.read_bytes()
-        if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            compiled.write_bytes(stored[32:])
+        if bitcode := read_with_checksum(kept):
+            compiled.write_bytes(bitcode)
             return compiled
     # Without the whole header, a definition would hide the function's other overloads.
     flags = ("-include", "opencl-c.h", "-O2", "-c", "-emit-llvm")
     bitcode = clang.compile_to(compiled, _BUILTINS, (), *target, *flags).read_bytes()
-    write_atomically(kept, hashlib.sha256(bitcode).digest() + bitcode)
+    write_with_checksum(kept, bitcode)
     return compiled
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from accel_ros.declarations import document
 from accel_ros.declarations.manifest import Pairs, Paths, line, name, one_or_more, words
+from accel_ros.files import replacing
 
 FORMAT = 1
 KEYS = (
@@ -139,6 +140,5 @@ def select(firmware: Firmware, workspace: Path) -> None:
 
 
 def _link(link: Path, target: str) -> None:
-    fresh = link.with_name(f".{link.name}.{os.getpid()}")
-    fresh.symlink_to(target)
-    fresh.replace(link)
+    with replacing(link) as fresh:
+        fresh.symlink_to(target)

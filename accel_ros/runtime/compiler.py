@@ -17,7 +17,7 @@ import tempfile
 import threading
 from multiprocessing.connection import Connection, Pipe
 
-from accel_ros.errors import AccelError, CompileError
+from accel_ros.errors import AccelError, CompileError, exit_cause
 from accel_ros.runtime.devices import DRIVERS, Device
 from accel_ros.runtime.driver import Binary, Request
 
@@ -102,8 +102,7 @@ class _Child:
             return f"did not finish within {TIMEOUT_SECONDS:g} s"
         self._output.seek(0)
         last_words = self._output.read()[-2000:].decode(errors="replace").strip()
-        cause = signal.strsignal(-status) if status < 0 else f"status {status}"
-        return f"crashed ({cause})\n{last_words}".strip()
+        return f"crashed ({exit_cause(status)})\n{last_words}".strip()
 
     def _reap(self) -> None:
         self._process.wait()

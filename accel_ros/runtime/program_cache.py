@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import logging
 from dataclasses import asdict
@@ -11,7 +10,7 @@ from pathlib import Path
 from accel_ros.declarations.signature import Entry
 from accel_ros.declarations.source import digest
 from accel_ros.errors import CompileError, StrictError
-from accel_ros.files import cache_folder, write_atomically
+from accel_ros.files import cache_folder, read_with_checksum, write_with_checksum
 from accel_ros.runtime import compiler
 from accel_ros.runtime.driver import Binary, Request
 from accel_ros.runtime.kernel import Program
@@ -48,9 +47,8 @@ def program(runtime: OpenDevice, request: Request) -> Program:
 
 
 def _read(path: Path) -> Binary:
-    stored = path.read_bytes()
-    body = stored[32:]
-    if hashlib.sha256(body).digest() != stored[:32]:
+    body = read_with_checksum(path)
+    if body is None:
         raise CompileError(f"{path} is damaged")
     path.touch()
     header, _, code = body.partition(b"\n")
@@ -59,7 +57,7 @@ def _read(path: Path) -> Binary:
 
 def _write(path: Path, binary: Binary) -> None:
     body = json.dumps([asdict(entry) for entry in binary.entries]).encode() + b"\n" + binary.code
-    write_atomically(path, hashlib.sha256(body).digest() + body)
+    write_with_checksum(path, body)
 
 
 def trim(folder: Path) -> None:

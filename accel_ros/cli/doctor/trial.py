@@ -1,14 +1,13 @@
 """Compiles and runs a small pipeline on one device. A child process does it, since a bad driver may crash."""
 
 import os
-import signal
 import subprocess
 import sys
 import tempfile
 
 import numpy as np
 
-from accel_ros.errors import AccelError, DeviceError
+from accel_ros.errors import AccelError, DeviceError, exit_cause
 from accel_ros.pipeline import Pipeline, Plane, sqrt, stage
 from accel_ros.runtime import Runtime
 from accel_ros.runtime.devices import Device, devices
@@ -32,7 +31,7 @@ def fault(device: Device) -> str | None:
         return None
     summary = "a small kernel failed"
     if child.returncode < 0:
-        summary = f"the driver crashed on a small kernel ({signal.strsignal(-child.returncode)})"
+        summary = f"the driver crashed on a small kernel ({exit_cause(child.returncode)})"
     return "\n".join([summary, *child.stderr.splitlines()[-SHOWN_LINES:]])
 
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_ros.files import cache_folder, write_atomically
+from accel_ros.files import cache_folder, write_if_changed
 
 SEGMENT_BYTES = 64 << 20  # the default of 512 KiB overflows in the middle of a frame
 RECEIVE_BYTES = 32 << 20  # the kernel grants up to net.core.rmem_max
@@ -28,8 +28,7 @@ class Profile:
     def file(self) -> Path:
         text = self._xml().encode()
         path = cache_folder() / f"{_PREFIX}{hashlib.sha256(text).hexdigest()[:16]}.xml"
-        if not (path.exists() and path.read_bytes() == text):
-            write_atomically(path, text)
+        write_if_changed(path, text)
         return path
 
     def _xml(self) -> str:
