@@ -5,11 +5,10 @@ import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
 
-from accel_ros.declarations.signature import SCALARS, Argument, Entry, Layout
+from accel_ros.declarations.signature import SCALAR_BY_CODE, Argument, Entry, Layout
 
 # By XRT's numbers. A stream joins two kernels, and its host passes it as a null pointer.
 _SPACES = {"0": "private", "1": "global", "2": "constant", "3": "local", "4": "global"}
-_SCALAR_BY_CODE = {code: name for name, code in SCALARS.items()}
 
 
 def signature(path: Path, name: str) -> Entry | None:
@@ -34,7 +33,7 @@ def _argument(attributes: dict[str, str]) -> Argument:
     argument = Argument(attributes["name"], type, _SPACES[attributes["addressQualifier"]])
     layout = None
     if fixed_width := re.fullmatch(r"(u|i)(?:i?nt)(8|16|32|64)_t", argument.element_type):
-        layout = Layout.built_in(_SCALAR_BY_CODE[f"{fixed_width[1]}{int(fixed_width[2]) // 8}"])
+        layout = Layout.built_in(SCALAR_BY_CODE[f"{fixed_width[1]}{int(fixed_width[2]) // 8}"])
     elif argument.space == "private" and not argument.element:
         layout = Layout("struct", int(attributes["hostSize"], 0))
     return Argument(argument.name, type, argument.space, layout)

@@ -9,7 +9,7 @@ from importlib import import_module
 from accel_ros.errors import AccelError, InputError
 
 COMMANDS = {
-    "devices": "list the OpenCL devices",
+    "devices": "list the OpenCL and CUDA devices",
     "kernels": "list the kernels of the sourced workspace",
     "firmware": "list the targets, and whether each can be built here",
     "select": "set the workspace's firmware",

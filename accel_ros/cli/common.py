@@ -19,8 +19,10 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", metavar="SELECTOR", help=selectors)
 
 
-def add_camera_info(parser: argparse.ArgumentParser, default: str) -> None:
-    about = f"the first input's calibration, or the named input's; repeatable; {default} by default"
+def add_camera_info(parser: argparse.ArgumentParser, default: str = "") -> None:
+    about = "the first input's calibration, or a named input's; repeat it for several"
+    if default:
+        about += f" (default: {default})"
     parser.add_argument("--camera-info", metavar="[NAME=]FILE", action="append", default=[], help=about)
 
 

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 from pathlib import Path
 
-from accel_ros.cli.common import add_device, add_json, camera_files, print_json
+from accel_ros.cli.common import add_camera_info, add_device, add_json, camera_files, print_json
 from accel_ros.formats import calibration
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
@@ -17,8 +17,7 @@ from accel_ros.runtime.plan import Plan
 def add_input(parser: argparse.ArgumentParser) -> None:
     shape = "like 1920x1080:rgb8 (the default) or 100000:xyz; repeat it for several inputs"
     parser.add_argument("--input", action="append", metavar="FORMAT", help=shape)
-    camera = "the first input's calibration, or a named input's; repeat it for several"
-    parser.add_argument("--camera-info", action="append", metavar="[NAME=]FILE", help=camera)
+    add_camera_info(parser)
 
 
 def inputs(
@@ -28,7 +27,7 @@ def inputs(
     texts = args.input or [prebuild.DEFAULT_FORMATS[type] for type in pipeline.input_types.values()]
     formats = prebuild.formats("+".join(texts), len(pipeline.inputs))
     cameras = prebuild.nominal_cameras(pipeline, formats) if typical_lens else {}
-    for name, file in camera_files(args.camera_info or (), pipeline.inputs).items():
+    for name, file in camera_files(args.camera_info, pipeline.inputs).items():
         cameras[name] = calibration.read(file)
     return formats, cameras
 

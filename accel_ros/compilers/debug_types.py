@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
-from accel_ros.declarations.signature import SCALARS, Layout, Member
+from accel_ros.declarations.signature import SCALAR_BY_CODE, Layout, Member
 
 _POINTERS = ("pointer_type", "reference_type")
 _RECORDS = {"structure_type": "struct", "class_type": "struct", "union_type": "union"}
-_SCALAR_BY_CODE = {code: name for name, code in SCALARS.items()}
 _CUDA_VECTOR = re.compile(r"u?(char|short|int|long|longlong|float|double)[1-4](_\d+a)?|__half2")
 
 
@@ -64,7 +63,7 @@ def _scalar(type: Type) -> Layout:
     if type.encoding == "boolean":
         return Layout("bool", 1)
     kind = {"float": "f", "signed": "i", "signed_char": "i"}.get(type.encoding, "u")
-    return Layout(_SCALAR_BY_CODE.get(f"{kind}{type.size}", "struct"), type.size)
+    return Layout(SCALAR_BY_CODE.get(f"{kind}{type.size}", "struct"), type.size)
 
 
 def _record(type: Type) -> Layout:

@@ -21,7 +21,7 @@ _LONG = 1 << 14  # characters
 
 # YAML 1.2's plain scalars. PyYAML follows 1.1, where 1e-3 is text, 010 is 8 and `no` is false.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,64}|0x[0-9a-fA-F]{1,64}")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 # One that indents a line or follows punctuation. To YAML it is a letter.
 _NO_BREAK_SPACE = re.compile(r"""^([^#"'\n]*[-:,])? *\xa0""", re.MULTILINE)
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -116,7 +116,7 @@ class Value:
         if not holds:
             kinds = {dict: "a mapping", list: "a list", type(None): "empty"}
             found = kinds.get(type(self.data), f'"{str(self.spelling)[:80]}"')
-            if isinstance(self.data, str) and _FLOAT.fullmatch(self.data):
+            if isinstance(self.data, str) and FLOAT.fullmatch(self.data):
                 found += ", which its quotes make text"
             subject = f'"{self.key}"' if self.key else "this"
             raise self.error(f"{subject} must be {kind}, but is {found}")
@@ -264,7 +264,7 @@ class _Reader:
 def _scalar(text: str) -> Any:
     if _INTEGER.fullmatch(text):
         return int(text, 16 if text.startswith("0x") else 10)
-    if _FLOAT.fullmatch(text):
+    if FLOAT.fullmatch(text):
         return float(text)
     if text.lower() in (".inf", "+.inf", "-.inf", ".nan", "+.nan", "-.nan"):
         return float(text.replace(".", ""))

@@ -10,6 +10,7 @@ SCALARS = {
     "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4",
     "long": "i8", "ulong": "u8", "half": "f2", "float": "f4", "double": "f8",
 }  # fmt: skip
+SCALAR_BY_CODE = {code: name for name, code in SCALARS.items()}
 HANDLES = (
     "sampler_t", "image1d_t", "image1d_buffer_t", "image1d_array_t", "image2d_t", "image2d_array_t",
     "image3d_t",

@@ -34,7 +34,6 @@ _TRANSLATIONS = {"t", "tvec", "tvecs", "translation"}
 _LIKE_DISTORTION = re.compile(r"dist|coef|radial|tangential|(^|[._])(kc|[kpd]_?[0-9]+)$", re.IGNORECASE)
 _MAX_KEYS = 2000
 _COUNTS = {"k": 9, "r": 9, "p": 12, "size": 2}
-_NUMBER = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
 def read(path: Path | str) -> Calibration:
@@ -197,4 +196,4 @@ def _xml(text: str, name: str) -> Value:
 
 
 def _words(text: str, place: str) -> list[Value]:
-    return [Value(float(w) if _NUMBER.fullmatch(w) else w, place, spelling=w) for w in text.split()]
+    return [Value(float(w) if document.FLOAT.fullmatch(w) else w, place, spelling=w) for w in text.split()]

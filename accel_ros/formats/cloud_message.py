@@ -8,7 +8,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud_table import MAX_POINT_BYTES
-from accel_ros.geometry.points import with_positions
+from accel_ros.geometry.points import XYZ, with_positions
 
 DATATYPES = {
     "i1": 1,
@@ -39,7 +39,7 @@ def points_of(cloud: Any) -> np.ndarray:
     """A PointCloud2's points, height x width: a structured view of its data."""
     height, width, size = cloud.height, cloud.width, len(cloud.data)
     if not height * width and not (cloud.fields and cloud.point_step):
-        return np.empty((1, 0), [(axis, "f4") for axis in "xyz"])
+        return np.empty((1, 0), XYZ)
     point = point_type(cloud.fields, cloud.point_step, ">" if cloud.is_bigendian else "<")
     if not height * width:
         return with_positions(np.empty((1, 0), point))

@@ -26,7 +26,7 @@ DEFINITIONS = {
     "vision_msgs/msg/Pose2D": "Point2D position\nfloat64 theta",
     "vision_msgs/msg/Point2D": "float64 x\nfloat64 y",
 }
-Make = Callable[..., Any]
+Make = Callable[..., Any]  # takes the name of a message type and its fields, and gives the message
 
 
 def name_of(label: int, names: Sequence[str]) -> str:

@@ -15,6 +15,7 @@ from accel_ros.errors import InputError
 from accel_ros.formats import cloud, disparity, images, messages, overlay, predictions, top_view
 from accel_ros.formats.cloud_message import fields_of, is_dense
 from accel_ros.formats.images import Frame
+from accel_ros.formats.predictions import Make
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.points import POINTS
 
@@ -25,7 +26,6 @@ CLOUD = "sensor_msgs/msg/PointCloud2"
 DISPARITY = "stereo_msgs/msg/DisparityImage"
 SCAN = "sensor_msgs/msg/LaserScan"
 TENSOR = "std_msgs/msg/Float32MultiArray"
-Make = Callable[..., Any]
 
 
 @dataclass(frozen=True)

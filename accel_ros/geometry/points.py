@@ -23,3 +23,8 @@ def with_positions(cloud: np.ndarray) -> np.ndarray:
         if axis not in names or cloud.dtype[axis].shape:
             raise InputError(f'the cloud needs one number a point in a field "{axis}"; it has {list(names)}')
     return cloud
+
+
+def point_bytes(cloud: np.ndarray) -> np.ndarray:
+    """Whole points as flat bytes. NumPy would copy a structured array field by field, without its padding."""
+    return np.ascontiguousarray(cloud.view(f"V{cloud.itemsize}")).reshape(-1).view(np.uint8)

@@ -10,9 +10,9 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud import measured
+from accel_ros.geometry.points import MAX_POINTS
 from accel_ros.runtime import DeviceArray, Runtime
 
-MAX_POINTS = 1 << 26
 _SAMPLE = 100  # points that the host looks at
 _FAR = 1000.0  # m; float32 has 0.1 mm to spare up to here
 _WITNESSES = 2048

@@ -7,7 +7,8 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry import pose
-from accel_ros.ndt.scan import MAX_POINTS, Scan
+from accel_ros.geometry.points import MAX_POINTS
+from accel_ros.ndt.scan import Scan
 from accel_ros.ndt.voxels import COARSE, MAX_CELLS, VoxelMap, score_shape
 from accel_ros.runtime import DeviceArray, Runtime
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import Format
-from accel_ros.geometry.points import MAX_POINTS, with_positions
+from accel_ros.geometry.points import MAX_POINTS, point_bytes, with_positions
 from accel_ros.runtime.array import DeviceArray
 from accel_ros.runtime.runtime import Runtime
 
@@ -73,9 +73,7 @@ class DeviceCloud(CountedArray):
         if with_positions(points).size > MAX_POINTS:
             raise InputError(f"the cloud has {points.size} points; the limit is {MAX_POINTS}")
         points = _tidy(points)
-        # As whole points, for NumPy copies a structured array a field at a time, and skips the padding.
-        raw = np.ascontiguousarray(points.view(f"V{points.dtype.itemsize}")).reshape(-1).view(np.uint8)
-        return cls(runtime.upload(raw), points.dtype, points.shape, header)
+        return cls(runtime.upload(point_bytes(points)), points.dtype, points.shape, header)
 
     @property
     def format(self) -> Format:

@@ -10,9 +10,8 @@ import numpy as np
 
 from accel_ros.declarations.manifest import Pairs
 from accel_ros.errors import InputError
-from accel_ros.geometry.encoding import Format
 from accel_ros.runtime import loader, program_cache
-from accel_ros.runtime.array import DeviceArray, DeviceImage, Shape, layout
+from accel_ros.runtime.array import DeviceArray, Shape, layout
 from accel_ros.runtime.devices import Device, select
 from accel_ros.runtime.driver import Request
 from accel_ros.runtime.interop import dlpack
@@ -91,9 +90,6 @@ class Runtime(OpenDevice):
     def empty(self, shape: Shape, dtype: Any) -> DeviceArray:
         shape, dtype, nbytes = layout(shape, dtype)
         return DeviceArray(self, self.lease(nbytes), shape, dtype)
-
-    def empty_image(self, format: Format, header: Any = None) -> DeviceImage:
-        return DeviceImage(self, self.lease(format.nbytes), format, header)
 
     def zeros(self, shape: Shape, dtype: Any) -> DeviceArray:
         array = self.empty(shape, dtype)

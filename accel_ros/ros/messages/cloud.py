@@ -8,7 +8,7 @@ from sensor_msgs.msg import PointCloud2
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud_message import Field, fields_of, point_type, points_of
 from accel_ros.formats.results import Result, cloud_message
-from accel_ros.geometry.points import XYZ, XYZ_PADDED
+from accel_ros.geometry.points import XYZ, XYZ_PADDED, point_bytes
 from accel_ros.ros.conversion import Array, Conversion, register
 from accel_ros.ros.messages.results import make
 from accel_ros.runtime import DeviceArray, Runtime
@@ -36,7 +36,7 @@ class CloudConversion(Conversion):
         if isinstance(value, DeviceCloud):
             array = value.bytes
         elif isinstance(value, np.ndarray) and value.dtype.names and value.dtype.isnative:
-            array = np.ascontiguousarray(value.view(f"V{value.itemsize}")).reshape(-1).view(np.uint8)
+            array = point_bytes(value)
         else:
             raise InputError(f"a PointCloud2 is made from a DeviceCloud or a structured array, not {value!r}")
         return array, (fields_of(value.dtype), value.dtype.itemsize, (1, *value.shape)[-2:])
