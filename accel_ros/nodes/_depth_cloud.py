@@ -1,4 +1,4 @@
-"""What the stand-ins for depth_image_proc's intensity and radial cloud nodes share."""
+"""What the stand-ins for depth_image_proc's cloud nodes share."""
 
 from typing import Any
 
@@ -26,11 +26,7 @@ class DepthCloudNode(ImageNode):
         slop = 0.0
         if other_topic:
             self.image_input(other_topic)
-            exact = self.parameter("exact_sync", False, "Pair only equal stamps", fixed=True)
-            slop = self.parameter(
-                "slop", SLOP, "Seconds that paired stamps may differ by", bounds=(0, 60), fixed=True
-            )
-            slop = 0.0 if exact else slop
+            slop = self._declare_slop()
         self.camera_input(other_topic or depth_topic)
         self.points = self.plain_output(PointCloud2, "points")
         self.start(self.process, slop)
@@ -39,3 +35,13 @@ class DepthCloudNode(ImageNode):
         *images, info = inputs
         points = self.apply(self.stages(), *images, camera=messages.fitted(info, images[-1].format))
         return {self.points: DeviceCloud(points, POINTS[self.kind], images[0].shape)}
+
+    def _declare_slop(self) -> float:
+        exact = self.parameter("exact_sync", False, "Pair only equal stamps", fixed=True)
+        slop = self.parameter(
+            "slop", SLOP, "Seconds that paired stamps may differ by", bounds=(0, 60), fixed=True
+        )
+        if exact:
+            return 0.0
+        self.log_defaults("depth_image_proc", slop="no limit")
+        return slop

@@ -74,12 +74,18 @@ class ImageNode(AcceleratedNode):
         if transport in _OTHER_TRANSPORTS:
             self.get_logger().warning(f'the transport "{transport}" is not implemented; using "raw"')
             transport = "raw"
-        below = f"{self.resolve_topic_name(topic)}/{transport}"
-        self._sources.append((Image, topic) if transport == "raw" else (CompressedImage, below))
+        if transport == "raw":
+            self.plain_input(Image, topic)
+        else:
+            self.plain_input(CompressedImage, f"{self.resolve_topic_name(topic)}/{transport}")
 
     def camera_input(self, image_topic: str) -> None:
-        self._sources.append((CameraInfo, self.sibling(image_topic)))
-        self._cameras.add(self.resolve_topic_name(self.sibling(image_topic)))
+        self.plain_input(CameraInfo, self.sibling(image_topic))
+
+    def plain_input(self, message_type: type, topic: str) -> None:
+        self._sources.append((message_type, topic))
+        if message_type is CameraInfo:
+            self._cameras.add(self.resolve_topic_name(topic))
 
     def image_output(self, topic: str, with_camera: bool = False) -> "ImageOutput":
         if "jpeg_quality" not in self.settings:
@@ -157,8 +163,9 @@ class ImageNode(AcceleratedNode):
 
     def _camera_topic(self, image_topic: str) -> str:
         beside = join(dirname(image_topic), "camera_info")
-        topic = f"{image_topic}/camera_info" if self.resolve_topic_name(beside) in self._cameras else beside
-        if topic != beside:
+        topic = beside
+        if self.resolve_topic_name(beside) in self._cameras:
+            topic = f"{image_topic}/camera_info"
             self.get_logger().info(f"{beside} describes other images, so that of {image_topic} is {topic}")
         self._cameras.add(self.resolve_topic_name(topic))
         return topic
@@ -185,7 +192,9 @@ class ImageOutput:
         return self.raw.listening or self.packed.listening or self.packed_depth.listening
 
     def of(self, image: DeviceImage, info: CameraInfo | None = None) -> Results:
-        results: Results = {self.raw: image} | ({self.info: info} if self.info else {})
+        results: Results = {self.raw: image}
+        if self.info:
+            results[self.info] = info
         codecs = {self.packed: self.settings["compressed_format"], self.packed_depth: "compressedDepth"}
         for output, codec in codecs.items():
             if output.listening:

@@ -1,11 +1,9 @@
 """Runs a pipeline file on topics. Each input and output gets the message type of its kind."""
 
-import math
 import re
 from posixpath import dirname, join
 from typing import Any
 
-import numpy as np
 from rclpy.parameter import Parameter
 from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_msgs.msg import Float32MultiArray, Header
@@ -95,20 +93,17 @@ class PipelineNode(ImageNode):
             if kind == "image":
                 self.image_input(name, f"{name}_transport" if position else "image_transport")
             else:
-                self._sources.append((message_type(kind_of(kind).type), name))
+                self.plain_input(message_type(kind_of(kind).type), name)
         for name in self._calibrated[:1]:
             self.camera_input(name)
         for name in self._calibrated[1:]:
-            topic = self._further_camera_info(name)
-            self._sources.append((CameraInfo, topic))
-            self._cameras.add(self.resolve_topic_name(topic))
+            self.plain_input(CameraInfo, self._further_camera_info(name))
 
     def _further_camera_info(self, name: str) -> str:
         """The sibling of the input's topic, unless another input has it or NAME/camera_info is remapped."""
         own = f"{name}/camera_info"
         sibling = join(dirname(self.resolve_topic_name(name)), "camera_info")
-        is_remapped = self.resolve_topic_name(own) != self.resolve_topic_name(own, only_expand=True)
-        return own if is_remapped or sibling in self._cameras else sibling
+        return own if self.is_remapped(own) or sibling in self._cameras else sibling
 
     def _target(self, topic: str, kind: str) -> ImageOutput | Output:
         if kind == "image":
@@ -118,11 +113,7 @@ class PipelineNode(ImageNode):
     def _on_device(self, value: Any) -> DeviceArray:
         if not isinstance(value, Float32MultiArray):
             return value
-        numbers = np.asarray(value.data, np.float32)[value.layout.data_offset :]
-        shape = [axis.size for axis in value.layout.dim] or [numbers.size]
-        if math.prod(shape) != numbers.size:
-            raise InputError(f"the tensor's layout says {shape}, but it holds {numbers.size} values")
-        return self.runtime.upload(numbers.reshape(shape))
+        return self.runtime.upload(messages.tensor(value))
 
     def _compiled_for(self, cameras: dict[str, Calibration]) -> CompiledPipeline:
         key = tuple(cameras.items())

@@ -19,10 +19,10 @@ class PointCloud(ImageNode):
         self.setting("use_color", True, "Give each point the left image's colour")
         self.setting("avoid_point_cloud_padding", False, "Has no effect: a point takes 16 bytes")
         slop = declare_slop(self)
-        self._sources.append((DisparityImage, "disparity"))
+        self.plain_input(DisparityImage, "disparity")
         self.image_input("left/image_rect_color")
         self.camera_input("left/image_rect_color")
-        self._sources.append((CameraInfo, "right/camera_info"))
+        self.plain_input(CameraInfo, "right/camera_info")
         self.points = self.plain_output(PointCloud2, "points2")
         self.start(self.process, slop)
 

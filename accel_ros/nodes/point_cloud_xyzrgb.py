@@ -1,31 +1,25 @@
 """Stands in for depth_image_proc's point_cloud_xyzrgb_node."""
 
-from sensor_msgs.msg import CameraInfo, PointCloud2
+from typing import Any
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
 from accel_ros.geometry.points import XYZRGB
-from accel_ros.nodes._image import INPUTS, ImageNode, Results, Stages
+from accel_ros.nodes._depth_cloud import DepthCloudNode
+from accel_ros.nodes._image import INPUTS, Results, Stages
 from accel_ros.ros import DeviceImage, run
 from accel_ros.runtime.cloud import DeviceCloud
 
 
-class PointCloudXyzrgb(ImageNode):
+class PointCloudXyzrgb(DepthCloudNode):
     def __init__(self) -> None:
         super().__init__("point_cloud_xyzrgb")
         self.setting("invalid_depth", 0.0, "Metres to use where depth is missing; 0 for NaN")
-        exact = self.parameter("exact_sync", False, "Pair only equal stamps", fixed=True)
-        slop = self.parameter(
-            "slop", 0.1, "Seconds that paired stamps may differ by", bounds=(0, 60), fixed=True
-        )
-        self.log_defaults("depth_image_proc", queue_size=5, **({} if exact else {"slop": "no limit"}))
-        self.image_input("depth_registered/image_rect", "depth_image_transport")
-        self.image_input("rgb/image_rect_color")
-        self.camera_input("rgb/image_rect_color")
-        self.points = self.plain_output(PointCloud2, "points")
-        self.start(self.process, slop=0.0 if exact else slop)
+        self.listen("depth_registered/image_rect", "rgb/image_rect_color")
 
-    def process(self, depth: DeviceImage, colour: DeviceImage, info: CameraInfo) -> Results:
+    def process(self, *inputs: Any) -> Results:
+        """The colour may have another size than the depth, so it has a pipeline of its own."""
+        depth, colour, info = inputs
         if depth.header.frame_id != colour.header.frame_id:
             self.status.warn(
                 f'depth is in "{depth.header.frame_id}" but colour is in "{colour.header.frame_id}"'

@@ -29,8 +29,7 @@ class Register(ImageNode):
         self.frames = _frames.Frames(self)
         self.image_input("depth/image_rect", "depth_image_transport")
         self.camera_input("depth/image_rect")
-        self._sources.append((CameraInfo, "rgb/camera_info"))
-        self._cameras.add(self.resolve_topic_name("rgb/camera_info"))
+        self.plain_input(CameraInfo, "rgb/camera_info")
         self.registered = self.image_output("depth_registered/image_rect", with_camera=True)
         self.runtime.kernel(KERNEL)  # now, so that no frame waits for it
         self.start(self.process)

@@ -122,7 +122,7 @@ class AcceleratedNode(Node):
 
     def sibling(self, image_topic: str, name: str = "camera_info") -> str:
         """The topic `name` beside the resolved `image_topic`, unless the user has remapped `name`."""
-        if self.resolve_topic_name(name) != self.resolve_topic_name(name, only_expand=True):
+        if self.is_remapped(name):
             return name
         return f"{self.resolve_topic_name(image_topic).rpartition('/')[0]}/{name}"
 
@@ -188,6 +188,9 @@ class AcceleratedNode(Node):
     @property
     def running_flows(self) -> list[Flow]:
         return [flow for member in self.members for flow in member._endpoints.flows if not flow.closed]
+
+    def is_remapped(self, topic: str) -> bool:
+        return self.resolve_topic_name(topic) != self.resolve_topic_name(topic, only_expand=True)
 
     def forget_parameters(self, prefix: str) -> None:
         """Undeclares them, and drops the values that they were given at the start."""
