@@ -12,8 +12,8 @@ from pathlib import Path
 from accel_ros.backends import Built, Job, Target, UnavailableError, clang, run, tool
 from accel_ros.backends.vitis_object import signature
 from accel_ros.declarations import document
+from accel_ros.declarations.fields import NAME
 from accel_ros.declarations.firmware import Firmware
-from accel_ros.declarations.manifest import NAME
 from accel_ros.declarations.signature import Entry
 from accel_ros.errors import CompileError, InputError, suggest
 

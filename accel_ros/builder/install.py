@@ -94,7 +94,7 @@ def aliases(artefacts: Collection[Artefact], prefix: Path, package: str) -> None
             path.symlink_to(target)
 
 
-def register(prefix: Path, package: str) -> None:
+def register(prefix: Path, package: str) -> Path:
     """Lists the artefacts in the index, for programs in other languages."""
     rows = []
     for one in index.artefacts(f"{package}/*", [prefix]):
@@ -107,6 +107,7 @@ def register(prefix: Path, package: str) -> None:
         write_if_changed(resource, "".join([f"format\t{index.FORMAT}\n", *rows]).encode())
     else:
         resource.unlink(missing_ok=True)
+    return resource
 
 
 def _place(original: Path, path: Path, symlink: bool) -> None:

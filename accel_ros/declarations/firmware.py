@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from accel_ros.declarations import document
-from accel_ros.declarations.manifest import Pairs, Paths, line, name, one_or_more, words
+from accel_ros.declarations.fields import Pairs, Paths, line, name, one_or_more, words
 from accel_ros.files import replacing
 
 FORMAT = 1

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from accel_ros.declarations import cases, document
 from accel_ros.declarations.document import Value
+from accel_ros.declarations.fields import NAME, Pairs, Paths, line, matching, name, one_or_more, words
 
 FORMAT = 1
 KERNEL_KEYS = ("entry", "include", "defines", "options", "firmware", "implements", "only", "check")
@@ -17,12 +18,9 @@ OVERRIDE_KEYS = ("file", "defines", "options", "skip", "targets", "settings")
 # Any other file is OpenCL C.
 LANGUAGES = {".cu": "cuda", ".py": "halide", ".c": "c++", ".cc": "c++", ".cpp": "c++"}
 SELF_CONTAINED = ("opencl", "cuda")  # their compilers get one text, with the headers and defines written in
-NAME = r"[A-Za-z_][A-Za-z0-9_-]{0,99}"
 _IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_]*"
 MACRO = rf"{_IDENTIFIER}(\([A-Za-z0-9_, .]*\))?"
 _CUDA_FUNCTION = rf"{_IDENTIFIER}(::{_IDENTIFIER})*(<[\w:<>,*. -]*>)?"  # such as filters::blur<float, 3>
-
-Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -70,8 +68,9 @@ class KernelDeclaration:
         """The declaration with the backend's overrides applied, and then the firmware's."""
         kernel = replace(self, skip=bool(self.only) and not {firmware, backend} & set(self.only))
         overrides = {override.firmware: override for override in self.overrides}
-        for name in dict.fromkeys((backend, firmware)):
-            kernel = kernel.overridden(overrides[name]) if name in overrides else kernel
+        for key in dict.fromkeys((backend, firmware)):
+            if key in overrides:
+                kernel = kernel.overridden(overrides[key])
         return kernel
 
     def overridden(self, override: Override) -> KernelDeclaration:
@@ -126,58 +125,8 @@ def read(path: Path, package: str, root: Path) -> Manifest:
     return Manifest(path, root, kernels, pipelines)
 
 
-@dataclass(frozen=True)
-class Paths:
-    """Reads paths that are relative to `folder`. Only what lies under `root` can be installed."""
-
-    folder: Path
-    root: Path
-
-    def inside(self, value: Value) -> Path:
-        path = Path(os.path.normpath(self.folder / line(value)))
-        if Path(value.text()).is_absolute() or not path.is_relative_to(self.root):
-            raise value.error(f'"{value.text()}" must be a relative path that stays inside the package')
-        return path
-
-    def file(self, value: Value) -> Path:
-        if not os.path.isfile(path := self.inside(value)):  # noqa: PTH113 (never raises)
-            raise value.error(f"there is no file {path}")
-        return path
-
-    def settings(self, value: Value | None) -> Pairs:
-        """A backend's settings. One that names a file of the package becomes that file's full path."""
-        found = []
-        for key, item in value.mapping().items() if value else ():
-            is_file = os.path.isfile(self.folder / line(item)) and not Path(item.text()).is_absolute()  # noqa: PTH113
-            found.append((key, str(self.file(item)) if is_file else item.text()))
-        return tuple(found)
-
-
-def matching(value: Value, pattern: str, kind: str) -> str:
-    if not re.fullmatch(pattern, value.text()):
-        raise value.error(f'"{value.text()}" is not {kind}')
-    return value.text()
-
-
-def name(value: Value) -> str:
-    return matching(value, NAME, "a name: use at most 100 letters, digits, _ and -, and start with a letter")
-
-
-def line(value: Value) -> str:
-    return matching(value, r"[^\x00-\x1f]*", "one line of text")
-
-
-def words(fields: dict[str, Value], key: str) -> tuple[str, ...]:
-    """Options or names, given as a list or as one string with spaces."""
-    return tuple(word for item in one_or_more(fields, key) for word in line(item).split())
-
-
 def _items(fields: dict[str, Value], key: str) -> list[Value]:
     return fields[key].items() if key in fields else []
-
-
-def one_or_more(fields: dict[str, Value], key: str) -> list[Value]:
-    return fields[key].one_or_more() if key in fields else []
 
 
 def _named(item: Value, kind: str, optional: Collection[str]) -> dict[str, Value]:

@@ -1,32 +1,24 @@
 """What the image nodes share: image_transport's topics, and a pipeline that follows its input."""
 
-import logging
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
 from posixpath import dirname, join
 from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from std_msgs.msg import Header
 
-from accel_ros.errors import InputError
 from accel_ros.formats import compressed, messages
-from accel_ros.formats.images import Frame
 from accel_ros.geometry.camera import Calibration
 from accel_ros.nodes._ignored import warn_of_ignored_parameters
-from accel_ros.pipeline import Pipeline
+from accel_ros.nodes._image_output import ImageOutput, Results
+from accel_ros.pipeline import CompiledPipeline, Pipeline
 from accel_ros.pipeline.codegen.interpreter import generic_kernel
-from accel_ros.pipeline.pipeline import CompiledPipeline
 from accel_ros.ros import AcceleratedNode, DeviceImage
-from accel_ros.ros.conversion import lend_data
 from accel_ros.ros.flow.output import Output
 from accel_ros.stages.image.image_proc import UNCALIBRATED, Algorithms, Stages
 
-log = logging.getLogger(__name__)
 _OTHER_TRANSPORTS = ("theora", "zstd", "ffmpeg")
 INPUTS = ("image", "colour")
-Results = dict[Output, Any]  # what to publish on each topic
 
 
 class ImageNode(AcceleratedNode):
@@ -87,7 +79,7 @@ class ImageNode(AcceleratedNode):
         if message_type is CameraInfo:
             self._cameras.add(self.resolve_topic_name(topic))
 
-    def image_output(self, topic: str, with_camera: bool = False) -> "ImageOutput":
+    def image_output(self, topic: str, with_camera: bool = False) -> ImageOutput:
         if "jpeg_quality" not in self.settings:
             self.setting("compressed_format", "jpeg", "Of the compressed topics", choices=("jpeg", "png"))
             self.setting("jpeg_quality", 95, "Of the compressed topics", bounds=(1, 100))
@@ -175,41 +167,6 @@ class ImageNode(AcceleratedNode):
             return value
         frame = compressed.decode(value)
         return self.runtime.borrow(frame.pixels).as_image(frame.encoding, value.header)
-
-
-@dataclass(frozen=True)
-class ImageOutput:
-    """An image's topics. Each is served only while it has a listener."""
-
-    raw: Output
-    packed: Output
-    packed_depth: Output
-    info: Output | None
-    settings: Mapping[str, Any]
-
-    @property
-    def listening(self) -> bool:
-        return self.raw.listening or self.packed.listening or self.packed_depth.listening
-
-    def of(self, image: DeviceImage, info: CameraInfo | None = None) -> Results:
-        results: Results = {self.raw: image}
-        if self.info:
-            results[self.info] = info
-        codecs = {self.packed: self.settings["compressed_format"], self.packed_depth: "compressedDepth"}
-        for output, codec in codecs.items():
-            if output.listening:
-                results[output] = self._compressed(image, codec, output)
-        return results
-
-    def _compressed(self, image: DeviceImage, codec: str, output: Output) -> CompressedImage | None:
-        frame = Frame(image.runtime.memory.read(image), image.encoding)
-        try:
-            form, data = compressed.encode(frame, codec, self.settings["jpeg_quality"])
-        except InputError as error:  # `ros2 bag record -a` listens to every topic, and must not stop the rest
-            log.warning(f"nothing is published on {output.topic}: {error}")
-            return None
-        message = CompressedImage(header=image.header or Header(), format=form)
-        return lend_data(message, np.frombuffer(data, np.uint8))
 
 
 def camera_info(camera: Calibration | None, image: DeviceImage) -> CameraInfo:

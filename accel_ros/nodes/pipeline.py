@@ -16,7 +16,8 @@ from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.points import POINTS
 from accel_ros.nodes import _stage_parameters
-from accel_ros.nodes._image import ImageNode, ImageOutput, Results, camera_info
+from accel_ros.nodes._image import ImageNode, Results, camera_info
+from accel_ros.nodes._image_output import ImageOutput
 from accel_ros.pipeline import CompiledPipeline, Pipeline
 from accel_ros.pipeline.language.trace import trace
 from accel_ros.pipeline.tools import prebuild

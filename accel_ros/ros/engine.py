@@ -16,7 +16,7 @@ class Engine:
 
     def __init__(self, device: str, strict: bool, deadline: float, trace: str) -> None:
         self.fallback = ""
-        self.last_work: Work | None = None
+        self.last_timer: FrameTimer | None = None  # of the frame that was queued last
         selectors = [device] if strict else [device, "auto", "cpu"]
         for attempt, selector in enumerate(selectors, 1):
             try:
@@ -36,12 +36,12 @@ class Engine:
             self.trace.close()
 
 
-class Work:
+class FrameTimer:
     """One frame's time on the device. Kernels run in order, so it starts when the frame before it ends."""
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._before = engine.last_work
+        self._before = engine.last_timer
         self._began = self._queued = time.perf_counter()
         self._ended: float | None = None
         self._events: set[Any] = set()
@@ -53,7 +53,7 @@ class Work:
             if isinstance(value, DeviceArray) and value.block.event is not None:
                 self._events.add(value.block.event)
         if self._events:
-            self._engine.last_work = self
+            self._engine.last_timer = self
 
     def wait(self) -> tuple[float, float]:
         """Returns the start and end of the time that this frame took, without other nodes' kernels."""

@@ -11,7 +11,8 @@ from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from accel_ros.declarations.manifest import MACRO, KernelDeclaration, Pairs
+from accel_ros.declarations.fields import Pairs
+from accel_ros.declarations.manifest import MACRO, KernelDeclaration
 from accel_ros.declarations.record import Artefact, DamagedError, Target
 from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError

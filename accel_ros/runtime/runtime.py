@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from accel_ros.declarations.manifest import Pairs
+from accel_ros.declarations.fields import Pairs
 from accel_ros.errors import InputError
 from accel_ros.runtime import loader, program_cache
 from accel_ros.runtime.array import DeviceArray, Shape, layout

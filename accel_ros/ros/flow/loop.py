@@ -11,7 +11,7 @@ from typing import Any
 
 from accel_ros.errors import AccelError, DeviceError, InputError, SignatureError, StrictError, causes
 from accel_ros.ros.context import Context
-from accel_ros.ros.engine import Work
+from accel_ros.ros.engine import FrameTimer
 from accel_ros.ros.flow.backlog import Backlog
 from accel_ros.ros.flow.input import OUT_OF_DESCRIPTORS, Frame, Input, Topic
 from accel_ros.ros.flow.output import Outgoing, Output
@@ -117,18 +117,18 @@ class Flow:
         group.clear()  # or its frames would stay held until the next ones come
         header = frames[self._backlog.streams[0]].header
         values = list(map(self._on_device, self.inputs, frames))
-        work = Work(self._engine)
+        timer = FrameTimer(self._engine)
         results = self._process(values, header)
         for outgoing in results:
             outgoing.settle()
             values.append(outgoing.array)
-        work.queued(values)
+        timer.queued(values)
         del frames, values
         for outgoing in results:
             outgoing.output.hand_over(outgoing)
         if self._uploads_ahead:
             self._upload_next()
-        status.took("compute", *work.wait())
+        status.took("compute", *timer.wait())
         for outgoing in results:
             outgoing.output.send(outgoing)
         for source in self._streams:

@@ -19,7 +19,7 @@ from rclpy.signals import SignalHandlerOptions
 from accel_ros.errors import AccelError, DeviceError, InputError, causes
 from accel_ros.ros.node import AcceleratedNode
 from accel_ros.ros.options import given
-from accel_ros.ros.process import tuning
+from accel_ros.ros.process import shared_memory, tuning
 from accel_ros.ros.process.deadline import exit_after
 
 HEALTHY_SECONDS = 60.0  # a device that fails again sooner than this is given up
@@ -36,7 +36,7 @@ def run(make_node: Callable[[], AcceleratedNode], args: Sequence[str] | None = N
     try:
         advice = tuning.apply()
         _init(args)
-        threading.Thread(target=tuning.keep_sweeping, daemon=True).start()
+        threading.Thread(target=shared_memory.keep_sweeping, daemon=True).start()
         _Supervisor(make_node, advice).run()
         status = 0
     except KeyboardInterrupt:

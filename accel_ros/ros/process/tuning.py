@@ -2,11 +2,8 @@
 
 import contextlib
 import ctypes
-import fcntl
 import os
-import shutil
 import socket
-import time
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -14,13 +11,9 @@ from pathlib import Path
 import rclpy
 
 from accel_ros.errors import AccelError
-from accel_ros.ros.process import participants
-from accel_ros.ros.process.profile import RECEIVE_BYTES, SEGMENT_BYTES, VARIABLES, Profile
+from accel_ros.ros.process import shared_memory
+from accel_ros.ros.process.profile import RECEIVE_BYTES, VARIABLES, Profile
 
-SHARED_MEMORY = Path("/dev/shm")
-SWEEP_SECONDS = 5.0
-_SEGMENTS = [f"{library}_{'[0-9a-f]' * 16}" for library in ("fastrtps", "fastdds")]
-_SEGMENT_SIZES = range(SEGMENT_BYTES + 1, SEGMENT_BYTES * 9 // 8)  # with Fast DDS's own bookkeeping
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way. It overrides the range, and the static peers.
 # By default glibc maps and unmaps each copy of a frame, and the page faults cost more than the copy.
@@ -48,43 +41,6 @@ def apply() -> str:
     return advice
 
 
-def keep_sweeping() -> None:
-    while True:
-        time.sleep(SWEEP_SECONDS)
-        with contextlib.suppress(OSError):  # the process is out of descriptors for now
-            sweep()
-
-
-def sweep() -> None:
-    """Removes the segments that killed nodes left in shared memory, as `fastdds shm clean` would."""
-    for pattern in _SEGMENTS:
-        for segment in SHARED_MEMORY.glob(pattern):
-            with contextlib.suppress(OSError):
-                found = segment.lstat()
-                if found.st_uid == os.geteuid() and found.st_size in _SEGMENT_SIZES:
-                    _remove_if_abandoned(segment)
-
-
-def _remove_if_abandoned(segment: Path) -> None:
-    lock = segment.with_name(f"{segment.name}_el")  # made before the segment, and held by its owner
-    try:
-        with lock.open() as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while the owner lives
-            segment.unlink()
-            lock.unlink()
-    except FileNotFoundError:  # a peer that notices the death removes the lock, and leaves the segment
-        if not _is_mapped(segment):
-            segment.unlink()
-
-
-def _is_mapped(file: Path) -> bool:
-    for maps in Path("/proc").glob("[0-9]*/maps"):
-        with contextlib.suppress(OSError):  # the process has ended, or is another user's
-            if file.name.encode() in maps.read_bytes():
-                return True
-    return False
-
-
 def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     chosen = any(map(os.environ.get, (*VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")))
     chosen |= any(Path(f"DEFAULT_{name}_PROFILES.xml").exists() for name in ("FASTRTPS", "FASTDDS"))
@@ -95,7 +51,7 @@ def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     localhost = localhost_only or os.environ.get(_RANGE) == "LOCALHOST"
     found = {}
     advice = ""
-    if fault := _shared_memory_fault():
+    if fault := shared_memory.fault():
         advice = f"{fault}, so messages go over UDP. In a container, use --ipc=host."
         loopback = localhost_only or (localhost and not os.environ.get("ROS_STATIC_PEERS"))
         profile = Profile(shared_memory=False, loopback=loopback)
@@ -126,18 +82,3 @@ def _socket_buffer_limit() -> int:
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BYTES)
         return probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2  # Linux doubles what it grants
-
-
-def _shared_memory_fault() -> str:
-    sweep()
-    free = shutil.disk_usage(SHARED_MEMORY).free if os.access(SHARED_MEMORY, os.W_OK) else 0
-    if free < 2 * SEGMENT_BYTES:
-        return f"{SHARED_MEMORY} has only {free >> 20} MiB free"
-    for _ in range(5):  # a participant that is starting or stopping has its sockets but not its files
-        ports = participants.ports()
-        if not ports or any(next(SHARED_MEMORY.glob(f"fast*_port{port}"), None) for port in ports):
-            return ""
-        time.sleep(0.1)
-    if participants.any_shares_memory(ports):
-        return f"{SHARED_MEMORY} is not shared with the other ROS processes of this host"
-    return ""

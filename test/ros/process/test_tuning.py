@@ -11,7 +11,7 @@ import pytest
 from ros_rig import image_array, image_message
 from sensor_msgs.msg import Image
 
-from accel_ros.ros.process import tuning
+from accel_ros.ros.process import shared_memory, tuning
 
 PIXELS = np.random.default_rng(4).integers(0, 256, (480, 640), np.uint8)
 
@@ -23,7 +23,7 @@ def test_the_users_own_settings_win(monkeypatch):
 
 
 def test_a_sweep_removes_only_our_segments_and_only_those_of_the_dead(tmp_path, monkeypatch):
-    monkeypatch.setattr(tuning, "SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(shared_memory, "FOLDER", tmp_path)
 
     def segment(library="fastrtps", size=70_255_136, lock=True):
         path = tmp_path / f"{library}_{os.urandom(8).hex()}"
@@ -39,7 +39,7 @@ def test_a_sweep_removes_only_our_segments_and_only_those_of_the_dead(tmp_path, 
     segment(), segment("fastdds"), segment(lock=False)
     with lock_file.open() as lock, in_use.open("r+") as file, mmap.mmap(file.fileno(), 1):
         fcntl.flock(lock, fcntl.LOCK_EX)
-        tuning.sweep()
+        shared_memory.sweep()
     assert set(tmp_path.iterdir()) == kept
 
 
@@ -47,19 +47,19 @@ def test_a_sweep_removes_only_our_segments_and_only_those_of_the_dead(tmp_path, 
 def test_loopback_mode_gets_no_second_udp_transport(monkeypatch, setting):
     monkeypatch.delenv("ROS_AUTOMATIC_DISCOVERY_RANGE", raising=False)
     monkeypatch.setenv(*setting.split("="))
-    monkeypatch.setattr(tuning, "_shared_memory_fault", lambda: "")
+    monkeypatch.setattr(shared_memory, "fault", lambda: "")
     profile = Path(tuning.settings()[0]["FASTDDS_DEFAULT_PROFILES_FILE"]).read_text()
     assert "SHM" in profile and "UDP" not in profile
 
 
 def test_a_participant_of_another_vendor_is_no_sign_of_a_private_shared_memory(monkeypatch, tmp_path):
     """Cyclone DDS takes the standard's ports too, and answers with its own vendor id."""
-    monkeypatch.setattr(tuning, "SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(shared_memory, "FOLDER", tmp_path)
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as cyclone, ThreadPoolExecutor() as pool:
         monkeypatch.setenv("ROS_DOMAIN_ID", "19")
         cyclone.bind(("127.0.0.1", 7400 + 250 * 19 + 10))
         cyclone.settimeout(60)
-        fault = pool.submit(tuning._shared_memory_fault)
+        fault = pool.submit(shared_memory.fault)
         announcement, sender = cyclone.recvfrom(1000)
         cyclone.sendto(announcement[:6] + b"\x01\x10" + announcement[8:], sender)
         assert fault.result() == ""

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sample_nodes import BAD, NEWEST, serve
 
-from accel_ros.ros.process import tuning
+from accel_ros.ros.process import shared_memory
 
 KILLS = 100
 
@@ -32,7 +32,7 @@ def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_be
         maps = Path(f"/proc/{process.pid}/maps").read_text().split()
         process.kill()
         process.join()
-        segments.update(Path(word) for word in maps if word.startswith(f"{tuning.SHARED_MEMORY}/"))
+        segments.update(Path(word) for word in maps if word.startswith(f"{shared_memory.FOLDER}/"))
 
     def flows(*names):
         """Waits for a frame taken from now on. Older ones may still be queued behind a dead node."""
@@ -65,6 +65,8 @@ def test_a_hundred_kills_corrupt_no_frame_stall_no_survivor_and_leave_nothing_be
         for name in list(processes):
             kill(name)
         own_maps = Path("/proc/self/maps").read_text()  # the rig hears the nodes' diagnostics
-        tuning.sweep()
-    large = [path for path in segments if path.exists() and path.stat().st_size >= tuning.SEGMENT_BYTES]
+        shared_memory.sweep()
+    large = [
+        path for path in segments if path.exists() and path.stat().st_size >= shared_memory.SEGMENT_BYTES
+    ]
     assert not [path for path in large if str(path) not in own_maps]
