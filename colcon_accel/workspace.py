@@ -109,7 +109,7 @@ def _prepare(
             if package.may_implement:
                 claimed |= {kernel.implements for kernel in package.kernels.values() if kernel.implements}
     for name in claimed:
-        index.implementations(name, packages)  # no job sees its siblings, so rivals are found here
+        index.implementations(name, packages)  # no job sees its siblings, so a conflict is found here
     known = index.firmware(packages)
     wanted = named_firmware(args, known)
     by_name = {desc.name: desc for desc in descs}

@@ -1,4 +1,4 @@
-"""Runs each check everywhere, simulator first, and judges the results against the first of them."""
+"""Runs each check everywhere, simulator first, and compares the results with the first of them."""
 
 from __future__ import annotations
 
@@ -39,14 +39,14 @@ class Verdict:
     findings: list[Finding] = field(default_factory=list)
 
 
-def judge(checks: Iterable[Check], sites: Sequence[Site], timeout: float) -> Iterator[Verdict]:
+def run_checks(checks: Iterable[Check], sites: Sequence[Site], timeout: float) -> Iterator[Verdict]:
     with ExitStack() as stack:
         workers = {kind: stack.enter_context(closing(Worker(kind, timeout))) for kind in (True, False)}
         for check in checks:
-            yield _judged(check, sites, workers)
+            yield _run_everywhere(check, sites, workers)
 
 
-def _judged(check: Check, sites: Sequence[Site], workers: dict[bool, Worker]) -> Verdict:
+def _run_everywhere(check: Check, sites: Sequence[Site], workers: dict[bool, Worker]) -> Verdict:
     verdict = Verdict(check.label)
     reference: tuple[str, Outcome] | None = None
     for version in check.versions:

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from accel_ros.checks import declared, oclgrind
-from accel_ros.checks.verdict import OCLGRIND, Site, Verdict, judge
+from accel_ros.checks.verdict import OCLGRIND, Site, Verdict, run_checks
 from accel_ros.cli.common import add_json, print_json
 from accel_ros.errors import AccelError, InputError, suggest
 from accel_ros.files import write_atomically
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         log.warning("no `check` cases are declared for %s", ", ".join(idle))
     checks = [check for check in declared.checks(package) if check.label.split()[0] in wanted]
     verdicts = []
-    for verdict in judge(checks, _sites(args.device), args.timeout):
+    for verdict in run_checks(checks, _sites(args.device), args.timeout):
         verdicts.append(verdict)
         if not args.json:
             print(_text(verdict), flush=True)

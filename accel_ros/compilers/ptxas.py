@@ -1,4 +1,4 @@
-"""NVIDIA's assembler, as the judge of PTX on a machine that has no GPU."""
+"""NVIDIA's assembler, which validates PTX on a machine that has no GPU."""
 
 from __future__ import annotations
 

@@ -80,9 +80,9 @@ def _parts(root: Value, foreign: bool) -> dict[str, Value]:
     if "d" not in parts:
         _expect_no_distortion(root)
     keys = set(map(str.lower, root.mapping()))
-    if "r" in keys and keys & _TRANSLATIONS and "p" not in parts and (turn := parts.pop("r", None)):
+    if "r" in keys and keys & _TRANSLATIONS and "p" not in parts and (rotation := parts.pop("r", None)):
         log.warning(
-            f"{turn.place} has R beside a translation and no P, so it is taken for the camera's pose and "
+            f"{rotation.place} has R beside a translation and no P, so it is taken for the camera's pose and "
             "left out. If it is the rectification, call it rectification_matrix."
         )
     return parts

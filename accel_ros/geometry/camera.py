@@ -126,7 +126,7 @@ class Calibration:
         return maps[0], maps[1]
 
     def raw_pixels(self, u: np.ndarray, v: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Where places in the rectified image are in the raw one."""
+        """Where points in the rectified image are in the raw one."""
         try:
             to_ray = np.linalg.inv(np.reshape(self.p, (3, 4))[:, :3] @ np.reshape(self.r, (3, 3)))
         except np.linalg.LinAlgError:

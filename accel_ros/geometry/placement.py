@@ -1,6 +1,6 @@
 """Where an image that stages have resized, cropped or warped lies in the pipeline's input.
 
-That is what takes a network's boxes and masks back to the camera's own pixels. Places are arrays whose last
+That is what takes a network's boxes and masks back to the camera's own pixels. Points are arrays whose last
 axis is x and y, with (0, 0) at the centre of the first pixel, as in OpenCV.
 """
 
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from accel_ros.geometry.camera import Calibration
 
-Move = Callable[[np.ndarray], np.ndarray]  # from places in a stage's result to those in its first input
+Move = Callable[[np.ndarray], np.ndarray]  # from points in a stage's result to those in its first input
 Size = tuple[int, int]  # width and height
 NEWTON_STEPS = 12
 
@@ -32,33 +32,33 @@ class Placement:
             return self
         return replace(self, size=size, moves=(move or stretch(self.size, size), *self.moves))
 
-    def to_input(self, places: np.ndarray) -> np.ndarray:
+    def to_input(self, points: np.ndarray) -> np.ndarray:
         for move in self.moves:
-            places = move(places)
-        return places
+            points = move(points)
+        return points
 
     def from_input(self, wanted: np.ndarray) -> np.ndarray:
-        """The inverse, by Newton's method, since a lens has no other. NaN where there is no such place."""
-        places = np.zeros_like(wanted) + np.divide(self.size, 2)
+        """The inverse, by Newton's method, since a lens has no other. NaN where there is no such point."""
+        points = np.zeros_like(wanted) + np.divide(self.size, 2)
         with np.errstate(all="ignore"):
             for _ in range(NEWTON_STEPS):
-                reached = self.to_input(places)
-                # Each place is a complex number here, so that a cross product is one multiplication.
-                neighbours = [self.to_input(places + offset) for offset in np.eye(2)]
+                reached = self.to_input(points)
+                # Each point is a complex number here, so that a cross product is one multiplication.
+                neighbours = [self.to_input(points + offset) for offset in np.eye(2)]
                 error, across, down = ((other - reached) @ [1, 1j] for other in (wanted, *neighbours))
                 if not (abs(error) > 1e-3).any():
                     break
                 steps = np.stack([(error.conj() * down).imag, (across.conj() * error).imag], axis=-1)
-                places += steps / (across.conj() * down).imag[..., None]
-            places[~(abs(error) < 0.1)] = np.nan
-        return places
+                points += steps / (across.conj() * down).imag[..., None]
+            points[~(abs(error) < 0.1)] = np.nan
+        return points
 
 
 def projective(matrix: ArrayLike) -> Move:
     """`matrix` is 3x3, from the result to the input."""
 
-    def move(places: np.ndarray) -> np.ndarray:
-        moved = np.insert(places, 2, 1, axis=-1) @ np.transpose(matrix)
+    def move(points: np.ndarray) -> np.ndarray:
+        moved = np.insert(points, 2, 1, axis=-1) @ np.transpose(matrix)
         return moved[..., :2] / moved[..., 2:]
 
     return move
@@ -66,7 +66,7 @@ def projective(matrix: ArrayLike) -> Move:
 
 def affine(x: float, y: float, across: float = 1, down: float = 1) -> Move:
     """The result's first pixel is the input's at (x, y), and its neighbours are `across` and `down` away."""
-    return lambda places: places * [across, down] + [x, y]
+    return lambda points: points * [across, down] + [x, y]
 
 
 def stretch(source: Size, result: Size) -> Move:
@@ -78,8 +78,8 @@ def lens(camera: Calibration) -> Move:
     """From the rectified image to the raw one. Far outside the image, a lens's model means nothing."""
     size = np.array([camera.width, camera.height])
 
-    def move(places: np.ndarray) -> np.ndarray:
-        near = np.clip(places, -0.1 * size, 1.1 * size)
+    def move(points: np.ndarray) -> np.ndarray:
+        near = np.clip(points, -0.1 * size, 1.1 * size)
         return np.stack(camera.raw_pixels(near[..., 0], near[..., 1]), axis=-1)
 
     return move

@@ -27,25 +27,25 @@ def rigid(given: Any, what: str) -> np.ndarray:
         raise InputError(f"a {what} must be finite, but holds NaN or infinity")
     if (np.abs(poses[:, 3] - _LAST_ROW) > 1e-6).any():
         raise InputError(f"the last row of a {what} must be 0 0 0 1; is it transposed?")
-    turns = poses[:, :3, :3]
-    skew = np.abs(turns @ turns.swapaxes(1, 2) - _EYE).max(axis=(1, 2))
-    if ((skew > 0.02) | (np.linalg.det(turns) < 0)).any():
+    rotations = poses[:, :3, :3]
+    skew = np.abs(rotations @ rotations.swapaxes(1, 2) - _EYE).max(axis=(1, 2))
+    if ((skew > 0.02) | (np.linalg.det(rotations) < 0)).any():
         raise InputError(f"a {what} must be rigid, but its upper left 3 x 3 is not a rotation")
     if (rough := skew > 1e-9).any():
-        turns[rough] = orthonormal(orthonormal(turns[rough]))
+        rotations[rough] = orthonormal(orthonormal(rotations[rough]))
     return poses
 
 
-def orthonormal(turns: np.ndarray) -> np.ndarray:
+def orthonormal(rotations: np.ndarray) -> np.ndarray:
     """One Newton step towards the nearest rotations, which squares their error."""
-    return 1.5 * turns - 0.5 * turns @ turns.swapaxes(-1, -2) @ turns
+    return 1.5 * rotations - 0.5 * rotations @ rotations.swapaxes(-1, -2) @ rotations
 
 
 def from_xyz_rpy(values: Sequence[float]) -> np.ndarray:
     """ROS's convention: roll about x, then pitch about y, then yaw about z, all fixed axes, in radians."""
     if len(values) != 6 or not np.isfinite(values).all():
         raise InputError(f"a pose must be six finite numbers (x, y, z, roll, pitch, yaw), not {list(values)}")
-    roll, pitch, yaw = (from_twist((0, 0, 0), turn) for turn in np.diag(values[3:]))
+    roll, pitch, yaw = (from_twist((0, 0, 0), rotation) for rotation in np.diag(values[3:]))
     return from_twist(values[:3], (0, 0, 0)) @ yaw @ pitch @ roll
 
 
@@ -67,17 +67,19 @@ def from_quaternion(position: Any, xyzw: Any) -> np.ndarray:
 
 def quaternion(pose: np.ndarray) -> np.ndarray:
     """x, y, z and w, with w not negative."""
-    turn = pose[:3, :3]
-    trace, spin = np.trace(turn), (turn - turn.T)[(2, 0, 1), (1, 2, 0)]
-    products = np.vstack([np.c_[turn + turn.T + (1 - trace) * _EYE, spin], [*spin, 1 + trace]])  # 4 q q'
+    rotation = pose[:3, :3]
+    trace, spin = np.trace(rotation), (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)]
+    products = np.vstack(
+        [np.c_[rotation + rotation.T + (1 - trace) * _EYE, spin], [*spin, 1 + trace]]
+    )  # 4 q q'
     row = products[products.diagonal().argmax()]
     return row / math.copysign(np.linalg.norm(row), row[3])
 
 
-def from_twist(position: Any, turn: Any) -> np.ndarray:
+def from_twist(position: Any, rotation: Any) -> np.ndarray:
     """From a position and a rotation vector."""
-    half = math.hypot(*turn) / 2
-    return from_quaternion(position, [*np.multiply(turn, np.sinc(half / math.pi) / 2), math.cos(half)])
+    half = math.hypot(*rotation) / 2
+    return from_quaternion(position, [*np.multiply(rotation, np.sinc(half / math.pi) / 2), math.cos(half)])
 
 
 def rotation_vector(pose: np.ndarray) -> np.ndarray:
@@ -91,7 +93,7 @@ def between(start: np.ndarray, end: np.ndarray, fraction: float) -> np.ndarray:
     return start @ from_twist(fraction * motion[:3, 3], fraction * rotation_vector(motion))
 
 
-def shifted(covariance: np.ndarray, lever: np.ndarray) -> np.ndarray:
+def covariance_at(covariance: np.ndarray, lever: np.ndarray) -> np.ndarray:
     """The 6 x 6 covariance of a point that is `lever` away on the same body. Either may be a stack."""
     cross = (lever @ _CROSS).reshape(*lever.shape[:-1], 3, 3)
     moved = covariance.astype(np.float64)
@@ -102,5 +104,5 @@ def shifted(covariance: np.ndarray, lever: np.ndarray) -> np.ndarray:
 
 def error(pose: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
     """Metres and degrees."""
-    turn = rotation_vector(truth[:3, :3].T @ pose[:3, :3])
-    return math.dist(pose[:3, 3], truth[:3, 3]), math.degrees(math.hypot(*turn))
+    rotation = rotation_vector(truth[:3, :3].T @ pose[:3, :3])
+    return math.dist(pose[:3, 3], truth[:3, 3]), math.degrees(math.hypot(*rotation))

@@ -11,7 +11,7 @@ _SHORTEST_PERIOD = 0.015  # s; no lidar is faster, so closer stamps are a burst 
 _MOST_DOUBT = 0.5  # s; the latest that a stamp is taken to be
 
 
-class Step(NamedTuple):
+class TimeStep(NamedTuple):
     seconds: float
     doubt: float = 0.0  # how far `seconds` may be off
     regular: bool = False  # whether it is the sensor's usual period, and so fit to measure a speed by
@@ -29,21 +29,21 @@ class Clock:
         self._last_on_time = 0.0
         self._odd_stamps = 0  # since then
 
-    def step(self, stamp: float) -> Step:
+    def step(self, stamp: float) -> TimeStep:
         """From the scan before to the one with this stamp."""
         last = self._last
         self._last = stamp
         if last is None:
             self._last_on_time = stamp
-            return Step(0.0)
+            return TimeStep(0.0)
         interval = stamp - last
         if interval > _SHORTEST_PERIOD:
             self._intervals.append(interval)
         period = self._period()
-        step = _judged(interval, period)
+        step = _step_of(interval, period)
         error = abs(stamp - self._last_on_time - (self._odd_stamps + 1) * period)
         if self._odd_stamps and not step.regular and error < period / 2:
-            step = Step(period, doubt=error, retracts=True)
+            step = TimeStep(period, doubt=error, retracts=True)
         if step.regular or step.retracts:
             self._last_on_time = stamp
             self._odd_stamps = 0
@@ -62,10 +62,12 @@ class Clock:
         return means[len(means) // 4]
 
 
-def _judged(interval: float, period: float) -> Step:
+def _step_of(interval: float, period: float) -> TimeStep:
     if interval < -max(LOOP, 2.5 * period):
-        return Step(0.0, looped=True)
+        return TimeStep(0.0, looped=True)
     error = abs(interval - period)
     if interval < period / 2:
-        return Step(period, doubt=error)
-    return Step(interval, min(error, _MOST_DOUBT), regular=error < period / 4, gap=interval > 2.5 * period)
+        return TimeStep(period, doubt=error)
+    return TimeStep(
+        interval, min(error, _MOST_DOUBT), regular=error < period / 4, gap=interval > 2.5 * period
+    )

@@ -1,4 +1,4 @@
-"""What a scan's witnesses say for or against poses, from the contacts that contacts.cl finds.
+"""What a downsampled scan's points say for or against poses, from the contacts that contacts.cl finds.
 
 Every measure here is a share of the points that have something to say. None depends on how dense the scan
 is, or on how much of it lies beyond the map.
@@ -22,8 +22,8 @@ _RATIO = 2.0
 class Evidence:
     """For several poses of one scan. The first is the match, with which the others are compared."""
 
-    def __init__(self, search: Search, witnesses: Scan, transforms: np.ndarray) -> None:
-        contacts = search.contacts(witnesses, transforms)
+    def __init__(self, search: Search, downsampled: Scan, transforms: np.ndarray) -> None:
+        contacts = search.contacts(downsampled, transforms)
         self._normals = contacts[..., :3]
         self._classes = contacts[..., 3].astype(np.int8)
         # A floor fits under any level pose, so its points vote for none.
@@ -83,13 +83,13 @@ class Motions:
     A rotation counts as the distance that it moves a typical point, so that one length serves for both.
     """
 
-    def __init__(self, witnesses: Scan, transform: np.ndarray) -> None:
+    def __init__(self, downsampled: Scan, transform: np.ndarray) -> None:
         self._transform = transform
-        self._pivot = witnesses.pivot
-        self._arm = transform[:3, :3] @ witnesses.pivot  # from the scan's origin to its pivot
-        levers = (witnesses.host - witnesses.pivot).clip(-1e6, 1e6) @ transform[:3, :3].T
-        typical = max(float(np.median(np.linalg.norm(levers, axis=1))), witnesses.resolution)
-        self.levers = levers / typical  # of the witnesses, from the pivot, in the map's axes
+        self._pivot = downsampled.pivot
+        self._arm = transform[:3, :3] @ downsampled.pivot  # from the scan's origin to its pivot
+        levers = (downsampled.host - downsampled.pivot).clip(-1e6, 1e6) @ transform[:3, :3].T
+        typical = max(float(np.median(np.linalg.norm(levers, axis=1))), downsampled.resolution)
+        self.levers = levers / typical  # of the points, from the pivot, in the map's axes
         self._scale = np.array([1, 1, 1, typical, typical, typical])
 
     def to(self, other: np.ndarray) -> np.ndarray:
@@ -115,4 +115,4 @@ class Motions:
     def covariance(self, deviations: np.ndarray) -> np.ndarray:
         """Of the scan's origin, if each of K x 6 motions is one independent standard deviation."""
         unscaled = deviations / self._scale
-        return pose.shifted(unscaled.T @ unscaled, -self._arm)
+        return pose.covariance_at(unscaled.T @ unscaled, -self._arm)

@@ -45,7 +45,7 @@ def explore(
     The `known` poses compete too.
     """
     starts = _starts(region, scan.resolution, effort)
-    sample = scan.witnesses.first(_POINTS)
+    sample = scan.downsampled.first(_POINTS)
     # Coarse voxels blur racks and pillars into walls, so the middle of the region gets close starts too.
     close = hypotheses.lattice(
         scan.resolution, min(region.radius + scan.resolution, _CLOSE * scan.resolution)
@@ -58,9 +58,9 @@ def explore(
     )
     optima = hypotheses.distinct(optima, scan.pivot, scan.resolution / 2)
     ranking = np.argsort(-Evidence(search, sample, optima).votes, kind="stable")
-    finalists = search.optima(scan.witnesses, np.array([*known, *optima[ranking[:_FINALISTS]]]))
+    finalists = search.optima(scan.downsampled, np.array([*known, *optima[ranking[:_FINALISTS]]]))
 
-    evidence = Evidence(search, scan.witnesses, finalists)
+    evidence = Evidence(search, scan.downsampled, finalists)
     beaten = evidence.compare(int(evidence.votes.argmax())) < 0
     outside = np.array([not region.contains(transform) for transform in finalists])
     distances = np.linalg.norm(finalists[:, :3, 3] - region.centre[:3, 3], axis=1) // scan.resolution

@@ -17,11 +17,11 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.geometry import pose
 from accel_ros.ndt.alignment import Alignment
-from accel_ros.ndt.clock import Clock, Step
+from accel_ros.ndt.clock import Clock, TimeStep
 from accel_ros.ndt.explorer import Effort
 from accel_ros.ndt.hypotheses import Region
 from accel_ros.ndt.matcher import NdtMatcher
-from accel_ros.ndt.motion import MAX_REACH, Limits, MotionModel, logarithm
+from accel_ros.ndt.motion import MAX_REACH, MotionModel, VehicleLimits, logarithm
 from accel_ros.ndt.search import schedule_for
 from accel_ros.ndt.trajectory import Trajectory
 from accel_ros.ndt.validator import Verdict
@@ -44,7 +44,7 @@ class Policy:
     search_radius: float = 2.0  # m; how far off an initial pose may be. With 0 it is not searched round.
     filter_timeout: float = 1.0  # s; the age of a usable filter pose
     filter_jump: float = 10.0  # m; filter poses further apart are not interpolated
-    limits: Limits = field(default_factory=Limits)
+    limits: VehicleLimits = field(default_factory=VehicleLimits)
     veto: Callable[[Alignment, DeviceArray], str] | None = None  # a reason to refuse a match, or ""
 
 
@@ -136,7 +136,7 @@ class Localiser:
 
         match = self._vetoed(verdict.alignment, points)
         T_map_base = match.transform @ T_sensor_base
-        covariance = pose.shifted(match.covariance, (T_map_base - match.transform)[:3, 3])
+        covariance = pose.covariance_at(match.covariance, (T_map_base - match.transform)[:3, 3])
         if time_field(cloud.dtype):
             covariance[:2, :2] += (_HALF_SWEEP * motion.speed_error) ** 2 * np.eye(2)
         first = self.state == STARTING
@@ -180,7 +180,7 @@ class Localiser:
         self.failures = 0
         return self._motion
 
-    def _step(self, stamp: float) -> Step:
+    def _step(self, stamp: float) -> TimeStep:
         """Only later stamps tell a wrong one from a gap or a loop. Its effect is then undone."""
         step = self._clock.step(stamp)
         if self._motion is not None and self._bookmark is None and (step.gap or step.looped):
@@ -198,7 +198,7 @@ class Localiser:
         self.failures = bookmark.failures
         return step._replace(seconds=bookmark.scans * step.seconds)
 
-    def _predict(self, stamp: float, step: Step, filtered: np.ndarray | None) -> MotionModel:
+    def _predict(self, stamp: float, step: TimeStep, filtered: np.ndarray | None) -> MotionModel:
         motion = self._motion
         if motion is None:
             if filtered is None:
@@ -221,7 +221,7 @@ class Localiser:
             motion.aliases = []
         return motion
 
-    def _twist_for_deskewing(self, motion: MotionModel, step: Step) -> np.ndarray:
+    def _twist_for_deskewing(self, motion: MotionModel, step: TimeStep) -> np.ndarray:
         """A stale twist can distort scans so much that none is accepted, but refused ones show the speed."""
         if len(self._refused) == 2 and step.regular and not motion.twist_is_measured:
             twist = logarithm(np.linalg.inv(self._refused[0]) @ self._refused[1]) / step.seconds

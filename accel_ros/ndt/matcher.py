@@ -117,11 +117,13 @@ class NdtMatcher:
         narrow = region.width <= self.resolution
         small = (narrow or region.radius <= self._validator.nearby) and region.yaw < 2 * SAME_HEADING
         if small and region.contains(fit.transform):
-            verdict = self._validator.judge(scan, fit, region, narrow or self._confirms(fit, region.centre))
+            verdict = self._validator.validate(
+                scan, fit, region, narrow or self._confirms(fit, region.centre)
+            )
             if verdict.alignment.converged:
                 return verdict
-        if blindness := self._validator.blindness(scan):
-            return Verdict(Alignment.of(fit).refused(blindness))
+        if degeneracy := self._validator.degeneracy(scan):
+            return Verdict(Alignment.of(fit).refused(degeneracy))
 
         candidates = explore(self._search, scan, region, [fit.transform, *region.aliases], effort)
         verdict = self._climb(scan, region, candidates)
@@ -135,11 +137,11 @@ class NdtMatcher:
         return verdict
 
     def _climb(self, scan: Scan, region: Region, candidates: np.ndarray) -> Verdict:
-        """Judges the first candidate against the others, and moves on to any pose that beats it."""
+        """Validates the first candidate against the others, and moves on to any pose that beats it."""
         best = candidates[0]
         for _ in range(_CLIMBS):
             (fit,) = self._search.refine(scan, best[None], coarse=False)
-            verdict = self._validator.judge(scan, fit, region, expected=False, candidates=[*candidates])
+            verdict = self._validator.validate(scan, fit, region, expected=False, candidates=[*candidates])
             if verdict.better is None:
                 break
             best = verdict.better
@@ -147,15 +149,15 @@ class NdtMatcher:
 
     def _align(self, scan: Scan, guesses: np.ndarray, coarse: bool) -> list[Alignment]:
         fits = self._search.refine(scan, guesses, coarse)
-        return [self._judged(scan, fit, guess) for fit, guess in zip(fits, guesses, strict=True)]
+        return [self._validated(scan, fit, guess) for fit, guess in zip(fits, guesses, strict=True)]
 
-    def _judged(self, scan: Scan, fit: Fit, guess: np.ndarray) -> Alignment:
+    def _validated(self, scan: Scan, fit: Fit, guess: np.ndarray) -> Alignment:
         """How far off a guess may be is unknown here, so any pose nearby may be the right one."""
         if self._validator.is_obvious(scan, fit):
             return Alignment.of(fit)
         expected = self._confirms(fit, guess)
         region = Region.disc(guess, self._validator.nearby)
-        verdict = self._validator.judge(scan, fit, region, expected)
+        verdict = self._validator.validate(scan, fit, region, expected)
         # The guess decides among equals only if it is right beside one. The covariance covers the others.
         return verdict.alignment if expected else verdict.unless_tied().alignment
 

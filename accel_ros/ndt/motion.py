@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from accel_ros.geometry import pose
-from accel_ros.ndt.clock import Step
+from accel_ros.ndt.clock import TimeStep
 from accel_ros.ndt.hypotheses import SAME_HEADING, Region
 
 MAX_REACH = 100.0  # m; of a search
@@ -25,7 +25,7 @@ _COASTING = 10.0  # s; after this long, the last twist says nothing
 
 
 @dataclass(frozen=True)
-class Limits:
+class VehicleLimits:
     """What the vehicle can do."""
 
     speed: float = 40.0  # m/s
@@ -39,7 +39,7 @@ class _Drift:
     speed: float
     distance: float = 0.0
 
-    def grow(self, seconds: float, limits: Limits) -> None:
+    def grow(self, seconds: float, limits: VehicleLimits) -> None:
         before = min(self.speed, limits.speed)
         self.speed = min(before + limits.acceleration * seconds, limits.speed)
         self.distance += (before + self.speed) / 2 * seconds
@@ -58,7 +58,7 @@ class MotionModel:
         self._drift = _Drift(_UNKNOWN, radius)
         self._free: Sequence[np.ndarray] = ()  # level directions along which the last match was blind
         self._free_drift = _Drift(_UNKNOWN, radius)
-        self._step = Step(0.0)
+        self._step = TimeStep(0.0)
         self._time = 0.0
         self._matches: deque[tuple[float, np.ndarray]] = deque(maxlen=3)  # at regular steps
 
@@ -77,7 +77,7 @@ class MotionModel:
         self.twist_is_measured = True
         self._drift.speed = self._free_drift.speed = _MEASURED
 
-    def advance(self, step: Step, limits: Limits) -> None:
+    def advance(self, step: TimeStep, limits: VehicleLimits) -> None:
         self._step = step
         self._time += step.seconds
         self.unmatched_for += step.seconds

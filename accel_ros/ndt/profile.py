@@ -1,7 +1,7 @@
 """Places a scan along a direction in which the optimiser cannot, such as the length of a corridor.
 
 Walls that run that way swamp the few things that mark the place, so the optimiser stops almost anywhere.
-Counting the witnesses that lie on the map, at each of many offsets, is blind to those walls.
+Counting the points that lie on the map, at each of many offsets, is blind to those walls.
 """
 
 from __future__ import annotations
@@ -32,17 +32,17 @@ class Profile:
     def of(
         cls,
         search: Search,
-        witnesses: Scan,
+        downsampled: Scan,
         motions: Motions,
         direction: np.ndarray,
         guess: float,
         reach: float,
     ) -> Profile:
-        resolution = witnesses.resolution
+        resolution = downsampled.resolution
         reach = min(reach, _MAX_REACH * resolution)
         steps = min(math.ceil(6 * reach / resolution), _MAX_STEPS)
         offsets = np.linspace(-reach, reach, 2 * steps + 1)
-        evidence = Evidence(search, witnesses, motions.along(direction, offsets))
+        evidence = Evidence(search, downsampled, motions.along(direction, offsets))
         votes = evidence.votes
         plausible = np.flatnonzero(evidence.compare(int(votes.argmax())) >= 0)
         runs = np.split(plausible, np.flatnonzero(np.diff(plausible) > 2) + 1)

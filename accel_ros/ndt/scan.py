@@ -15,8 +15,8 @@ from accel_ros.runtime import DeviceArray, Runtime
 
 _SAMPLE = 100  # points that the host looks at
 _FAR = 1000.0  # m; float32 has 0.1 mm to spare up to here
-_WITNESSES = 2048
-_CANDIDATES = 20_000  # points that the witnesses are chosen from
+_DOWNSAMPLED = 2048  # points, at most
+_CANDIDATES = 20_000  # points that those are chosen from
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Scan:
         return _thickness(self.sample) < thin and _thickness(measured(self.host)) < thin
 
     @cached_property
-    def witnesses(self) -> Scan:
+    def downsampled(self) -> Scan:
         """One measured point from each small cell, in a shuffled but repeatable order.
 
         A surface then counts by its area, and not by how densely the sensor happened to cover it.
@@ -72,7 +72,7 @@ class Scan:
         width = min(self.resolution, 1) / 3
         cells = np.floor((points - self.pivot).clip(-1e5 * width, 1e5 * width) / width).astype(np.int64)
         _, firsts = np.unique(cells @ (1, 1 << 20, 1 << 40), return_index=True)
-        return self._with(points[random.permutation(firsts)[:_WITNESSES]])
+        return self._with(points[random.permutation(firsts)[:_DOWNSAMPLED]])
 
     def first(self, count: int) -> Scan:
         return self._with(self.host[:count])

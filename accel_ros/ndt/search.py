@@ -119,7 +119,7 @@ class Search:
         height = score_shape(scan.resolution)[0]
         # This is Laplace's approximation, moved from the pivot to the scan's origin.
         arms = transforms[:, :3, :3] @ scan.pivot
-        covariances = pose.shifted(states["inverse_hessian"] / height, -arms)
+        covariances = pose.covariance_at(states["inverse_hessian"] / height, -arms)
         middles = (transforms[:, :3, 3] + arms).tolist()
         rows = states[["iterations", "moved", *_RATING]].tolist()
         fits = []

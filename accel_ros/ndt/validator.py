@@ -25,7 +25,7 @@ from accel_ros.ndt.scan import Scan
 from accel_ros.ndt.search import Fit, Search
 
 MIN_OVERLAP = 0.1  # of the scan's points
-_MIN_WITNESSES = 30
+_MIN_POINTS = 30
 _PLANE_SUPPORT = 0.01  # the edges of a plane can give it up to this much
 _PLANE = "degenerate: the scan is a single plane, which can slide over the map"
 _SURE = 0.75  # a rating that wrong matches reach only where the map repeats itself
@@ -63,18 +63,18 @@ class Validator:
         self._repetition = Repetition(search, self.nearby)
 
     def is_obvious(self, scan: Scan, fit: Fit) -> bool:
-        """Whether the fit needs no `judge`, from whatever guess it came."""
+        """Whether the fit needs no `validate`, from whatever guess it came."""
         return self._is_firm(scan, fit, _SURE) and not self._repetition.near(fit.middle)
 
-    def blindness(self, scan: Scan) -> str:
+    def degeneracy(self, scan: Scan) -> str:
         """Why the scan could be placed nowhere, if that is so."""
         if scan.flat:
             return _PLANE
-        if (count := len(scan.witnesses.host)) < _MIN_WITNESSES:
+        if (count := len(scan.downsampled.host)) < _MIN_POINTS:
             return f"degenerate: the scan has only {count} separate points"
         return ""
 
-    def judge(
+    def validate(
         self, scan: Scan, fit: Fit, region: Region, expected: bool, candidates: Sequence[np.ndarray] = ()
     ) -> Verdict:
         """`region` is where the scan can have been taken, and `candidates` are more hypotheses to try.
@@ -92,19 +92,19 @@ class Validator:
         if unique and not others and self._is_firm(scan, fit, self._min_score):
             return Verdict(match)
 
-        if fault := self.blindness(scan):
+        if fault := self.degeneracy(scan):
             return self._refusal(match, fault)
-        witnesses = scan.witnesses
-        evidence = Evidence(self._search, witnesses, fit.transform[None])
+        downsampled = scan.downsampled
+        evidence = Evidence(self._search, downsampled, fit.transform[None])
         score = evidence.score()
         obstructed = expected and score < self._min_score
         if obstructed:
-            score = evidence.score(rays=witnesses.host @ fit.transform[:3, :3].T)
+            score = evidence.score(rays=downsampled.host @ fit.transform[:3, :3].T)
         match = replace(match, score=score)
         if score < self._min_score:
             fault = f"poor fit: the score is {score:.2f}, and a match needs {self._min_score:g}"
             return self._refusal(match, fault)
-        weak = self._weak_directions(witnesses, evidence, fit.transform)
+        weak = self._weak_directions(downsampled, evidence, fit.transform)
         if not (fit.settled or weak):
             return self._refusal(match, f"still moving after {fit.iterations} iterations")
 
@@ -134,14 +134,14 @@ class Validator:
         verdict = Verdict(match)
         reach = 1.5 * self._resolution if tracked else self.nearby
         for direction in weak:
-            verdict = self._slid(scan.witnesses, verdict, direction, region, reach)
+            verdict = self._slid(scan.downsampled, verdict, direction, region, reach)
         if tracked and not others:
             return verdict
         transform = verdict.alignment.transform
         optima = self._optima(scan, transform, region, tracked, others)
         if weak and not tracked:
             optima = np.array([*optima, self._reversed(scan, transform, weak[0])])
-        return self._contest(scan.witnesses, verdict, optima, region)
+        return self._compared(scan.downsampled, verdict, optima, region)
 
     def _is_firm(self, scan: Scan, fit: Fit, score: float) -> bool:
         """The optimiser's rating counts every doubt against a fit, so a high one can be believed."""
@@ -163,28 +163,28 @@ class Validator:
         return Verdict(match.refused(reason))
 
     def _weak_directions(
-        self, witnesses: Scan, evidence: Evidence, transform: np.ndarray
+        self, downsampled: Scan, evidence: Evidence, transform: np.ndarray
     ) -> list[np.ndarray]:
         """Those that few flat surfaces resist, and along which the optimiser fails to undo a push."""
-        motions = Motions(witnesses, transform)
+        motions = Motions(downsampled, transform)
         weak = []
         for direction in evidence.weak_directions(motions.levers):
             pushed = motions.along(direction, np.array([-0.75, 0.75]) * self._resolution)
-            ends = self._search.optima(witnesses, pushed)
+            ends = self._search.optima(downsampled, pushed)
             if any(abs(direction @ motions.to(end)) > self._resolution / 8 for end in ends):
                 weak.append(direction)
         return weak
 
     def _slid(
-        self, witnesses: Scan, verdict: Verdict, direction: np.ndarray, region: Region, reach: float
+        self, downsampled: Scan, verdict: Verdict, direction: np.ndarray, region: Region, reach: float
     ) -> Verdict:
         """Moves a match along a weak direction, to where the scan belongs or else to the region's centre."""
         match = verdict.alignment
-        motions = Motions(witnesses, match.transform)
+        motions = Motions(downsampled, match.transform)
         guess = direction @ motions.to(region.centre)
         extent = region.extent(direction)
         profile = Profile.of(
-            self._search, witnesses, motions, direction, guess, max(reach, abs(guess) + extent)
+            self._search, downsampled, motions, direction, guess, max(reach, abs(guess) + extent)
         )
         deviation = profile.deviation
         free = verdict.free
@@ -203,12 +203,12 @@ class Validator:
 
     def _reversed(self, scan: Scan, transform: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """The best pose along a weak direction that faces the other way."""
-        (turned,) = self._search.optima(scan.witnesses, _about_middle(scan, transform, np.array([math.pi])))
-        motions = Motions(scan.witnesses, turned)
+        (turned,) = self._search.optima(scan.downsampled, _about_middle(scan, transform, np.array([math.pi])))
+        motions = Motions(scan.downsampled, turned)
         back = direction[:3] @ (transform - turned)[:3, 3]  # which puts the sensor where it was
         offsets = back + np.arange(-self.nearby, self.nearby, self._resolution / 3)
         poses = motions.along(direction, offsets)
-        return poses[Evidence(self._search, scan.witnesses, poses).votes.argmax()]
+        return poses[Evidence(self._search, scan.downsampled, poses).votes.argmax()]
 
     def _optima(
         self, scan: Scan, transform: np.ndarray, region: Region, tracked: bool, others: Sequence[np.ndarray]
@@ -229,20 +229,20 @@ class Validator:
 
         key = np.array(starts).tobytes()
         if key not in scan.optima:
-            sample = scan.witnesses.first(_START_POINTS)
+            sample = scan.downsampled.first(_START_POINTS)
             rough = hypotheses.distinct(
                 self._search.optima(sample, np.array(starts)), scan.pivot, resolution / 2
             )
-            # A sample weeds out most. The rest get all the witnesses, so that none loses by being inexact.
+            # A sample weeds out most starts. The rest get more points, so that none loses by being inexact.
             votes = Evidence(self._search, sample, rough).votes
-            scan.optima[key] = self._search.optima(scan.witnesses, rough[votes >= _PROMISING * votes.max()])
+            scan.optima[key] = self._search.optima(scan.downsampled, rough[votes >= _PROMISING * votes.max()])
         return scan.optima[key]
 
-    def _contest(self, witnesses: Scan, verdict: Verdict, optima: np.ndarray, region: Region) -> Verdict:
+    def _compared(self, downsampled: Scan, verdict: Verdict, optima: np.ndarray, region: Region) -> Verdict:
         """Compares a match with other optima."""
         match = verdict.alignment
-        motions = Motions(witnesses, match.transform)
-        evidence = Evidence(self._search, witnesses, np.array([match.transform, *optima]))
+        motions = Motions(downsampled, match.transform)
+        evidence = Evidence(self._search, downsampled, np.array([match.transform, *optima]))
         outcomes = evidence.compare()[1:]
         free = np.reshape(verdict.free, (-1, 6))
         ties = [*verdict.ties]

@@ -51,12 +51,12 @@ class ImageNode(AcceleratedNode):
         self.parameter(name, algorithms.default, f"One of {algorithms.listed}")
         self.on_parameters(choose, name)
 
-    def log_defaults(self, namesake: str, **theirs: object) -> None:
+    def log_defaults(self, upstream: str, **theirs: object) -> None:
         """Says where this node, left to its defaults, differs from the one in image_pipeline."""
         for name, value in theirs.items():
             if name not in self._parameter_overrides:
                 ours = self.settings.get(name, self.get_parameter(name).value)
-                self.get_logger().info(f'"{name}" defaults to {ours} here, and to {value} in {namesake}')
+                self.get_logger().info(f'"{name}" defaults to {ours} here, and to {value} in {upstream}')
 
     def image_input(self, topic: str, transport_parameter: str = "image_transport") -> None:
         choices = ("raw", *compressed.TRANSPORTS, *_OTHER_TRANSPORTS)

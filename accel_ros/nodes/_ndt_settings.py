@@ -12,7 +12,7 @@ from accel_ros.geometry import pose
 from accel_ros.ndt import Alignment
 from accel_ros.ndt.localiser import Policy
 from accel_ros.ndt.matcher import MIN_SCORE
-from accel_ros.ndt.motion import Limits
+from accel_ros.ndt.motion import VehicleLimits
 from accel_ros.ros import AcceleratedNode
 from accel_ros.runtime import DeviceArray
 
@@ -55,9 +55,9 @@ class Settings:
         "search_radius", 2.0, "How far to search round an initial pose that fails; 0 for not", bounds=(0, 30)
     )
     deskew: bool = _parameter("deskew", True, "Undo the distortion of scans that have a time for each point")
-    max_speed: float = _parameter("max_speed", Limits.speed, "The vehicle's, in m/s", bounds=(0, 1e3))
+    max_speed: float = _parameter("max_speed", VehicleLimits.speed, "The vehicle's, in m/s", bounds=(0, 1e3))
     max_acceleration: float = _parameter(
-        "max_acceleration", Limits.acceleration, "The vehicle's, in m/s^2", bounds=(0, 1e3)
+        "max_acceleration", VehicleLimits.acceleration, "The vehicle's, in m/s^2", bounds=(0, 1e3)
     )
     base_frame: str = _parameter("frame.base_frame", "base_link", "The frame whose pose is published")
     child_frame: str = _parameter("frame.ndt_base_frame", "ndt_base_link", "Its name on /tf")
@@ -118,7 +118,7 @@ class Settings:
         return pose.from_xyz_rpy(_numbers(name, value, 6)) if value else None
 
     def policy(self) -> Policy:
-        limits = Limits(self.max_speed, self.max_acceleration)
+        limits = VehicleLimits(self.max_speed, self.max_acceleration)
         return Policy(
             self.leaf, self.deskew, self.search_radius, self.guess_timeout, self.guess_jump, limits, self.veto
         )

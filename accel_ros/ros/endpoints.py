@@ -50,23 +50,23 @@ class Endpoints:
         self._failure: Exception | None = None
         self._ticks = 0
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._alarm = node.create_guard_condition(self._refresh, housekeeping)
+        self._guard_condition = node.create_guard_condition(self._refresh, housekeeping)
         node.create_timer(REFRESH_SECONDS, self._tick, housekeeping, Clock(clock_type=ClockType.STEADY_TIME))
 
     def graph_changed(self, _event: object = None) -> None:
         """Asks for a refresh soon. Any thread may call it."""
         with contextlib.suppress(InvalidHandle):
-            self._alarm.trigger()
+            self._guard_condition.trigger()
 
     def set_active(self, active: bool) -> None:
         self.context.active = active
         self.graph_changed()
 
-    def close_flows(self, patience: float) -> None:
-        """Gives the frames that are being processed `patience` seconds to finish."""
+    def close_flows(self, timeout: float) -> None:
+        """Gives the frames that are being processed `timeout` seconds to finish."""
         for flow in self.flows:
             flow.close()
-        give_up = time.monotonic() + patience
+        give_up = time.monotonic() + timeout
         while self.flows:
             self.flows.pop().thread.join(max(0, give_up - time.monotonic()))
 

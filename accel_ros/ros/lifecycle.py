@@ -57,7 +57,7 @@ class AcceleratedLifecycleNode(LifecycleNodeMixin, AcceleratedNode):
 
     def _unload(self) -> None:
         self._endpoints.set_active(False)
-        self._close(patience=1)
+        self._close(timeout=1)
         del self._settings.followers[self._followed :]
         while self._loaded:
             delattr(self, self._loaded.pop())

@@ -40,15 +40,15 @@ class AcceleratedNode(Node):
 
     def __init__(self, node_name: str, **options: Any) -> None:
         forward_library_log()
-        told = current()
+        node_options = current()
         callback_lock = threading.Lock()
         self._locked_group = _LockedGroup(callback_lock)
         self.housekeeping = MutuallyExclusiveCallbackGroup()
         try:
-            super().__init__(node_name, **(options | told.arguments))
+            super().__init__(node_name, **(options | node_options.arguments))
         except ParameterException as error:  # rclpy declares `use_sim_time` itself
             raise InputError(str(error)) from None
-        restored = told.restored.get(self.get_fully_qualified_name(), [])
+        restored = node_options.restored.get(self.get_fully_qualified_name(), [])
         self._parameter_overrides.update({parameter.name: parameter for parameter in restored})
         self.status = Status(self.get_logger())
         self._components: list[AcceleratedNode] = []  # a container's nodes
@@ -56,9 +56,9 @@ class AcceleratedNode(Node):
         self._common = CommonParameters(self.parameter)
         self.queue_size = self._common.queue_size
         self._shared = None  # a container's engine
-        if told.engine is not None and told.engine.runtime.strict == self._common.strict:
-            self._shared = told.engine
-        self._spelling_checked = bool(told.arguments)  # a container checks its components'
+        if node_options.engine is not None and node_options.engine.runtime.strict == self._common.strict:
+            self._shared = node_options.engine
+        self._spelling_checked = bool(node_options.arguments)  # a container checks its components'
         self._endpoints = Endpoints(
             self, self.status, self._common, callback_lock, self.housekeeping, self._check_spelling
         )
@@ -153,7 +153,7 @@ class AcceleratedNode(Node):
                 flow.close()
             for component in self._components:
                 component.destroy_node()
-            self._close(patience=2)
+            self._close(timeout=2)
         super().destroy_node()
 
     # The rest is for this package alone.
@@ -243,8 +243,8 @@ class AcceleratedNode(Node):
         if engine.fallback:
             self.status.warn(f"fell back to {engine.runtime.device}: {engine.fallback}", math.inf)
 
-    def _close(self, patience: float) -> None:
-        self._endpoints.close_flows(patience)
+    def _close(self, timeout: float) -> None:
+        self._endpoints.close_flows(timeout)
         if self.engine is not None and self.owns_engine:
             self.engine.close()  # the trace is written before DDS, which may hang, is touched
         self._endpoints.close_outputs()

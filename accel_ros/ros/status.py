@@ -95,14 +95,15 @@ class Status:
         return statistics.median(recent or [0])
 
 
-speaker: ContextVar[Status | None] = ContextVar("speaker", default=None)  # whose work this thread is doing
+# That of the node whose work this thread is doing.
+current_status: ContextVar[Status | None] = ContextVar("current_status", default=None)
 
 
 class _ToRos(logging.Handler):
     """Gives the library's log to the node that is running, so that its warnings reach /diagnostics too."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        status = speaker.get()
+        status = current_status.get()
         logger = status.logger if status else get_logger("accel_ros")
         if record.levelno < logging.WARNING:
             logger.info(record.getMessage())

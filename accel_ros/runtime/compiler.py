@@ -121,8 +121,8 @@ class _Child:
 def serve() -> None:
     """The child's whole life. It says when it has taken a request, and then answers."""
     parent = Connection(os.dup(0))
-    patience = None
-    while parent.poll(patience):
+    idle_timeout = None
+    while parent.poll(idle_timeout):
         try:
             api, fingerprint, request, timeout = parent.recv()
         except EOFError:
@@ -131,7 +131,7 @@ def serve() -> None:
         signal.setitimer(signal.ITIMER_REAL, timeout)  # it ends the process, even if the parent is gone
         parent.send(_answer(api, fingerprint, request))
         signal.setitimer(signal.ITIMER_REAL, 0)
-        patience = IDLE_SECONDS
+        idle_timeout = IDLE_SECONDS
 
 
 def _answer(api: str, fingerprint: str, request: Request) -> Binary | AccelError:

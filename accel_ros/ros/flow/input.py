@@ -215,7 +215,7 @@ class Input:
             failures = self._failures.get(gid, [])
             if len(failures) > 1:  # first of the device's memory, then of the host's
                 return {}, f"; {failures[-1]}"
-            device_uuid = "" if failures else self._engine.sharing.reach
+            device_uuid = "" if failures else self._engine.sharing.device_uuid
             request = Request(2 * context.queue_size + 2, context.waits, device_uuid)
             where = address(domain, self.topic, self.message_type.__name__, gid)
             try:

@@ -15,7 +15,7 @@ from accel_ros.ros.engine import FrameTimer
 from accel_ros.ros.flow.backlog import Backlog
 from accel_ros.ros.flow.input import OUT_OF_DESCRIPTORS, Frame, Input, Topic
 from accel_ros.ros.flow.output import Outgoing, Output
-from accel_ros.ros.status import speaker
+from accel_ros.ros.status import current_status
 from accel_ros.ros.transport.poller import EventFd, Poller
 from accel_ros.runtime import DeviceArray
 
@@ -215,7 +215,7 @@ class Flow:
             self._context.status.drop(1, why)
 
     def _work(self) -> None:
-        speaker.set(self._context.status)
+        current_status.set(self._context.status)
         try:
             self._loop()
         except Exception as error:

@@ -52,7 +52,7 @@ class Output:
         self.message_type = message_type
         self._conversion = conversion_for(message_type)
         self._latched = qos.is_latched(policies)
-        self._others = self._namesakes()
+        self._others = self._publishers_of_node_name()
         self._publisher = context.node.create_publisher(
             message_type,
             topic,
@@ -147,7 +147,7 @@ class Output:
         """Starts to offer handles, once the graph has shown which of the topic's publishers is this one."""
         context = self._context
         wanted = self._writer is None and self._conversion.shareable and context.handles
-        if wanted and len(own := self._namesakes() - self._others) == 1:
+        if wanted and len(own := self._publishers_of_node_name() - self._others) == 1:
             where = address(
                 context.node.context.get_domain_id(), self.topic, self.message_type.__name__, own.pop()
             )
@@ -168,7 +168,7 @@ class Output:
     def _wants_messages(self) -> bool:
         return self._latched or (not self._closed and self._publisher.get_subscription_count() > 0)
 
-    def _namesakes(self) -> set[tuple[int, ...]]:
+    def _publishers_of_node_name(self) -> set[tuple[int, ...]]:
         node = self._context.node
         name = (node.get_name(), node.get_namespace())
         publishers = node.get_publishers_info_by_topic(self._name)

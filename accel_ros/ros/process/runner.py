@@ -84,7 +84,7 @@ class _Supervisor:
         self._restored: dict[str, list[Parameter]] = {}
         self._failed_at = -math.inf
         self._recoveries = 0
-        self._story = ""
+        self._last_recovery = ""
 
     def run(self) -> None:
         while not self._stopping:
@@ -108,7 +108,9 @@ class _Supervisor:
             node.get_logger().warning(self._advice)
         if self._recoveries:
             node.status.values["recoveries"] = self._recoveries
-            node.status.warn(f"{self._story}; now on {node.status.values.get('device')}", HEALTHY_SECONDS)
+            node.status.warn(
+                f"{self._last_recovery}; now on {node.status.values.get('device')}", HEALTHY_SECONDS
+            )
         gc.freeze()  # or a full collection walks every module, and holds up a frame for tens of milliseconds
         with SingleThreadedExecutor() as executor:
             for member in node.members:
@@ -139,4 +141,6 @@ class _Supervisor:
             name = member.get_fully_qualified_name()
             self._restored[name] = [*self._restored.get(name, []), *kept.values()]
         self._recoveries += 1
-        self._story = f"{'fell back' if again else 'rebuilt the runtime'} after a device error: {error}"
+        self._last_recovery = (
+            f"{'fell back' if again else 'rebuilt the runtime'} after a device error: {error}"
+        )

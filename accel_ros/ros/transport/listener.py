@@ -23,7 +23,7 @@ class Listener:
         self._subscription: Any = None
         self._policies: dict[str, Any] = {}
         # A subscription must not be destroyed from one of its own events.
-        self._alarm = node.create_guard_condition(self._refresh, node.housekeeping)
+        self._guard_condition = node.create_guard_condition(self._refresh, node.housekeeping)
         self._refresh()
 
     def _refresh(self) -> None:
@@ -43,4 +43,4 @@ class Listener:
         )
 
     def _wake(self, _event: object) -> None:
-        self._alarm.trigger()
+        self._guard_condition.trigger()

@@ -60,7 +60,7 @@ class Sharing:
 
     def __init__(self, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.reach = ""  # two processes can share device memory if this is the same, and not empty
+        self.device_uuid = ""  # empty unless other processes can open this device's memory
         device = runtime.device
         cap = runtime.memory.pool.cap
         self.pools = {"host": Pool(partial(_allocate_host, runtime), cap)}
@@ -70,12 +70,13 @@ class Sharing:
                 pool = Pool(partial(_allocate_device, runtime, ExportableMemory(device.uuid)), cap)
                 pool.take(SMALL)  # a container or a virtual GPU may refuse only now
                 self.pools["device"] = pool
-                self.reach = device.uuid
+                self.device_uuid = device.uuid
             except DeviceError as error:
                 log.warning("frames for other processes will pass through host memory: %s", error)
 
-    def kind_for(self, reach: str) -> str:
-        return "device" if reach and reach == self.reach else "host"
+    def kind_for(self, device_uuid: str) -> str:
+        is_same_device = device_uuid and device_uuid == self.device_uuid
+        return "device" if is_same_device else "host"
 
     @contextmanager
     def allocating(self) -> Iterator[None]:
@@ -96,9 +97,9 @@ class Sharing:
         self.runtime.queues.wait(lease.block.event)
         return exposed(lease, shape, dtype)
 
-    def export(self, array: DeviceArray | np.ndarray, reach: str = "") -> Export:
-        """`array` for a reader with this `reach`, once the work on it is done."""
-        kind = self.kind_for(reach)
+    def export(self, array: DeviceArray | np.ndarray, device_uuid: str = "") -> Export:
+        """`array` for a reader on the device with this UUID, once the work on it is done."""
+        kind = self.kind_for(device_uuid)
         lease = array.lease if isinstance(array, DeviceArray) else whole_lease(array)
         if lease is None or not (isinstance(lease.block, SharedBlock) and lease.block.kind == kind):
             lease = self._copied(array, kind)

@@ -37,7 +37,7 @@ class Receiver:
     def __init__(self, where, device="cpu", window=3, waits=False, own=None):
         self.lost, self.faults = 0, []
         own = own or engine(device)
-        self.link = connect(where, own, self, Request(window, waits, own.sharing.reach))
+        self.link = connect(where, own, self, Request(window, waits, own.sharing.device_uuid))
         self.link.start()
 
     def missed(self, frames):
@@ -96,7 +96,7 @@ def test_frames_cross_between_any_two_devices_in_a_few_recycled_buffers(where, w
         assert whole(frame) and frame.header == (1, 2, "caméra")
         del frame
         until(lambda: not writer.other_process[0].collect())
-    on_one_gpu = device == writer.engine.runtime.device.type == "gpu" and writer.engine.sharing.reach
+    on_one_gpu = device == writer.engine.runtime.device.type == "gpu" and writer.engine.sharing.device_uuid
     assert reader.link.transport == ("shared device memory" if on_one_gpu else "shared memory")
     assert sum(pool.allocations for pool in writer.engine.sharing.pools.values()) <= 4
 

@@ -26,7 +26,7 @@ from accel_ros.runtime.interop.sharing import Sharing
 
 link = socket.socket(fileno=int(sys.argv[1]))
 sharing = Sharing(Runtime(sys.argv[2]))
-link.send(f"reach={sharing.reach}".encode())
+link.send(f"device_uuid={sharing.device_uuid}".encode())
 text, fds, _, _ = socket.recv_fds(link, 100, 1)
 kind, extent = text.decode().split()
 opened = sharing.open(fds[0], kind, int(extent))
@@ -67,15 +67,15 @@ def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, 
     command = [sys.executable, "-c", READER, str(far.fileno()), reading]
     with subprocess.Popen(command, pass_fds=[far.fileno()]) as reader, link:
         far.close()
-        reach = link.recv(100).decode().removeprefix("reach=")
+        device_uuid = link.recv(100).decode().removeprefix("device_uuid=")
         with sharing.allocating():
             frame = count(0)
-        block = sharing.export(frame, reach).block
+        block = sharing.export(frame, device_uuid).block
         if runtime.device.type == "cpu" or "ptx" in runtime.device.features:
             assert block is frame.block
         socket.send_fds(link, [f"{block.kind} {block.extent}".encode()], [block.fd])
         for start in (5, 1000, -7):
-            assert sharing.export(count(start, frame), reach).block is block
+            assert sharing.export(count(start, frame), device_uuid).block is block
             link.send(b".")
             assert int(link.recv(100)) == expected(start).sum(dtype=np.int64)
     assert reader.returncode == 0
@@ -84,10 +84,10 @@ def test_another_process_sees_each_frame_that_a_kernel_writes_in_place(runtime, 
 @pytest.mark.parametrize("shared_from_the_start", [False, True])
 def test_every_pair_of_devices_gets_the_frame(cpu, runtime, sharing, count, shared_from_the_start):
     for reader in (Sharing(cpu), Sharing(Runtime(runtime.device))):
-        for reach in ("", reader.reach):
+        for device_uuid in ("", reader.device_uuid):
             with sharing.allocating():
                 early = count(3)
-            export = sharing.export(early if shared_from_the_start else count(3), reach)
+            export = sharing.export(early if shared_from_the_start else count(3), device_uuid)
             array = opened(reader, export).array(SHAPE, np.int32, lambda: None)
             np.testing.assert_array_equal(array.download(), expected(3))
             np.testing.assert_array_equal(
@@ -100,14 +100,14 @@ def test_a_driver_fills_shared_memory_directly(sharing):
     frame[:] = expected(9)
     assert np.shares_memory(sharing.export(frame).block.host, frame)
     for part in (frame, frame[1:], frame[:, ::2], frame.astype(">i4"), frame[:0]):
-        export = sharing.export(part, sharing.reach)
+        export = sharing.export(part, sharing.device_uuid)
         np.testing.assert_array_equal(opened(sharing, export).array(part.shape, "i4", list).download(), part)
 
 
 def test_a_block_is_reused_only_after_its_export_is_dropped(sharing, count):
     def publish(start):
         with sharing.allocating():
-            return sharing.export(count(start), sharing.reach)
+            return sharing.export(count(start), sharing.device_uuid)
 
     held = publish(1)
     assert len({publish(2).block.id for _ in range(20)} | {held.block.id}) == 2
@@ -116,11 +116,11 @@ def test_a_block_is_reused_only_after_its_export_is_dropped(sharing, count):
 
 @pytest.mark.parametrize("staged", [False, True])
 def test_the_writer_hears_once_when_the_reader_is_done(runtime, sharing, count, staged):
-    export = sharing.export(count(1), "" if staged else sharing.reach)
+    export = sharing.export(count(1), "" if staged else sharing.device_uuid)
     released = []
     array = opened(sharing, export).array(SHAPE, np.int32, lambda: released.append(True))
     assert released == ([True] if array.block.pooled else [])
-    forwarded = sharing.export(array, sharing.reach)
+    forwarded = sharing.export(array, sharing.device_uuid)
     del array
     runtime.finish()
     assert released == [True]
@@ -130,8 +130,8 @@ def test_the_writer_hears_once_when_the_reader_is_done(runtime, sharing, count, 
 def test_descriptors_close_with_their_blocks(runtime, count):
     def cycle():
         sharing = Sharing(runtime)
-        for reach in ("", sharing.reach):
-            opened(sharing, sharing.export(count(1), reach)).array(SHAPE, "i4", list).download()
+        for device_uuid in ("", sharing.device_uuid):
+            opened(sharing, sharing.export(count(1), device_uuid)).array(SHAPE, "i4", list).download()
         del sharing
         runtime.finish()
         gc.collect()
