@@ -29,7 +29,7 @@ def run(pipeline: Path, picture: Path) -> None:
         top_view.of_points(cloud.positions(results["obstacles"])),
     ]
     whole = np.hstack([_shrunk(part) for part in parts])
-    picture.write_bytes(images.encode(images.Frame(whole, "rgb8"), ".png"))
+    picture.write_bytes(images.encode(images.HostArray(whole, "rgb8"), ".png"))
     nearest = results["scan"].min()
     milliseconds = 1e3 * np.median(seconds)
     print(f"A {format} pair took {milliseconds:.1f} ms; the nearest obstacle is {nearest:.2f} m away")

@@ -69,7 +69,7 @@ def main() -> None:
     with started(convolution, folder) as first, started(blend, folder) as second:
         after = stream(before, [first, second])
     picture = folder / "before_and_after.png"
-    picture.write_bytes(images.encode(images.Frame(np.hstack([before, after]), "rgb8"), ".png"))
+    picture.write_bytes(images.encode(images.HostArray(np.hstack([before, after]), "rgb8"), ".png"))
     print(f"\nWrote {picture}: the frame sent, and beside it the frame blended with its edges")
 
     heading("Finding obstacles in a stereo pair")

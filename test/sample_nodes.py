@@ -17,7 +17,7 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import DeviceError
 from accel_ros.ros import AcceleratedLifecycleNode, AcceleratedNode, HostImage, run
-from accel_ros.ros.process.profile import Profile
+from accel_ros.ros.process.profile import DdsProfile
 from accel_ros.runtime import Kernel
 
 SOURCE = """
@@ -274,8 +274,8 @@ QUICK_DISCOVERY = """<builtin><discovery_config>
 
 def serve(name, counts, env):
     os.environ.update(env)
-    xml = Profile._xml  # by default, a restart may wait three seconds for its peers' next announcement
-    Profile._xml = lambda self: xml(self) if self.loopback else xml(self).replace("</rtps>", QUICK_DISCOVERY)
+    xml = DdsProfile._xml  # by default, a restart may wait three seconds for its peers' next announcement
+    DdsProfile._xml = lambda self: xml(self) if self.loopback else xml(self).replace("</rtps>", QUICK_DISCOVERY)
     faulthandler.register(signal.SIGUSR1)
     nodes = {"camera": Camera, "relay": Relay}
     run(nodes.get(name) or (lambda: Checker(name, counts)), [])

@@ -9,7 +9,7 @@ from accel_ros.errors import InputError
 from accel_ros.formats import calibration
 from accel_ros.formats.bag_names import is_bag
 from accel_ros.offline.files import run_on_files, run_on_folders
-from accel_ros.offline.job import Job
+from accel_ros.offline.job import OfflineJob
 from accel_ros.pipeline import Pipeline
 from accel_ros.runtime import Runtime
 
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
         if pipeline.needs_camera and kind != "bag" and name not in files:
             raise InputError(f"{args.pipeline} needs a calibration; give --camera-info {name}=FILE")
     cameras = {name: calibration.read(file) for name, file in files.items()}
-    job = Job(pipeline, Runtime(args.device, deadline=DEADLINE), cameras)
+    job = OfflineJob(pipeline, Runtime(args.device, deadline=DEADLINE), cameras)
     if kind == "bag":
         from accel_ros.offline.bag import run_on_bag  # only bags need rosbags
 
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> None:
     job.require_no_loss()
 
 
-def _report(job: Job, written: list[Path], as_json: bool) -> None:
+def _report(job: OfflineJob, written: list[Path], as_json: bool) -> None:
     device = job.runtime.device
     if as_json:
         counts = {"frames": job.done, "rejected": len(job.rejected), "lost": job.rejected + job.missing}

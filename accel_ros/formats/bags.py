@@ -60,7 +60,7 @@ class Topic:
 
 
 @dataclass(frozen=True)
-class Listing:
+class Metadata:
     """What a folder's metadata.yaml says."""
 
     files: list[str] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Listing:
     custom: dict[str, Any] = field(default_factory=dict)
 
 
-class Source:
+class BagReader:
     """An open bag: a folder, or a lone .mcap or .db3 file. Copies that reading needs go into `scratch`.
 
     Messages come from the storage files alone, since metadata.yaml is often edited, stale or missing.
@@ -77,11 +77,11 @@ class Source:
 
     def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
-        self.listing = _listing(path) if path.is_dir() else Listing()
-        self.topics = dict(self.listing.topics)
+        self.metadata = _metadata(path) if path.is_dir() else Metadata()
+        self.topics = dict(self.metadata.topics)
         self.counts: Counter[str] = Counter()
         self._readers: dict[Path, Reader] = {}
-        files = _storage_files(path, self.listing) if path.is_dir() else [path]
+        files = _storage_files(path, self.metadata) if path.is_dir() else [path]
         with ExitStack() as opened:
             for file in files:
                 with _reading(file):
@@ -136,28 +136,28 @@ def _in_storage(reader: Reader, connections: list[Any]) -> Iterator[tuple[Any, i
     return reader.messages(connections)
 
 
-def _listing(folder: Path) -> Listing:
+def _metadata(folder: Path) -> Metadata:
     try:
         text = (folder / "metadata.yaml").read_bytes()
         about = yaml.safe_load(text)["rosbag2_bagfile_information"]
         files = [Path(name).name for name in about["relative_file_paths"]]
-        listing = Listing(files, custom=dict(about.get("custom_data") or {}))
+        metadata = Metadata(files, custom=dict(about.get("custom_data") or {}))
         for entry in about["topics_with_message_count"]:
             topic = entry["topic_metadata"]
             qos = parse_qos(topic.get("offered_qos_profiles"))
             digest = topic.get("type_description_hash", "")
-            listing.topics[topic["name"]] = Topic(topic["type"], qos, digest=digest)
-            listing.counts[topic["name"]] += entry["message_count"]
+            metadata.topics[topic["name"]] = Topic(topic["type"], qos, digest=digest)
+            metadata.counts[topic["name"]] += entry["message_count"]
     except Exception as error:  # A damaged file surfaces as an error of YAML, of rosbags or of a look-up.
         state = "no" if isinstance(error, FileNotFoundError) else "a damaged"
         log.warning(f"{folder} has {state} metadata.yaml, as after a crash; its storage files are read")
-        return Listing()
-    return listing
+        return Metadata()
+    return metadata
 
 
-def _storage_files(folder: Path, listing: Listing) -> list[Path]:
+def _storage_files(folder: Path, metadata: Metadata) -> list[Path]:
     found = sorted((path for path in folder.iterdir() if is_storage(path)), key=in_counting_order)
-    files = [folder / name for name in listing.files if folder / name in found]
+    files = [folder / name for name in metadata.files if folder / name in found]
     if not files:
         files = [path for path in found if path.with_suffix("") not in found]
     if not files:
@@ -181,10 +181,10 @@ def _reading(file: Path) -> Iterator[None]:
             raise InputError(f"cannot read the bag: {str(error).rstrip('.')}{advice}") from None
 
 
-class Sink:
+class BagWriter:
     """Writes a bag that starts with the topics of `like`. A path with a storage's suffix is a lone file."""
 
-    def __init__(self, path: Path, like: Source) -> None:
+    def __init__(self, path: Path, like: BagReader) -> None:
         self.path, self.lone = path, path.suffix in (".mcap", ".db3")
         is_mcap = path.suffix == ".mcap" if self.lone else like.is_mcap
         if not is_mcap and set("?#%") & set(str(path)):
@@ -196,7 +196,7 @@ class Sink:
             self.writer.set_compression(CompressionMode.FILE, CompressionFormat.ZSTD)
         elif like.has_packed_messages() and not self.lone:
             self.writer.set_compression(CompressionMode.MESSAGE, CompressionFormat.ZSTD)
-        for key, value in like.listing.custom.items():
+        for key, value in like.metadata.custom.items():
             self.writer.set_custom_data(key, str(value))
         self.writer.open()
         self._connections: dict[str, Any] = {}

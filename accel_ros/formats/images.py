@@ -33,7 +33,7 @@ _ANIMATED = re.compile(rb"\x89PNG(?:(?!IDAT).){,4096}?acTL|RIFF....WEBPVP8X.{14,
 
 
 @dataclass(frozen=True)
-class Frame:
+class HostArray:
     """An array on the host. It has an encoding if it is an image."""
 
     pixels: np.ndarray
@@ -44,15 +44,15 @@ class Frame:
         return Format(self.pixels.shape, self.pixels.dtype, self.encoding)
 
 
-def read(path: Path, encoding: str | None = None) -> Frame:
+def read(path: Path, encoding: str | None = None) -> HostArray:
     """`encoding` says what a file cannot, such as a Bayer pattern. A .npy array is taken as it is."""
     with reading(path):
         if path.suffix.lower() == ".npy":
             pixels = load_array(path)
-            return Frame(pixels, Format.of(pixels.shape, pixels.dtype, encoding).encoding)
+            return HostArray(pixels, Format.of(pixels.shape, pixels.dtype, encoding).encoding)
         pixels = decode(path.read_bytes())
         encoding = Format.of(pixels.shape, pixels.dtype, encoding or plain_encoding(pixels, "rgb")).encoding
-    return Frame(pixels if encoding.startswith("bgr") else swap_red_and_blue(pixels), encoding)
+    return HostArray(pixels if encoding.startswith("bgr") else swap_red_and_blue(pixels), encoding)
 
 
 def holds(suffix: str, form: Format) -> bool:
@@ -65,7 +65,7 @@ def holds(suffix: str, form: Format) -> bool:
     return form.encoding not in ("", *SEMIPLANAR) and form.dtype.name in types and form.channels in channels
 
 
-def encode(frame: Frame, suffix: str, jpeg_quality: int = 95) -> bytes:
+def encode(frame: HostArray, suffix: str, jpeg_quality: int = 95) -> bytes:
     if not holds(suffix, frame.format):
         choices = " or ".join(other for other in (".png", ".tiff", ".npy") if holds(other, frame.format))
         raise InputError(f"a {suffix} file cannot hold {frame.format}; use {choices}")

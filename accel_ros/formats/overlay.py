@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from accel_ros.formats.images import Frame, opencv
+from accel_ros.formats.images import HostArray, opencv
 from accel_ros.formats.predictions import name_of
 from accel_ros.geometry.encoding import UYVY
 
@@ -13,7 +13,7 @@ from accel_ros.geometry.encoding import UYVY
 PALETTE = np.array([colorsys.hsv_to_rgb(label * 0.618 % 1, 0.7, 255) for label in range(256)], np.uint8)
 
 
-def of_detections(image: Frame, boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def of_detections(image: HostArray, boxes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     picture = _backdrop(image)
     for x, y, width, height, score, label in boxes[::-1].tolist():  # the best goes on top
         first = (round(x - width / 2), round(y - height / 2))
@@ -23,7 +23,7 @@ def of_detections(image: Frame, boxes: np.ndarray, names: Sequence[str]) -> np.n
     return picture
 
 
-def of_classification(image: Frame, classes: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def of_classification(image: HostArray, classes: np.ndarray, names: Sequence[str]) -> np.ndarray:
     picture = _backdrop(image)
     top = 0
     for score, label in classes.tolist():
@@ -31,7 +31,7 @@ def of_classification(image: Frame, classes: np.ndarray, names: Sequence[str]) -
     return picture
 
 
-def of_class_image(image: Frame, labels: np.ndarray) -> np.ndarray:
+def of_class_image(image: HostArray, labels: np.ndarray) -> np.ndarray:
     """Class 0 is usually the background, so it stays as it is."""
     cv2 = opencv()
     picture = _backdrop(image)
@@ -39,7 +39,7 @@ def of_class_image(image: Frame, labels: np.ndarray) -> np.ndarray:
     return cv2.copyTo(cv2.addWeighted(picture, 0.5, colours, 0.5, 0), (labels > 0).view(np.uint8), picture)
 
 
-def _backdrop(image: Frame) -> np.ndarray:
+def _backdrop(image: HostArray) -> np.ndarray:
     """A copy to draw on. An image that is neither RGB nor BGR is shown in grey."""
     cv2 = opencv()
     pixels = np.atleast_3d(image.pixels[: image.format.height])

@@ -14,7 +14,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.formats import cloud, disparity, images, messages, overlay, predictions, top_view
 from accel_ros.formats.cloud_message import fields_of, is_dense
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.formats.predictions import Make
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.points import POINTS
@@ -29,14 +29,14 @@ TENSOR = "std_msgs/msg/Float32MultiArray"
 
 
 @dataclass(frozen=True)
-class Result(Frame):
+class Result(HostArray):
     """An output of a pipeline on the host, with what its port says of it."""
 
     kind: str = "image"
     camera: Calibration | None = None
     frame: str | None = None  # the coordinate frame, unless it is the first input's
     details: Mapping[str, Any] = field(default_factory=dict)
-    source: Frame | None = None  # the pipeline's first input, for a picture to be drawn on
+    source: HostArray | None = None  # the pipeline's first input, for a picture to be drawn on
 
     @property
     def points(self) -> np.ndarray:

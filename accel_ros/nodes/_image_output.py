@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats.compressed import encode
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.ros import DeviceImage
 from accel_ros.ros.conversion import lend_data
 from accel_ros.ros.flow.output import Output
@@ -48,7 +48,7 @@ class ImageOutput:
         return results
 
     def _compressed(self, image: DeviceImage, codec: str, output: Output) -> CompressedImage | None:
-        frame = Frame(image.runtime.memory.read(image), image.encoding)
+        frame = HostArray(image.runtime.memory.read(image), image.encoding)
         try:
             form, data = encode(frame, codec, self.settings["jpeg_quality"])
         except InputError as error:  # `ros2 bag record -a` listens to every topic, and must not stop the rest

@@ -10,7 +10,7 @@ from std_msgs.msg import Float32MultiArray, Header
 
 from accel_ros.errors import InputError
 from accel_ros.formats import messages
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.formats.results import Result, kind_of, overlay_picture
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
@@ -83,7 +83,7 @@ class PipelineNode(ImageNode):
         return published
 
     def _drawn(self, values: DeviceArray, port: Port, image: Any) -> DeviceImage:
-        source = Frame(self.runtime.memory.read(image), image.encoding)
+        source = HostArray(self.runtime.memory.read(image), image.encoding)
         result = Result(
             values.download(), port.format.encoding, port.kind, details=port.details, source=source
         )

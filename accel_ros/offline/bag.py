@@ -13,32 +13,32 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.formats import bags, compressed, messages, results
 from accel_ros.formats.cloud_message import points_of
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.formats.results import CLOUD, COMPRESSED, IMAGE, TENSOR, Result
 from accel_ros.geometry.camera import Calibration
-from accel_ros.offline.bag_pairing import Entry, Groups, RecordedInfos
-from accel_ros.offline.bag_topics import Route, info_topic, routes
-from accel_ros.offline.job import Job, listed, progress, staged
+from accel_ros.offline.bag_pairing import BagEntry, Groups, RecordedInfos
+from accel_ros.offline.bag_topics import TopicMap, info_topic, topic_maps
+from accel_ros.offline.job import OfflineJob, listed, progress, staged
 
 log = logging.getLogger(__name__)
 
 _DECODERS = {
-    IMAGE: lambda message: Frame(messages.pixels(message), message.encoding),
+    IMAGE: lambda message: HostArray(messages.pixels(message), message.encoding),
     COMPRESSED: compressed.decode,
-    CLOUD: lambda message: Frame(points_of(message), ""),
-    TENSOR: lambda message: Frame(messages.tensor(message), ""),
+    CLOUD: lambda message: HostArray(points_of(message), ""),
+    TENSOR: lambda message: HostArray(messages.tensor(message), ""),
 }
 
 
-def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> list[Path]:
+def run_on_bag(job: OfflineJob, path: Path, target: Path, wanted: Sequence[str]) -> list[Path]:
     with ExitStack() as stack:
         place = stack.enter_context(staged(target))
         scratch = stack.enter_context(TemporaryDirectory(dir=place.parent))
-        source = stack.enter_context(closing(bags.Source(path, Path(scratch))))
-        runs = [_Run(job, source, route) for route in routes(job.pipeline, source, topics)]
-        sink = stack.enter_context(closing(bags.Sink(place, like=source)))
+        source = stack.enter_context(closing(bags.BagReader(path, Path(scratch))))
+        runs = [_Run(job, source, topics) for topics in topic_maps(job.pipeline, source, wanted)]
+        sink = stack.enter_context(closing(bags.BagWriter(place, like=source)))
         found = _copy(source, sink, runs)
-        expected = source.counts | source.listing.counts
+        expected = source.counts | source.metadata.counts
         for topic, count in (expected - found).items():
             job.missing.append(f"{count} of the {expected[topic]} messages of {topic}")
         for run in runs:
@@ -48,11 +48,11 @@ def run_on_bag(job: Job, path: Path, target: Path, topics: Sequence[str]) -> lis
     return [target]
 
 
-def _copy(source: bags.Source, sink: bags.Sink, runs: list["_Run"]) -> Counter[str]:
+def _copy(source: bags.BagReader, sink: bags.BagWriter, runs: list["_Run"]) -> Counter[str]:
     """Returns how many messages each topic had."""
-    readers = {topic: run for run in runs for topic in run.route.inputs.values()}
-    replaced = {topic for run in runs for topic in run.route.replaced}
-    moved = {old: new for run in runs for old, new in run.route.moved.items() if old in source.topics}
+    readers = {topic: run for run in runs for topic in run.topics.inputs.values()}
+    replaced = {topic for run in runs for topic in run.topics.replaced}
+    moved = {old: new for run in runs for old, new in run.topics.moved.items() if old in source.topics}
     for old, new in moved.items():
         sink.connect(new, source.topics[old])
     found: Counter[str] = Counter()
@@ -63,20 +63,20 @@ def _copy(source: bags.Source, sink: bags.Sink, runs: list["_Run"]) -> Counter[s
         elif topic in moved:
             sink.copy(moved[topic], time, data)
         if topic in readers:
-            for output, message in readers[topic].take(Entry(topic, found[topic], time), data):
+            for output, message in readers[topic].take(BagEntry(topic, found[topic], time), data):
                 sink.write(output, time, message)
     return found
 
 
 class _Run:
-    """The pipeline on the topics of one route."""
+    """The pipeline on one set of topics."""
 
-    def __init__(self, job: Job, source: bags.Source, route: Route) -> None:
+    def __init__(self, job: OfflineJob, source: bags.BagReader, topics: TopicMap) -> None:
         self.job = job
-        self.route = route
+        self.topics = topics
         self.types = source.types
         self.infos: dict[str, RecordedInfos] = {}  # by the name of an input
-        for name, topic in route.inputs.items():
+        for name, topic in topics.inputs.items():
             is_wanted = name == job.pipeline.inputs[0] or name in job.pipeline.camera_inputs
             if name in job.cameras or job.pipeline.input_types[name] != "image" or not is_wanted:
                 continue
@@ -88,9 +88,9 @@ class _Run:
                     f"{source.path} has no {info_topic(topic)} for {topic}; "
                     "give --camera-info, or choose other images with --topic"
                 )
-        self.groups = Groups(source, list(route.inputs.values()))
+        self.groups = Groups(source, list(topics.inputs.values()))
 
-    def take(self, entry: Entry, data: bytes) -> list[tuple[str, Any]]:
+    def take(self, entry: BagEntry, data: bytes) -> list[tuple[str, Any]]:
         """The topics and messages that are ready now that this message has come."""
         try:
             group = self.groups.add(entry.holding(bags.deserialise(data, self.types[entry.topic])))
@@ -105,27 +105,27 @@ class _Run:
     def report_unpaired(self) -> None:
         if unpaired := self.groups.unpaired:
             log.warning(
-                f"{len(unpaired)} messages of {', '.join(self.route.inputs.values())} had no partner near "
+                f"{len(unpaired)} messages of {', '.join(self.topics.inputs.values())} had no partner near "
                 f"their stamp, and so are only copied: {listed(unpaired)}"
             )
 
-    def _process(self, group: list[Entry]) -> Iterator[tuple[str, Any]]:
+    def _process(self, group: list[BagEntry]) -> Iterator[tuple[str, Any]]:
         frames = [_DECODERS[self.types[entry.topic]](entry.message) for entry in group]
         cameras = {}
-        for name, entry, frame in zip(self.route.inputs, group, frames, strict=True):
+        for name, entry, frame in zip(self.topics.inputs, group, frames, strict=True):
             if name in self.infos and (camera := self._camera(name, entry, frame)):
                 cameras[name] = camera
         for name, result in self.job.process(frames, cameras).items():
-            topic = self.route.outputs[name]
+            topic = self.topics.outputs[name]
             header = _header(group[0], result)
             if topic == group[0].topic and self.types[topic] == COMPRESSED:
                 yield topic, _compressed(result, header, like=group[0].message)
             else:
                 yield topic, results.kind_of(result.kind).message(bags.message, result, header)
-            if name in self.route.info_outputs and (self.infos or self.job.cameras):
-                yield self.route.info_outputs[name], results.info_message(bags.message, result, header)
+            if name in self.topics.info_outputs and (self.infos or self.job.cameras):
+                yield self.topics.info_outputs[name], results.info_message(bags.message, result, header)
 
-    def _camera(self, name: str, entry: Entry, frame: Frame) -> Calibration | None:
+    def _camera(self, name: str, entry: BagEntry, frame: HostArray) -> Calibration | None:
         try:
             return messages.fitted(self.infos[name].find(entry), frame.format)
         except InputError as error:
@@ -135,7 +135,7 @@ class _Run:
             return None
 
 
-def _header(first: Entry, result: Result) -> Any:
+def _header(first: BagEntry, result: Result) -> Any:
     seconds, nanoseconds = divmod(first.stamp, 1_000_000_000)
     stamp = bags.message("builtin_interfaces/msg/Time", sec=seconds, nanosec=nanoseconds)
     return bags.message("std_msgs/msg/Header", stamp=stamp, frame_id=result.frame or first.frame_id)

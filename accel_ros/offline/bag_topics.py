@@ -17,7 +17,7 @@ _TRANSPORTS = (*compressed.TRANSPORTS, "zstd")
 
 
 @dataclass(frozen=True)
-class Route:
+class TopicMap:
     """The topics of one run of the pipeline."""
 
     inputs: dict[str, str]  # by the name of an input
@@ -29,7 +29,7 @@ class Route:
     )  # where a replaced topic's messages go, if they are kept
 
 
-def routes(pipeline: Pipeline, source: bags.Source, wanted: Sequence[str]) -> list[Route]:
+def topic_maps(pipeline: Pipeline, source: bags.BagReader, wanted: Sequence[str]) -> list[TopicMap]:
     """A lone output of its input's kind takes that input's place. Other outputs go below the first input."""
     groups = _groups(pipeline, source, wanted)
     chosen = [group[0] for group in groups]
@@ -42,7 +42,7 @@ def info_topic(image_topic: str) -> str:
     return join(dirname(_base(image_topic)), "camera_info")
 
 
-def _groups(pipeline: Pipeline, source: bags.Source, wanted: Sequence[str]) -> list[list[str]]:
+def _groups(pipeline: Pipeline, source: bags.BagReader, wanted: Sequence[str]) -> list[list[str]]:
     """The topics that feed each run of the pipeline."""
     types = list(pipeline.input_types.values())
     present = {type: _topics_of(type, source) for type in types}
@@ -67,14 +67,14 @@ def _groups(pipeline: Pipeline, source: bags.Source, wanted: Sequence[str]) -> l
     return groups
 
 
-def _topics_of(type: str, source: bags.Source) -> list[str]:
+def _topics_of(type: str, source: bags.BagReader) -> list[str]:
     """`ros2 bag record -a` also lists the transports that never published."""
     return [
         topic for topic, kind in source.types.items() if kind in MESSAGE_TYPES[type] and source.counts[topic]
     ]
 
 
-def _decodable(source: bags.Source, topics: list[str]) -> list[str]:
+def _decodable(source: bags.BagReader, topics: list[str]) -> list[str]:
     decodable = []
     for topic in topics:
         if source.types[topic] == COMPRESSED and not _is_jpeg_or_png(source, topic):
@@ -84,7 +84,7 @@ def _decodable(source: bags.Source, topics: list[str]) -> list[str]:
     return decodable
 
 
-def _is_jpeg_or_png(source: bags.Source, topic: str) -> bool:
+def _is_jpeg_or_png(source: bags.BagReader, topic: str) -> bool:
     for _, _, data in source.messages([topic]):
         try:
             return compressed.can_decode(bags.deserialise(data, COMPRESSED))
@@ -93,32 +93,32 @@ def _is_jpeg_or_png(source: bags.Source, topic: str) -> bool:
     return True
 
 
-def _in_place(pipeline: Pipeline, source: bags.Source, topic: str, chosen: list[str]) -> Route:
+def _in_place(pipeline: Pipeline, source: bags.BagReader, topic: str, chosen: list[str]) -> TopicMap:
     inputs = {pipeline.inputs[0]: topic}
     ((name, kind),) = pipeline.kinds.items()
     if kind != "image" or topic != _original(topic, chosen):
-        return Route(inputs, {name: topic}, {}, (topic,))
+        return TopicMap(inputs, {name: topic}, {}, (topic,))
     recorded = info_topic(topic)
     served = [other for other in _topics_of("image", source) if info_topic(other) == recorded]
     others = [other for other in served if other not in chosen or _base(other) != _base(topic)]
     if source.types.get(recorded, INFO) == INFO:
         if not others:
-            return Route(inputs, {name: topic}, {name: recorded}, (topic, recorded))
+            return TopicMap(inputs, {name: topic}, {name: recorded}, (topic, recorded))
         if others == [f"{_base(topic)}/zstd"]:  # the same camera, in a form that can only be copied
             moved = {recorded: f"{others[0]}/camera_info"}
-            return Route(inputs, {name: topic}, {name: recorded}, (topic, recorded), moved)
+            return TopicMap(inputs, {name: topic}, {name: recorded}, (topic, recorded), moved)
     # The recorded CameraInfo still describes other images.
-    return Route(inputs, {name: topic}, {name: f"{_base(topic)}/camera_info"}, (topic,))
+    return TopicMap(inputs, {name: topic}, {name: f"{_base(topic)}/camera_info"}, (topic,))
 
 
-def _below(pipeline: Pipeline, source: bags.Source, group: list[str]) -> Route:
+def _below(pipeline: Pipeline, source: bags.BagReader, group: list[str]) -> TopicMap:
     outputs = {name: f"{_base(group[0])}/{name.replace('.', '/')}" for name in pipeline.outputs}
     for topic in outputs.values():
         if source.counts[topic]:
             raise InputError(f"{source.path} has {topic} already; give that stage another name")
     images = [name for name, kind in pipeline.kinds.items() if kind == "image"]
     infos = {name: f"{outputs[name]}/camera_info" for name in images}
-    return Route(dict(zip(pipeline.inputs, group, strict=True)), outputs, infos)
+    return TopicMap(dict(zip(pipeline.inputs, group, strict=True)), outputs, infos)
 
 
 def _original(topic: str, topics: list[str]) -> str:

@@ -10,10 +10,10 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.files import files_below, reading, write_atomically
 from accel_ros.formats import cloud, images, results
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.formats.results import Result
 from accel_ros.offline import folders
-from accel_ros.offline.job import Job, progress, staged
+from accel_ros.offline.job import OfflineJob, progress, staged
 
 SUFFIXES = {
     "image": images.SUFFIXES,
@@ -23,7 +23,7 @@ SUFFIXES = {
 MAX_THREADS = 8
 
 
-def run_on_files(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
+def run_on_files(job: OfflineJob, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
     """Several outputs go to TARGET_NAME.SUFFIX. Only the file that the user named may be replaced."""
     names = job.pipeline.outputs
     if target.is_dir():
@@ -47,7 +47,9 @@ def run_on_files(job: Job, sources: Sequence[Path], target: Path, encoding: str 
     return list(files)
 
 
-def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: str | None) -> list[Path]:
+def run_on_folders(
+    job: OfflineJob, sources: Sequence[Path], target: Path, encoding: str | None
+) -> list[Path]:
     """Results keep the names of the first input's files. Several outputs get a folder each.
 
     What a model found is written as JSON, with a picture of it beside that.
@@ -77,23 +79,23 @@ def run_on_folders(job: Job, sources: Sequence[Path], target: Path, encoding: st
     return [target]
 
 
-def _process(job: Job, paths: Sequence[Path], encoding: str | None) -> dict[str, Result]:
+def _process(job: OfflineJob, paths: Sequence[Path], encoding: str | None) -> dict[str, Result]:
     encodings = [encoding] + [None] * (len(paths) - 1)
     return job.process(list(map(_read, paths, job.pipeline.input_types.values(), encodings)), {})
 
 
-def _read(path: Path, type: str, encoding: str | None) -> Frame:
+def _read(path: Path, type: str, encoding: str | None) -> HostArray:
     if type == "image":
         if path.suffix.lower() in cloud.SUFFIXES:
             raise InputError(f"{path} is a cloud; declare its input as {{name: points, type: cloud}}")
         return images.read(path, encoding)
     if type == "cloud" and path.suffix.lower() != ".npy":
-        return Frame(cloud.read(path), "")
+        return HostArray(cloud.read(path), "")
     with reading(path):
         values = images.load_array(path)
     if type == "tensor" and values.dtype == np.float64:  # NumPy's default, which a device may lack
         values = values.astype(np.float32)
-    return Frame(values, "")
+    return HostArray(values, "")
 
 
 def _encode(result: Result, path: Path) -> tuple[Path, bytes]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from accel_ros.errors import InputError
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.formats.results import Result
 from accel_ros.geometry.camera import Calibration
 from accel_ros.pipeline import Pipeline
@@ -24,7 +24,7 @@ T = TypeVar("T")
 MAX_LISTED = 50  # frames that one message names
 
 
-class Job:
+class OfflineJob:
     def __init__(self, pipeline: Pipeline, runtime: Runtime, cameras: Mapping[str, Calibration]) -> None:
         """`cameras` are the calibrations that the user gave, by the name of an input."""
         self.pipeline = pipeline
@@ -36,7 +36,7 @@ class Job:
         self._causes: set[str] = set()
         self._compile = lru_cache(maxsize=8)(lambda cameras: pipeline.compile(runtime, dict(cameras)))
 
-    def process(self, frames: Sequence[Frame], recorded: Mapping[str, Calibration]) -> dict[str, Result]:
+    def process(self, frames: Sequence[HostArray], recorded: Mapping[str, Calibration]) -> dict[str, Result]:
         compiled = self._compile(tuple({**recorded, **self.cameras}.items()))
         inputs = list(map(self._on_device, frames, self.pipeline.input_types.values()))
         arrays = compiled.on_device(*inputs)
@@ -81,7 +81,7 @@ class Job:
         if losses:
             raise InputError("; ".join(losses))
 
-    def _on_device(self, frame: Frame, type: str) -> DeviceArray:
+    def _on_device(self, frame: HostArray, type: str) -> DeviceArray:
         if type == "cloud":
             return DeviceCloud.upload(self.runtime, frame.pixels)
         if type == "image":

@@ -8,7 +8,7 @@ import pytest
 
 from accel_ros.errors import InputError
 from accel_ros.formats import compressed
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.geometry.encoding import Format
 
 BLUE = np.full((8, 8, 3), (255, 0, 0), np.uint8)  # in OpenCV's order
@@ -39,7 +39,7 @@ def test_colour_comes_back_in_the_order_that_the_format_names(form, encoding, pi
 
 
 def test_colour_is_sent_as_bgr():
-    form, data = compressed.encode(Frame(BLUE[..., ::-1], "rgb8"))
+    form, data = compressed.encode(HostArray(BLUE[..., ::-1], "rgb8"))
     assert form == "rgb8; jpeg compressed bgr8"
     np.testing.assert_allclose(cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR), BLUE, atol=2)
 
@@ -47,7 +47,7 @@ def test_colour_is_sent_as_bgr():
 @pytest.mark.parametrize("encoding", ["mono16", "16UC1", "bayer_grbg16"])
 def test_sixteen_bits_go_as_png_and_keep_their_encoding(encoding):
     pixels = np.arange(64, dtype=np.uint16).reshape(8, 8) * 1000
-    frame = decode(*compressed.encode(Frame(pixels, encoding)))
+    frame = decode(*compressed.encode(HostArray(pixels, encoding)))
     assert frame.encoding == encoding
     np.testing.assert_array_equal(frame.pixels, pixels)
 
@@ -59,7 +59,7 @@ def test_float_depth_is_read_as_inverse_depth():
 
 def test_float_depth_out_of_range_is_sent_as_missing():
     depth = np.array([[np.nan, 0, 0.05, 0.5, 3, 12]], np.float32)
-    frame = decode(*compressed.encode(Frame(depth, "32FC1"), "compressedDepth"))
+    frame = decode(*compressed.encode(HostArray(depth, "32FC1"), "compressedDepth"))
     assert frame.pixels.dtype == np.float32
     np.testing.assert_allclose(frame.pixels, [[np.nan, np.nan, np.nan, 0.5, 3, np.nan]], atol=1e-3)
 

@@ -5,13 +5,13 @@ from PIL import Image
 
 from accel_ros.errors import InputError
 from accel_ros.formats import calibration, cloud, images, jpeg
-from accel_ros.formats.images import Frame
+from accel_ros.formats.images import HostArray
 from accel_ros.geometry.encoding import Format
 
 
 def noise(encoding):
     form = Format.image(10, 6, encoding)
-    return Frame(
+    return HostArray(
         np.random.default_rng(0).uniform(0, 250**form.dtype.itemsize, form.shape).astype(form.dtype), encoding
     )
 
@@ -54,7 +54,7 @@ def test_a_file_that_would_lose_the_values_is_refused(encoding, suffix, cause):
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tiff", ".npy"])
 @pytest.mark.parametrize("share", [0, 0.1, 0.8])
 def test_a_file_cut_short_is_refused(tmp_path, suffix, share):
-    data = images.encode(Frame(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), suffix)
+    data = images.encode(HostArray(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), suffix)
     path = tmp_path / f"cut{suffix}"
     path.write_bytes(data[: int(len(data) * share)])
     with pytest.raises(InputError, match=f"cut{suffix}: not a"):
@@ -85,7 +85,7 @@ def test_a_npy_file_may_be_big_endian_and_a_damaged_one_is_refused(tmp_path):
 
 
 def jpeg_bytes():
-    return images.encode(Frame(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), ".jpg")
+    return images.encode(HostArray(np.tile(noise("rgb8").pixels, (20, 20, 1)), "rgb8"), ".jpg")
 
 
 def test_a_jpeg_cut_short_is_refused_without_simplejpeg_too(monkeypatch):

@@ -13,7 +13,7 @@ from accel_ros.ros.conversion import conversion_for
 from accel_ros.ros.flow.ledger import Ledger
 from accel_ros.ros.transport import qos, route
 from accel_ros.ros.transport.poller import EventFd, Poller
-from accel_ros.ros.transport.protocol import Packed, Request, address, header_of
+from accel_ros.ros.transport.protocol import LinkRequest, Packed, address, header_of
 from accel_ros.ros.transport.route import MAX_TWINS, Overlap, Route, Twin
 from accel_ros.ros.transport.subscription import Subscription
 from accel_ros.ros.transport.writer import Link, connect
@@ -216,7 +216,7 @@ class Input:
             if len(failures) > 1:  # first of the device's memory, then of the host's
                 return {}, f"; {failures[-1]}"
             device_uuid = "" if failures else self._engine.sharing.device_uuid
-            request = Request(2 * context.queue_size + 2, context.waits, device_uuid)
+            request = LinkRequest(2 * context.queue_size + 2, context.waits, device_uuid)
             where = address(domain, self.topic, self.message_type.__name__, gid)
             try:
                 offers[gid] = connect(where, self._engine, self.ledger, request)

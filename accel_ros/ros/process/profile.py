@@ -19,7 +19,7 @@ _LOOPBACK = "<address>127.0.0.1</address>"
 
 
 @dataclass(frozen=True)
-class Profile:
+class DdsProfile:
     shared_memory: bool = True
     udp: bool = True
     receive_by_udp: bool = False  # even from this host, while shared memory still serves for sending

@@ -12,7 +12,7 @@ import rclpy
 
 from accel_ros.errors import AccelError
 from accel_ros.ros.process import shared_memory
-from accel_ros.ros.process.profile import RECEIVE_BYTES, VARIABLES, Profile
+from accel_ros.ros.process.profile import RECEIVE_BYTES, VARIABLES, DdsProfile
 
 _RANGE = "ROS_AUTOMATIC_DISCOVERY_RANGE"
 _LOCALHOST_ONLY = "ROS_LOCALHOST_ONLY"  # the older way. It overrides the range, and the static peers.
@@ -54,16 +54,16 @@ def _fast_dds(for_node: bool) -> tuple[dict[str, str], str]:
     if fault := shared_memory.fault():
         advice = f"{fault}, so messages go over UDP. In a container, use --ipc=host."
         loopback = localhost_only or (localhost and not os.environ.get("ROS_STATIC_PEERS"))
-        profile = Profile(shared_memory=False, loopback=loopback)
+        profile = DdsProfile(shared_memory=False, loopback=loopback)
         if loopback:
             found[_RANGE] = "SYSTEM_DEFAULT"
         if localhost_only:
             found |= {_LOCALHOST_ONLY: "", "ROS_STATIC_PEERS": ""}
     elif for_node and _socket_buffer_limit() >= 4 << 20:
         # An untuned camera overflows its own small segment, and the repairs take three times as long.
-        profile = Profile(receive_by_udp=True)
+        profile = DdsProfile(receive_by_udp=True)
     else:
-        profile = Profile(udp=not localhost)
+        profile = DdsProfile(udp=not localhost)
     try:
         return found | dict.fromkeys(_profile_variables(), str(profile.file())), advice
     except (AccelError, OSError) as error:

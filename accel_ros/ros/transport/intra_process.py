@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from accel_ros.ros.transport.poller import EventFd
-from accel_ros.ros.transport.protocol import STALL_SECONDS, Packed, Receiver, Request
+from accel_ros.ros.transport.protocol import STALL_SECONDS, LinkRequest, Packed, Receiver
 from accel_ros.ros.transport.route import MAX_TWINS, Overlap
 
 
@@ -17,7 +17,7 @@ class IntraProcessLink:
     behind = False
 
     def __init__(
-        self, on_change: Callable[["IntraProcessLink"], None], receiver: Receiver, request: Request
+        self, on_change: Callable[["IntraProcessLink"], None], receiver: Receiver, request: LinkRequest
     ) -> None:
         self.ready = self.ended = False
         self.overlap = Overlap()

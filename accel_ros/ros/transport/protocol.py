@@ -38,7 +38,7 @@ def header_of(sec: int, nanosec: int, frame_id: str) -> Header:
     return bare(Header, _stamp=bare(Time, _sec=sec, _nanosec=nanosec), _frame_id=frame_id)
 
 
-class Request(NamedTuple):
+class LinkRequest(NamedTuple):
     """What a reader asks of a writer."""
 
     window: int  # how many frames it may hold

@@ -20,9 +20,9 @@ from accel_ros.ros.transport.protocol import (
     NO_WAIT,
     TRANSPORTS,
     WELCOME,
+    LinkRequest,
     Packed,
     Receiver,
-    Request,
     same_user,
 )
 from accel_ros.ros.transport.route import Overlap
@@ -37,7 +37,7 @@ class Reader:
     Its socket stays open while any of its frames is held.
     """
 
-    def __init__(self, where: str, engine: Engine, receiver: Receiver, request: Request) -> None:
+    def __init__(self, where: str, engine: Engine, receiver: Receiver, request: LinkRequest) -> None:
         self.transport = TRANSPORTS["host"]
         self.failure = ""  # why this process could not open the writer's memory
         self.ready = self.ended = False

@@ -28,9 +28,9 @@ from accel_ros.ros.transport.protocol import (
     STALL_SECONDS,
     TRANSPORTS,
     WELCOME,
+    LinkRequest,
     Packed,
     Receiver,
-    Request,
     same_user,
 )
 from accel_ros.ros.transport.reader import Reader
@@ -39,7 +39,7 @@ Link = Reader | IntraProcessLink
 _writers: weakref.WeakValueDictionary[str, Writer] = weakref.WeakValueDictionary()  # this process's
 
 
-def connect(where: str, engine: Engine, receiver: Receiver, request: Request) -> Link:
+def connect(where: str, engine: Engine, receiver: Receiver, request: LinkRequest) -> Link:
     """Raises OSError unless the publisher is ours, on this host and of this user. Then `start` the link."""
     writer = _writers.get(where)
     if writer is not None and writer.engine is engine:
@@ -112,9 +112,9 @@ class Writer:
     def _serve(self, connection: socket.socket) -> None:
         with connection, contextlib.suppress(OSError, ValueError, TypeError):
             if same_user(connection) and not self._closed:
-                window, waits, device_uuid = Request(**json.loads(connection.recv(MAX_PACKET)))
+                window, waits, device_uuid = LinkRequest(**json.loads(connection.recv(MAX_PACKET)))
                 with select.epoll() as events:
-                    request = Request(int(window), bool(waits), str(device_uuid))
+                    request = LinkRequest(int(window), bool(waits), str(device_uuid))
                     _Subscriber(self, connection, events, request).serve()
 
 
@@ -122,7 +122,7 @@ class _Subscriber:
     """What a writer knows of a reader in another process."""
 
     def __init__(
-        self, writer: Writer, connection: socket.socket, events: select.epoll, request: Request
+        self, writer: Writer, connection: socket.socket, events: select.epoll, request: LinkRequest
     ) -> None:
         self._kind = writer.engine.sharing.kind_for(request.device_uuid)
         self.transport = TRANSPORTS[self._kind]

@@ -16,7 +16,7 @@ import pytest
 from mutation import mutated
 
 from accel_ros.ros.engine import Engine
-from accel_ros.ros.transport.protocol import DESCRIPTOR, Packed, Request, address
+from accel_ros.ros.transport.protocol import DESCRIPTOR, LinkRequest, Packed, address
 from accel_ros.ros.transport.writer import Writer, connect
 from accel_ros.runtime.devices import matching
 
@@ -37,7 +37,7 @@ class Receiver:
     def __init__(self, where, device="cpu", window=3, waits=False, own=None):
         self.lost, self.faults = 0, []
         own = own or engine(device)
-        self.link = connect(where, own, self, Request(window, waits, own.sharing.device_uuid))
+        self.link = connect(where, own, self, LinkRequest(window, waits, own.sharing.device_uuid))
         self.link.start()
 
     def missed(self, frames):
