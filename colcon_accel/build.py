@@ -41,25 +41,29 @@ class BuildTask(Wrapper):
 
         args = self.context.args
         try:
-            package, named = Package.at(Path(args.path)), named_firmware(args, self.adopted.firmware)
+            package = Package.at(Path(args.path))
+            named = named_firmware(args, self.adopted.firmware)
             self._point_at_accel_ros(named)
             # Kernels come first, so that a failure leaves the last good installation whole. But CMake
             # declares them as it runs, and a package's own backend has to be installed before it can work.
             if not (self.adopted.is_cmake or package.firmware_paths or package.name == "accel_ros"):
                 return await self._kernels(package, named, with_itself=False) or await self.run_own_task()
             status = await self.run_own_task() or await self._kernels(package, named, with_itself=True)
+            if status:
+                return status
             share = Path(args.install_base, "share", package.name)
-            for path in package.firmware_paths if not status else ():
+            for path in package.firmware_paths:
                 deploy(read(share / path.relative_to(package.root)), Path.cwd())
         except (AccelError, OSError) as error:
             return self.fail(str(error))
-        return status
+        return 0
 
     def _point_at_accel_ros(self, named: list[Firmware]) -> None:
         """If pip installed us, nothing else puts our prefix where CMake and `ros2` look."""
         from accel_ros.workspace import index
 
-        args, pkg = self.context.args, self.context.pkg
+        args = self.context.args
+        pkg = self.context.pkg
         if self.adopted.is_cmake:
             ours = [f"-DACCEL_ROS_FIRMWARE={';'.join(one.name for one in named)}"]
             ours += [f"-DACCEL_ROS_BACKENDS={';'.join(one.backend for one in named)}"]
@@ -84,13 +88,15 @@ class BuildTask(Wrapper):
         if not (package.manifest_paths or package.firmware_paths or generated.is_file() or marker.is_file()):
             return 0
         words: list[object] = [package.root, args.install_base, "--firmware", *(one.path for one in named)]
-        words += ["--manifest", generated] if generated.is_file() else []
+        if generated.is_file():
+            words += ["--manifest", generated]
         flags = {"--skip": args.accel_skip, "--force": args.accel_force, "--symlink": args.symlink_install}
         words += [flag for flag, given in flags.items() if given]
         firmware = named or [self.adopted.firmware["local"]]
         toolchains = "" if args.accel_skip else await self._toolchains(firmware)
         if toolchains is not None and not args.accel_force:
-            path, key = Path(args.build_base, "accel_ros.stamp"), digest(words, package, toolchains)
+            path = Path(args.build_base, "accel_ros.stamp")
+            key = digest(words, package, toolchains)
             if stamp.holds(path, key):
                 return 0
             words += ["--stamp", path, key]

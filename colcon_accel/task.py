@@ -26,7 +26,8 @@ class Wrapper(TaskExtensionPoint):
 
     async def run_module(self, *arguments: object, with_itself: bool) -> int:
         """Runs `python -m` where the package's dependencies are sourced."""
-        args, sourced = self.context.args, self.context.dependencies.copy()
+        args = self.context.args
+        sourced = self.context.dependencies.copy()
         if with_itself:
             sourced[self.context.pkg.name] = args.install_base
         Path(args.build_base).mkdir(parents=True, exist_ok=True)

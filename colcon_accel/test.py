@@ -10,7 +10,8 @@ from colcon_accel.task import Wrapper
 
 class TestTask(Wrapper):
     async def test(self) -> int:
-        args, name = self.context.args, self.context.pkg.name
+        args = self.context.args
+        name = self.context.pkg.name
         status = await self.run_own_task()
         report = Path(args.test_result_base or args.build_base, "accel_ros_check.xml")
         report.unlink(missing_ok=True)
@@ -29,7 +30,9 @@ def _has_checks(prefix: Path, name: str) -> bool:
 
     try:
         package = index.installed(name, [prefix])
-        kernels = package.kernels.values() if package else ()
-        return bool(package and package.pipelines) or any(one.checks or one.implements for one in kernels)
+        if package is None:
+            return False
+        kernels = package.kernels.values()
+        return bool(package.pipelines) or any(kernel.checks or kernel.implements for kernel in kernels)
     except InputError:
         return True  # and `check` will say what is wrong

@@ -56,14 +56,17 @@ class Adoption(PackageAugmentationExtensionPoint):
     def augment_packages(self, descs: Collection[PackageDescriptor], **_: Any) -> None:
         args = Arguments.latest
         verb = getattr(args, "verb_name", None)
+        if verb not in ("build", "test"):
+            return
         names = _names_for_us(descs)
-        ours = [desc for desc in descs if verb in ("build", "test") and _mentions(desc, names)]
+        ours = [desc for desc in descs if _mentions(desc, names)]
         try:
             known = _prepare(args, ours, descs) if ours and verb == "build" else {}
         except AccelError as error:
             sys.exit(f"accel_ros: {error}")  # colcon would log any other exception, and build without us
         for desc in ours:
-            desc.metadata[TYPE], desc.type = Adopted(desc.type, known), TYPE
+            desc.metadata[TYPE] = Adopted(desc.type, known)
+            desc.type = TYPE
 
 
 def named_firmware(args: Namespace, known: dict[str, Firmware]) -> list[Firmware]:
@@ -102,10 +105,12 @@ def _prepare(
     from accel_ros.workspace.package import Package
 
     os.environ[HANDLED] = "1"
-    packages, claimed = [], set()
+    packages = []
+    claimed: set[str] = set()
     for desc in ours:
         with suppress(InputError):  # a faulty package fails in its own job, which stops only its dependants
-            packages.append(package := Package.at(Path(desc.path)))
+            package = Package.at(Path(desc.path))
+            packages.append(package)
             if package.may_implement:
                 claimed |= {kernel.implements for kernel in package.kernels.values() if kernel.implements}
     for name in claimed:

@@ -101,4 +101,7 @@ def _arguments(library: Path, source: Path) -> Iterator[Argument]:
         if code.value >= len(_TYPES):
             raise CompileError(f'{source}: "{name.decode()}" must be of an integer or floating-point type')
         scalar = _TYPES[code.value][bits.value]
-        yield Argument(name.decode(), *((f"{scalar}*", "global") if is_buffer else (scalar, "private")))
+        if is_buffer:
+            yield Argument(name.decode(), f"{scalar}*", "global")
+        else:
+            yield Argument(name.decode(), scalar, "private")

@@ -21,9 +21,8 @@ def signature(path: Path, name: str) -> Entry | None:
         return None
     for kernel in (kernel for tree in trees for kernel in tree.iter("kernel")):
         if kernel.get("name") == name:
-            numbered = {
-                int(one.attrib["id"]): one for one in kernel.iter("arg") if one.get("id")
-            }  # pipes have none
+            # A pipe has no id.
+            numbered = {int(one.attrib["id"]): one for one in kernel.iter("arg") if one.get("id")}
             return Entry(name, tuple(_argument(numbered[number].attrib) for number in sorted(numbered)))
     return None
 

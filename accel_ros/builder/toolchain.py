@@ -126,11 +126,8 @@ def _build(job: Job, folder: Path) -> Built:
         if not path.is_file() or (path == built.file and not path.stat().st_size):
             raise CompileError(f"the compiler reported success, but left no {path.name}")
     names = [entry.name for entry in built.entries]
-    if (
-        job.kernel
-        and (names or (job.language in SELF_CONTAINED and not job.linked))
-        and job.kernel.entry not in names
-    ):
+    names_are_known = names or (job.language in SELF_CONTAINED and not job.linked)
+    if job.kernel and names_are_known and job.kernel.entry not in names:
         raise CompileError(
             f'{job.kernel.file} has no kernel "{job.kernel.entry}"{suggest(job.kernel.entry, names)}'
         )

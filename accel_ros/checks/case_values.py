@@ -47,7 +47,11 @@ def random(seed: str, shape: tuple[int, ...], dtype: np.dtype, limits: Any = Non
             return np.full(shape, low, dtype)
         return generator.uniform(low, high, shape).astype(dtype)
     # Wider values than these would overflow in a sum or a product, which OpenCL leaves undefined.
-    usual_highest = {"b": 1}.get(dtype.kind) or (np.iinfo(dtype).max if dtype.itemsize < 4 else 255)
+    usual_highest = 255
+    if dtype.kind == "b":
+        usual_highest = 1
+    elif dtype.itemsize < 4:
+        usual_highest = np.iinfo(dtype).max
     low, high = limits or (0, usual_highest)
     return generator.integers(low, high, shape, dtype, endpoint=True)
 

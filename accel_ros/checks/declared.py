@@ -61,10 +61,7 @@ def checks(package: Package) -> Iterator[Check]:
         else:
             original = kernel
             owners = [kernel]
-            others = [*_alternatives(kernel)][1:]
-            others += [v for vendors in index.implementations(kernel.name) for v in _alternatives(vendors)]
-            versions = (_itself(kernel), *others) if others or kernel.only else ()
-            versions += () if kernel.only else (Version("as installed" if others else ""),)
+            versions = _versions(kernel)
         listed = [(owner, case) for owner in owners for case in owner.checks]
         for number, (owner, case) in enumerate(listed, 1):
             yield Check(original.name, f"{kernel.name} case {number}", case, original.root, owner, versions)
@@ -80,6 +77,18 @@ def unchecked(package: Package) -> list[str]:
         for name, kernel in package.kernels.items()
         if not (kernel.checks or (kernel.implements and index.kernel(kernel.implements).checks))
     ]
+
+
+def _versions(kernel: KernelDeclaration) -> tuple[Version, ...]:
+    """Those of a kernel that implements no other. The first is the reference."""
+    itself, *others = _alternatives(kernel)
+    for vendors in index.implementations(kernel.name):
+        others += _alternatives(vendors)
+    if kernel.only:
+        return (itself, *others)
+    if others:
+        return (itself, *others, Version("as installed"))
+    return (Version(),)
 
 
 def _itself(kernel: KernelDeclaration) -> Version:

@@ -46,14 +46,14 @@ def run(args: argparse.Namespace) -> int:
         verdicts.append(verdict)
         if not args.json:
             print(_text(verdict), flush=True)
-    blind = bool(checks) and not oclgrind.is_installed()
+    lacks_oclgrind = bool(checks) and not oclgrind.is_installed()
     if args.json:
         print_json([asdict(verdict) for verdict in verdicts])
     if args.junit:  # there a missing tool is a skipped test, as on a build farm
-        _write_junit(
-            args.junit, package.name, verdicts + [Verdict("Oclgrind", skipped=[NO_OCLGRIND])] * blind
-        )
-    elif blind:
+        if lacks_oclgrind:
+            verdicts.append(Verdict("Oclgrind", skipped=[NO_OCLGRIND]))
+        _write_junit(args.junit, package.name, verdicts)
+    elif lacks_oclgrind:
         raise AccelError(NO_OCLGRIND)
     return int(any(verdict.findings for verdict in verdicts))
 
@@ -71,8 +71,12 @@ def _sites(selector: str | None) -> list[Site]:
 
 
 def _text(verdict: Verdict) -> str:
-    word = "FAILED" if verdict.findings else "ok" if verdict.ran else "skipped"
-    lines = [f"{word:8}{verdict.name}" + (f": {', '.join(verdict.ran)}" if word == "ok" else "")]
+    if verdict.findings:
+        lines = [f"FAILED  {verdict.name}"]
+    elif verdict.ran:
+        lines = [f"ok      {verdict.name}: {', '.join(verdict.ran)}"]
+    else:
+        lines = [f"skipped {verdict.name}"]
     lines += [f"{finding.place}: {finding.kind}: {finding.message}" for finding in verdict.findings]
     return "\n".join([*lines, *(f"        skipped {reason}" for reason in verdict.skipped)])
 

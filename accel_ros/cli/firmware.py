@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     found = survey()
     if args.json:
-        return print_json(found)
+        print_json(found)
+        return
     rows = [
         (
             one["name"] + " *" * one["selected"],
@@ -28,11 +29,12 @@ def run(args: argparse.Namespace) -> None:
         )
         for one in found
     ]
-    return print(table(("name", "backend", "available", "note"), rows))
+    print(table(("name", "backend", "available", "note"), rows))
 
 
 def survey() -> list[dict[str, Any]]:
-    known, selected = index.firmware(in_source_tree(Path.cwd())), index.selected_firmware()
+    known = index.firmware(in_source_tree(Path.cwd()))
+    selected = index.selected_firmware()
     return [
         {
             "name": name,

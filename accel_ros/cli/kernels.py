@@ -23,9 +23,10 @@ def run(args: argparse.Namespace) -> None:
         except InputError as error:
             logging.warning("leaving out the package %s: %s", package.name, error)
     if args.json:
-        return print_json(found)
+        print_json(found)
+        return
     rows = [(one["name"], one["kind"], _summary(one["artefacts"])) for one in found]
-    return print(table(("name", "kind", "artefacts"), rows))
+    print(table(("name", "kind", "artefacts"), rows))
 
 
 def _describe(name: str, package: Package) -> dict[str, Any]:

@@ -20,7 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    pipeline, runtime = Pipeline.load(args.pipeline), Runtime(args.device, deadline=DEADLINE)
+    pipeline = Pipeline.load(args.pipeline)
+    runtime = Runtime(args.device, deadline=DEADLINE)
     formats, camera = inputs(args, pipeline)
     if set(pipeline.input_types.values()) != {"image"}:
         raise InputError("only image stages have schedules to tune, so every input must be an image")

@@ -59,7 +59,9 @@ def _probed(arguments: Sequence[Argument], source: str, run: Run) -> dict[str, L
         for one in arguments
         if one.space != "private" and not one.type.endswith("*") and layouts[one.type].type not in HANDLES
     }
-    return layouts | _ask(pointer_typedefs, source, run) if pointer_typedefs else layouts
+    if pointer_typedefs:
+        layouts |= _ask(pointer_typedefs, source, run)
+    return layouts
 
 
 def _ask(types: dict[str, str], source: str, run: Run) -> dict[str, Layout]:
@@ -85,13 +87,20 @@ def _comparison(type: str, built_in: str, number: int) -> str:
     if built_in.startswith("image") and built_in != "image3d_t":
         spellings.append(f"__write_only {built_in}")
     same = " || ".join(f"__builtin_types_compatible_p({type}, {spelling})" for spelling in spellings)
-    needs = {"doub": "cl_khr_fp64", "imag": "__IMAGE_SUPPORT__", "samp": "__IMAGE_SUPPORT__"}.get(
-        built_in[:4]
-    )
-    if built_in.startswith("half") and built_in != "half":
-        needs = "cl_khr_fp16"
     term = f"+ {number} * ({same})"
-    return f"#ifdef {needs}\n{term}\n#endif" if needs else term
+    macro = _macro_needed(built_in)
+    return f"#ifdef {macro}\n{term}\n#endif" if macro else term
+
+
+def _macro_needed(built_in: str) -> str | None:
+    """The macro that says a device has this type, unless every device has it."""
+    if built_in.startswith("double"):
+        return "cl_khr_fp64"
+    if built_in in HANDLES:
+        return "__IMAGE_SUPPORT__"
+    if built_in.startswith("half") and built_in != "half":
+        return "cl_khr_fp16"
+    return None
 
 
 def _by_clang(source: str, options: Sequence[str], extensions: Iterable[str]) -> dict[str, Layout]:

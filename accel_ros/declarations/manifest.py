@@ -102,8 +102,10 @@ class PipelineDeclaration:
         values = [document.read(self.file)]
         found = []
         for value in values:
-            if isinstance(value.data, dict | list):
-                values += value.mapping().values() if isinstance(value.data, dict) else value.items()
+            if isinstance(value.data, dict):
+                values += value.mapping().values()
+            elif isinstance(value.data, list):
+                values += value.items()
             elif isinstance(value.data, str):
                 found.append(Path(os.path.normpath(self.file.parent / value.data)))
         return [path for path in found if path.is_relative_to(root) and os.path.isfile(path)]  # noqa: PTH113
@@ -174,13 +176,21 @@ def _override(firmware: str, value: Value, paths: Paths) -> Override:
 
 def _defines(fields: dict[str, Value]) -> Pairs:
     """Numbers stay as they were typed, so 0x10 and 1e-3f reach the compiler. No value means 1, as for -D."""
+    if "defines" not in fields:
+        return ()
     found = []
-    for key, value in fields["defines"].mapping().items() if "defines" in fields else ():
+    for key, value in fields["defines"].mapping().items():
         if not re.fullmatch(MACRO, key):
             raise value.error(f'"{key}" is not a macro name')
-        is_switch = value.data is None or isinstance(value.data, bool)
-        found.append((key, str(int(value.data is not False)) if is_switch else line(value)))
+        found.append((key, switch_text(value.data) or line(value)))
     return tuple(found)
+
+
+def switch_text(value: object) -> str | None:
+    """The text of a macro that is only switched on or off. None for any other value."""
+    if value is None or value is True:
+        return "1"
+    return "0" if value is False else None
 
 
 def _pipeline(item: Value, package: str, paths: Paths) -> PipelineDeclaration:

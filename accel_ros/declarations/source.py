@@ -46,8 +46,8 @@ def digest(*parts: object) -> str:
 
 
 def expand(kernel: KernelDeclaration) -> Source:
-    for option in kernel.options if kernel.language in SELF_CONTAINED else ():
-        if option.startswith(_HEADER_OPTIONS):
+    for option in kernel.options:
+        if kernel.language in SELF_CONTAINED and option.startswith(_HEADER_OPTIONS):
             raise InputError(
                 f'{kernel.place}: headers found through the option "{option}" would be neither installed '
                 'nor watched for changes; name their folder under "include"'
@@ -73,23 +73,29 @@ class _Expansion:
     def add(self, path: Path, parents: tuple[Path, ...]) -> None:
         # A guard would empty a header that includes itself. Other languages' compilers read the real
         # files, so there one copy of each header is enough for the hash.
-        if path in (parents if self.kernel.language in SELF_CONTAINED else self.files):
+        already_there = parents if self.kernel.language in SELF_CONTAINED else self.files
+        if path in already_there:
             return
         text = self._read(path, len(parents))
         name = json.dumps(str(path.relative_to(self.kernel.root)), ensure_ascii=False)
-        # Comments become spaces, so a directive inside one is none, and lines and columns stay.
-        lines = _COMMENT_OR_STRING.sub(_blank_comment, text) if self.kernel.language != "halide" else text
-        guard = f"ACCEL_ROS_ONCE_{digest(name)[:16]}" if any(map(_ONCE.match, lines.split("\n"))) else None
-        self.lines += [f"#ifndef {guard}", f"#define {guard}"] if guard else []
+        if self.kernel.language != "halide":
+            # Comments become spaces, so a directive inside one is none, and lines and columns stay.
+            text = _COMMENT_OR_STRING.sub(_blank_comment, text)
+        lines = text.split("\n")
+        has_pragma_once = any(map(_ONCE.match, lines))
+        if has_pragma_once:
+            guard = f"ACCEL_ROS_ONCE_{digest(name)[:16]}"
+            self.lines += [f"#ifndef {guard}", f"#define {guard}"]
         self.lines.append(f"#line 1 {name}")
-        for number, line in enumerate(lines.split("\n"), 1):
+        for number, line in enumerate(lines, 1):
             if header := self._header(line, path, number):
                 self.add(header, (*parents, path))
             else:
                 self.lines.append("" if _ONCE.match(line) else line)
             if (header or _BRANCH.match(line)) and not line.endswith("\\"):  # a skipped branch skips #line
                 self.lines.append(f"#line {number + 1} {name}")
-        self.lines += ["#endif"] if guard else []
+        if has_pragma_once:
+            self.lines.append("#endif")
 
     def _read(self, path: Path, depth: int) -> str:
         if path not in self.files:
@@ -111,7 +117,10 @@ class _Expansion:
         if not (directive := _INCLUDE.match(line)):
             return None
         spelling = dict(self.kernel.defines).get(directive[1], directive[1])
-        for folder in (parent.parent, *self.kernel.include)[spelling.startswith("<") :]:
+        folders = self.kernel.include
+        if not spelling.startswith("<"):
+            folders = (parent.parent, *folders)
+        for folder in folders:
             path = Path(os.path.normpath(folder / spelling.strip('"<>')))
             if not os.path.isfile(path):  # noqa: PTH113 (never raises)
                 self.absent.append(path)
@@ -131,7 +140,6 @@ def _blank_comment(found: re.Match[str]) -> str:
         return ""
     # A comment of several lines may lie inside a macro, which must go on after it.
     start = found.string.rfind("\n", 0, found.start()) + 1
-    in_macro = found.string[start : found.start()].lstrip().startswith("#") or found.string[:start].endswith(
-        "\\\n"
-    )
+    is_directive = found.string[start : found.start()].lstrip().startswith("#")
+    in_macro = is_directive or found.string[:start].endswith("\\\n")
     return re.sub(r"[^\n]", " ", found[0]).replace("\n", "\\\n" if in_macro else "\n")

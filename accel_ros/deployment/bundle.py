@@ -32,7 +32,8 @@ class Member:
 
     @classmethod
     def of(cls, path: Path) -> Member:
-        checksum, status = hashlib.sha256(), path.stat()
+        checksum = hashlib.sha256()
+        status = path.stat()
         with path.open("rb") as file:
             while chunk := file.read(_CHUNK):
                 checksum.update(chunk)
@@ -48,14 +49,15 @@ class Listing:
     def parse(cls, data: bytes, source: Path) -> Listing:
         try:
             body = json.loads(data)
-            newer = body["format"] > FORMAT
-            files = {} if newer else {name: Member(**member) for name, member in body["files"].items()}
-            if not newer and (body["firmware"] not in files or min(int(m.size) for m in files.values()) < 0):
+            if body["format"] > FORMAT:
+                raise InputError(f"{source} has format {body['format']}; upgrade accel_ros")
+            files = {name: Member(**member) for name, member in body["files"].items()}
+            if body["firmware"] not in files or min(int(member.size) for member in files.values()) < 0:
                 raise ValueError("it contradicts itself")
+        except InputError:
+            raise
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise InputError(f"{source} is damaged: its list of files cannot be read ({error})") from None
-        if newer:
-            raise InputError(f"{source} has format {body['format']}; upgrade accel_ros")
         for name in files:
             _require_inside(name, source)
         return cls(body["firmware"], files)
@@ -150,5 +152,6 @@ def _require_inside(name: str, source: Path) -> None:
 
 def _add(archive: tarfile.TarFile, name: str, content: IO[bytes], size: int, executable: bool) -> None:
     info = tarfile.TarInfo(name)
-    info.size, info.mode = size, 0o755 if executable else 0o644
+    info.size = size
+    info.mode = 0o755 if executable else 0o644
     archive.addfile(info, content)

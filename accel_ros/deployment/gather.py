@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 def choose(name: str | None) -> Firmware:
     """The firmware named, else the selected one, else the only one built, else `local`."""
-    known, built = index.firmware(), {artefact.record.firmware for artefact in index.artefacts("*/*")}
+    known = index.firmware()
+    built = {artefact.record.firmware for artefact in index.artefacts("*/*")}
     name = name or index.selected_firmware() or (min(built) if len(built) == 1 else "local")
     firmware = index.firmware_named(name, known)
     if name not in built:
@@ -36,7 +37,7 @@ def gather(firmware: Firmware, names: Sequence[str], prefix: Path) -> Path:
     needed = set()
     for package in [*map(index.package, names)] or index.packages():
         if artefacts := _current(package, firmware):
-            needed |= {package.name}
+            needed.add(package.name)
             needed |= {k.implements.partition("/")[0] for k in package.kernels.values() if k.implements}
         elif names:
             raise AccelError(f'{package.name} has no artefacts for the firmware "{firmware.name}"')

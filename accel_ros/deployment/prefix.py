@@ -67,7 +67,10 @@ def install(path: Path, prefix: Path, for_image: bool = False) -> Release:
             _require_processor(new, path)
         firmware.select(new.firmware, new.folder)
         # The same bundle again repairs it, and must not use up the way back.
-        if before := old.previous if old and _holds(old, listing) else old:
+        before = old
+        if old and _holds(old, listing):
+            before = old.previous
+        if before:
             (new.folder / "previous").symlink_to(Path("..", before.folder.name))
         _make_prefix(prefix)
         _flush(*new.folder.rglob("*"), new.folder, new.folder.parent, *(prefix / name for name in _SCRIPTS))
@@ -201,8 +204,13 @@ def _program(board: Firmware) -> None:
         return
     what = f"`{shlex.join(board.program)}`, which programs the board,"
     try:
-        settings = {"cwd": board.path.parent, "env": board.environ(os.environ), "timeout": board.timeout}
-        status = subprocess.run(board.program, stdin=subprocess.DEVNULL, **settings).returncode  # type: ignore[call-overload]
+        status = subprocess.call(
+            board.program,
+            stdin=subprocess.DEVNULL,
+            cwd=board.path.parent,
+            env=board.environ(os.environ),
+            timeout=board.timeout,
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise AccelError(f"{what} did not run to its end: {error}. The bundle was not switched.") from None
     if status:

@@ -22,7 +22,14 @@ log = logging.getLogger(__name__)
 _MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")  # an opcode, and the length of what follows
 _CHUNK_HEAD = struct.Struct("<28xI")  # times, size and checksum; then the length of the compression's name
-_HEADER, _FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _DATA_END = 1, 2, 3, 4, 5, 6, 15
+# MCAP's opcodes
+_HEADER = 1
+_FOOTER = 2
+_SCHEMA = 3
+_CHANNEL = 4
+_MESSAGE = 5
+_CHUNK = 6
+_DATA_END = 15
 _SECTOR = 512
 
 

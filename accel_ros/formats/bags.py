@@ -185,7 +185,8 @@ class BagWriter:
     """Writes a bag that starts with the topics of `like`. A path with a storage's suffix is a lone file."""
 
     def __init__(self, path: Path, like: BagReader) -> None:
-        self.path, self.lone = path, path.suffix in (".mcap", ".db3")
+        self.path = path
+        self.lone = path.suffix in (".mcap", ".db3")
         is_mcap = path.suffix == ".mcap" if self.lone else like.is_mcap
         if not is_mcap and set("?#%") & set(str(path)):
             raise InputError("the path of a sqlite3 bag cannot hold ?, # or %, since it is opened as a URI")

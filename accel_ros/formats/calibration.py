@@ -80,7 +80,8 @@ def _parts(root: Value, foreign: bool) -> dict[str, Value]:
     if "d" not in parts:
         _expect_no_distortion(root)
     keys = set(map(str.lower, root.mapping()))
-    if "r" in keys and keys & _TRANSLATIONS and "p" not in parts and (rotation := parts.pop("r", None)):
+    if "r" in keys and "r" in parts and keys & _TRANSLATIONS and "p" not in parts:
+        rotation = parts.pop("r")
         log.warning(
             f"{rotation.place} has R beside a translation and no P, so it is taken for the camera's pose and "
             "left out. If it is the rectification, call it rectification_matrix."
@@ -123,7 +124,8 @@ def _model(parts: dict[str, Value], coefficients: int) -> str:
         return parts["model"].text()
     if "fisheye" in parts:
         switch = parts["fisheye"]
-        if switch.boolean() if isinstance(switch.data, bool | str) else switch.integer():
+        is_on = switch.boolean() if isinstance(switch.data, bool | str) else switch.integer()
+        if is_on:
             return "equidistant"
     elif coefficients == 4:
         log.warning(
@@ -159,7 +161,8 @@ def _ini(text: str, name: str) -> Value:
     entries: dict[str, Value] = {}
     numbers: list[Value] | None = None
     for index, raw in enumerate(text.split("\n"), 1):
-        line, place = re.split("[#;]", raw)[0].strip(), f"{name}:{index}"
+        line = re.split("[#;]", raw)[0].strip()
+        place = f"{name}:{index}"
         if not line or line.startswith("["):
             continue
         # A row that starts with a word, such as nan, is no name: that would leave its matrix empty.

@@ -37,7 +37,9 @@ class Field(NamedTuple):
 
 def points_of(cloud: Any) -> np.ndarray:
     """A PointCloud2's points, height x width: a structured view of its data."""
-    height, width, size = cloud.height, cloud.width, len(cloud.data)
+    height = cloud.height
+    width = cloud.width
+    size = len(cloud.data)
     if not height * width and not (cloud.fields and cloud.point_step):
         return np.empty((1, 0), XYZ)
     point = point_type(cloud.fields, cloud.point_step, ">" if cloud.is_bigendian else "<")
@@ -65,11 +67,13 @@ def point_type(fields: Iterable[Any], step: int, order: str = "=") -> np.dtype:
             raise InputError(f'the cloud has two fields called "{field.name}"')
         if field.datatype not in _KINDS:
             raise InputError(f'the field "{field.name}" has the unknown datatype {field.datatype}')
-        kind, count = np.dtype(order + _KINDS[field.datatype]), field.count or 1
+        kind = np.dtype(order + _KINDS[field.datatype])
+        count = field.count or 1
         if (end := field.offset + count * kind.itemsize) > step:
             raise InputError(f'the field "{field.name}" ends at byte {end}, but point_step is {step}')
         members[field.name] = (kind if count == 1 else (kind, (count,)), field.offset)
-    formats, offsets = ([member[part] for member in members.values()] for part in (0, 1))
+    formats = [kind for kind, _ in members.values()]
+    offsets = [offset for _, offset in members.values()]
     return np.dtype({"names": list(members), "formats": formats, "offsets": offsets, "itemsize": step})
 
 

@@ -62,7 +62,8 @@ def header_for(points: np.ndarray) -> list[str]:
 
 
 def _header(file: BinaryIO) -> tuple[str, list[_Element]]:
-    form, elements = "", []
+    form = ""
+    elements: list[_Element] = []
     for words in header_lines(file):
         match words:
             case ["format", name, *_]:

@@ -14,7 +14,9 @@ from accel_ros.geometry.encoding import Format
 TRANSPORTS = ("compressed", "compressedDepth")
 _OTHER_CODECS = re.compile(r"zstd|rvl|h\.?26[456]|hevc|av1|vp[89]|theora", re.IGNORECASE)
 _DEPTH_HEADER = struct.Struct("<iff")  # a format number, then a and b in: metres = a / (level - b)
-_DEPTH_MAX, _DEPTH_QUANTISATION = 10.0, 100.0  # metres; compressed_depth_image_transport's defaults
+# In metres. These are compressed_depth_image_transport's defaults.
+_DEPTH_MAX = 10.0
+_DEPTH_QUANTISATION = 100.0
 
 
 def can_decode(message: Any) -> bool:
@@ -72,7 +74,8 @@ def _decode_depth(data: memoryview, encoding: str, stored: str) -> HostArray:
 
 
 def _encode_depth(frame: HostArray) -> bytes:
-    levels, a, b = frame.pixels, 0.0, 0.0
+    levels = frame.pixels
+    a = b = 0.0
     if frame.encoding == "32FC1":
         a = _DEPTH_QUANTISATION * (_DEPTH_QUANTISATION + 1)
         b = 1 - a / _DEPTH_MAX

@@ -15,7 +15,8 @@ from accel_ros.formats import jpeg, tiff
 from accel_ros.geometry.encoding import SEMIPLANAR, Format, generic_encoding
 
 # The element types and channel counts that each kind of file keeps. OpenCV would convert the rest silently.
-_BYTES, _WORDS = ("uint8",), ("uint8", "uint16")
+_BYTES = ("uint8",)
+_WORDS = ("uint8", "uint16")
 _TIFF = (*_WORDS, "int8", "int16", "int32", "float32", "float64"), (1, 3, 4)
 _HOLDS = {
     ".png": (_WORDS, (1, 3, 4)),
@@ -71,7 +72,8 @@ def encode(frame: HostArray, suffix: str, jpeg_quality: int = 95) -> bytes:
         raise InputError(f"a {suffix} file cannot hold {frame.format}; use {choices}")
     suffix = suffix.lower()
     if suffix == ".npy":
-        np.save(buffer := io.BytesIO(), frame.pixels)
+        buffer = io.BytesIO()
+        np.save(buffer, frame.pixels)
         return buffer.getvalue()
     cv2 = opencv()
     options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix.startswith(".jp") else []

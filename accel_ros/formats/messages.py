@@ -15,7 +15,9 @@ from accel_ros.geometry.encoding import SEMIPLANAR, Format
 def pixels(image: Any) -> np.ndarray:
     """An Image's pixels: a view of its data, strided if rows are padded. Only a swap of bytes copies."""
     form = Format.image(image.width, image.height, image.encoding)
-    rows, step, size = form.shape[0], image.step, len(image.data)
+    rows = form.shape[0]
+    step = image.step
+    size = len(image.data)
     row = form.nbytes // rows
     if image.encoding in SEMIPLANAR and size == form.nbytes:
         step = row  # Publishers disagree on whether `step` counts the chroma.
@@ -65,9 +67,11 @@ _fitted = lru_cache(maxsize=32)(Calibration.fitted)
 
 def info_fields(camera: Calibration | None, form: Format) -> dict[str, Any]:
     """An image's CameraInfo, but for header, binning and region. With no camera it says "uncalibrated"."""
-    fields = {"width": form.width, "height": form.height, "distortion_model": camera.model if camera else ""}
-    blank = {"k": [0.0] * 9, "d": [], "r": [0.0] * 9, "p": [0.0] * 12}
-    return fields | ({name: list(getattr(camera, name)) for name in blank} if camera else blank)
+    size = {"width": form.width, "height": form.height}
+    if camera is None:
+        return {**size, "distortion_model": "", "k": [0.0] * 9, "d": [], "r": [0.0] * 9, "p": [0.0] * 12}
+    matrices = {name: list(getattr(camera, name)) for name in "kdrp"}
+    return {**size, "distortion_model": camera.model, **matrices}
 
 
 def tensor(message: Any) -> np.ndarray:

@@ -6,10 +6,19 @@ from dataclasses import dataclass
 from accel_ros.errors import InputError
 
 MAGICS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")  # A + marks BigTIFF.
-_SUBFILE, _BITS, _PHOTOMETRIC, _ORIENTATION, _SAMPLES, _PLANAR, _EXTRA = 254, 258, 262, 274, 277, 284, 338
+# Tags
+_SUBFILE = 254
+_BITS = 258
+_PHOTOMETRIC = 262
+_ORIENTATION = 274
+_SAMPLES = 277
+_PLANAR = 284
+_EXTRA = 338
 _CODES = {3: "H", 4: "I", 16: "Q"}  # by TIFF's numbers for its unsigned types
-_WHITE_IS_ZERO, _BLACK_IS_ZERO = 0, 1
-_PREMULTIPLIED, _STRAIGHT = 1, 2
+_WHITE_IS_ZERO = 0  # the values of _PHOTOMETRIC
+_BLACK_IS_ZERO = 1
+_PREMULTIPLIED = 1  # the values of _EXTRA
+_STRAIGHT = 2
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,8 @@ class Calibration:
 
     def flipped(self, horizontal: bool, vertical: bool) -> Calibration:
         """The camera that sees a mirrored world, so that the focal lengths stay positive."""
-        x, y = -1 if horizontal else 1, -1 if vertical else 1
+        x = -1 if horizontal else 1
+        y = -1 if vertical else 1
         moved = self._moved(
             self.width, self.height, x, y, horizontal * (self.width - 1), vertical * (self.height - 1)
         )
@@ -160,9 +161,13 @@ def _polynomial(x: np.ndarray, y: np.ndarray, d: tuple[float, ...]) -> tuple[np.
     r2 = x * x + y * y
     radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
     scale = radial + 2 * (p1 * y + p2 * x)
-    x, y = x * scale + r2 * (p2 + s1 + r2 * s2), y * scale + r2 * (p1 + s3 + r2 * s4)
+    x = x * scale + r2 * (p2 + s1 + r2 * s2)
+    y = y * scale + r2 * (p1 + s3 + r2 * s4)
     if tilt_x or tilt_y:
-        sin_x, cos_x, sin_y, cos_y = math.sin(tilt_x), math.cos(tilt_x), math.sin(tilt_y), math.cos(tilt_y)
+        sin_x = math.sin(tilt_x)
+        cos_x = math.cos(tilt_x)
+        sin_y = math.sin(tilt_y)
+        cos_y = math.cos(tilt_y)
         z = sin_y * x - cos_y * sin_x * y + cos_y * cos_x
         x, y = cos_x * x / z, (cos_y * y - sin_x * sin_y * x) / z
     return x, y

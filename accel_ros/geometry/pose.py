@@ -50,12 +50,15 @@ def from_xyz_rpy(values: Sequence[float]) -> np.ndarray:
 
 
 def to_xyz_rpy(pose: np.ndarray) -> list[float]:
-    roll, yaw = math.atan2(pose[2, 1], pose[2, 2]), math.atan2(pose[1, 0], pose[0, 0])
-    return [*pose[:3, 3].tolist(), roll, math.atan2(-pose[2, 0], math.hypot(*pose[2, 1:3])), yaw]
+    roll = math.atan2(pose[2, 1], pose[2, 2])
+    pitch = math.atan2(-pose[2, 0], math.hypot(*pose[2, 1:3]))
+    yaw = math.atan2(pose[1, 0], pose[0, 0])
+    return [*pose[:3, 3].tolist(), roll, pitch, yaw]
 
 
 def from_quaternion(position: Any, xyzw: Any) -> np.ndarray:
-    if not (np.isfinite(position).all() and 1e-6 < (norm := math.hypot(*xyzw)) < math.inf):
+    norm = math.hypot(*xyzw)
+    if not (np.isfinite(position).all() and 1e-6 < norm < math.inf):
         raise InputError(f"a pose needs a finite position and a quaternion, not {position} and {xyzw}")
     *axis, w = np.divide(xyzw, norm)
     cross = np.cross(_EYE, axis)
@@ -68,10 +71,10 @@ def from_quaternion(position: Any, xyzw: Any) -> np.ndarray:
 def quaternion(pose: np.ndarray) -> np.ndarray:
     """x, y, z and w, with w not negative."""
     rotation = pose[:3, :3]
-    trace, spin = np.trace(rotation), (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)]
-    products = np.vstack(
-        [np.c_[rotation + rotation.T + (1 - trace) * _EYE, spin], [*spin, 1 + trace]]
-    )  # 4 q q'
+    trace = np.trace(rotation)
+    spin = (rotation - rotation.T)[(2, 0, 1), (1, 2, 0)]
+    symmetric = rotation + rotation.T + (1 - trace) * _EYE
+    products = np.vstack([np.c_[symmetric, spin], [*spin, 1 + trace]])  # 4 q q'
     row = products[products.diagonal().argmax()]
     return row / math.copysign(np.linalg.norm(row), row[3])
 

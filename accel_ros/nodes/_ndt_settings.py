@@ -125,10 +125,14 @@ class Settings:
 
     def veto(self, match: Alignment, points: DeviceArray) -> str:
         """Why Autoware's own conditions refuse a match, if they do."""
-        name, score, least = (
-            ("transform probability", match.transform_probability, self.min_probability),
-            ("nearest-voxel likelihood", match.nearest_voxel_likelihood, self.min_likelihood),
-        )[self.score_type]
+        if self.score_type == 0:
+            name = "transform probability"
+            score = match.transform_probability
+            least = self.min_probability
+        else:
+            name = "nearest-voxel likelihood"
+            score = match.nearest_voxel_likelihood
+            least = self.min_likelihood
         if not score > least:
             return f"the {name} is {score:.2f}, and a match needs more than {least:g}"
         if self.required_distance:

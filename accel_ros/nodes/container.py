@@ -52,9 +52,8 @@ class Container(AcceleratedNode):
                 self.get_logger().warning(str(value.error(unused[parameter.name])))
 
     def _entries(self, listed: Any) -> list[Value]:
-        if keyed := {
-            key: p.value for key, p in self._parameter_overrides.items() if key.startswith("nodes.")
-        }:
+        keyed = {key: p.value for key, p in self._parameter_overrides.items() if key.startswith("nodes.")}
+        if keyed:
             return _regrouped(keyed)
         if not listed:
             raise InputError('the parameter "nodes" is not set; give it a YAML list of nodes, or a file')
@@ -64,7 +63,9 @@ class Container(AcceleratedNode):
             root = document.parse(listed, "nodes")
         else:
             root = document.read(Path(str(listed)).expanduser())
-        return (root.versioned(1, ["nodes"])["nodes"] if isinstance(root.data, dict) else root).items()
+        if isinstance(root.data, dict):
+            root = root.versioned(1, ["nodes"])["nodes"]
+        return root.items()
 
 
 def _regrouped(keyed: dict[str, Any]) -> list[Value]:
@@ -118,9 +119,10 @@ def _node_class(kind: Value) -> type[AcceleratedNode]:
     classes = {
         n: c for n, c in vars(module).items() if isinstance(c, type) and issubclass(c, AcceleratedNode)
     }
-    found = [
-        c for n, c in classes.items() if (n == class_name if class_name else c.__module__ == module.__name__)
-    ]
+    if class_name:
+        found = [c for n, c in classes.items() if n == class_name]
+    else:
+        found = [c for c in classes.values() if c.__module__ == module.__name__]
     if len(found) != 1:
         raise kind.error(f'"{kind.text()}" does not name one AcceleratedNode{suggest(class_name, classes)}')
     if found[0].__module__ == f"{nodes.__name__}.container":

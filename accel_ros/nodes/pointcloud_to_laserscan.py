@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sensor_msgs.msg import LaserScan, PointCloud2
+from std_msgs.msg import Header
 
 from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.points import XYZ
@@ -71,7 +72,7 @@ class PointCloudToLaserScan(AcceleratedNode):
         inputs = (cloud, self.runtime.borrow(pose.astype(np.float32)))
         ranges = self.compiled.on_device(*inputs)["laser_scan"]
         port = self.compiled.current_plan(*inputs).outputs["laser_scan"]
-        scan = to_message(ranges, port, type(header)(stamp=header.stamp, frame_id=frame))
+        scan = to_message(ranges, port, Header(stamp=header.stamp, frame_id=frame))
         scan.scan_time = self.values["scan_time"]
         return scan
 

@@ -102,9 +102,8 @@ class RecordedInfos:
         found = [info for infos in (self._so_far, self._earliest) if (info := infos.find([frame]))]
         if not found:
             return None
-        return max(
-            found, key=lambda info: (info.frame_id == frame.frame_id, info.stamp == frame.stamp)
-        ).message
+        best = max(found, key=lambda info: (info.frame_id == frame.frame_id, info.stamp == frame.stamp))
+        return best.message
 
 
 def _entries(source: bags.BagReader, topics: Sequence[str]) -> Iterator[BagEntry]:

@@ -24,9 +24,7 @@ class TopicMap:
     outputs: dict[str, str]  # by the name of an output
     info_outputs: dict[str, str]  # by the name of an image output
     replaced: tuple[str, ...] = ()  # the recorded topics whose place the outputs take
-    moved: dict[str, str] = field(
-        default_factory=dict
-    )  # where a replaced topic's messages go, if they are kept
+    moved: dict[str, str] = field(default_factory=dict)  # where a replaced topic's messages are kept
 
 
 def topic_maps(pipeline: Pipeline, source: bags.BagReader, wanted: Sequence[str]) -> list[TopicMap]:

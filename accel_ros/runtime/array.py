@@ -144,13 +144,22 @@ class DeviceImage(DeviceArray):
         return DeviceImage(self.runtime, self.runtime.lease(self.nbytes), self.format, self.header)
 
 
+def as_sizes(given: Any) -> tuple[int, ...]:
+    """From one whole number or several. Anything else is a TypeError."""
+    if hasattr(given, "__len__"):
+        return tuple(map(operator.index, given))
+    return (operator.index(given),)
+
+
 def layout(shape: Any, dtype: Any) -> tuple[tuple[int, ...], np.dtype, int]:
     """The shape and type as a device holds them, and the number of bytes."""
     try:
-        sizes = tuple(map(operator.index, shape)) if hasattr(shape, "__len__") else (operator.index(shape),)
+        sizes = as_sizes(shape)
         dtype = np.dtype(dtype)
     except TypeError as error:
         raise InputError(f"shape {shape!r} and type {dtype!r} describe no array: {error}") from None
     if min(sizes, default=0) < 0 or dtype.kind not in "biufcV" or dtype.hasobject:
         raise InputError(f"a device cannot hold an array of shape {sizes} and type {dtype}")
-    return sizes, dtype if dtype.isnative else dtype.newbyteorder("="), math.prod(sizes) * dtype.itemsize
+    if not dtype.isnative:
+        dtype = dtype.newbyteorder("=")
+    return sizes, dtype, math.prod(sizes) * dtype.itemsize

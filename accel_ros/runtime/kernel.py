@@ -15,7 +15,7 @@ from accel_ros.declarations.signature import Entry
 from accel_ros.errors import InputError, SignatureError, suggest
 from accel_ros.runtime import dtypes
 from accel_ros.runtime.arguments import LocalMemory, Value, converter
-from accel_ros.runtime.array import DeviceArray
+from accel_ros.runtime.array import DeviceArray, as_sizes
 from accel_ros.runtime.driver import Binary, Function
 from accel_ros.runtime.image_arguments import Texture, texels
 from accel_ros.runtime.open_device import OpenDevice
@@ -166,13 +166,13 @@ class Kernel:
                 raise InputError(f"{self.name} requires the local size {required}, not {local}")
             if 0 in local or any(map(operator.mod, size, local)):
                 raise InputError(f"{self.name}: global_size {size} is not a multiple of local_size {local}")
-        return size, local, None if offset is None else self._sizes("global_offset", offset, len(size))
+        if offset is not None:
+            offset = self._sizes("global_offset", offset, len(size))
+        return size, local, offset
 
     def _sizes(self, what: str, given: Any, count: int | None = None) -> tuple[int, ...]:
         try:
-            sizes = (
-                tuple(map(operator.index, given)) if hasattr(given, "__len__") else (operator.index(given),)
-            )
+            sizes = as_sizes(given)
         except TypeError:
             sizes = ()
         if (

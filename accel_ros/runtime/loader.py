@@ -12,7 +12,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from accel_ros.declarations.fields import Pairs
-from accel_ros.declarations.manifest import MACRO, KernelDeclaration
+from accel_ros.declarations.manifest import MACRO, KernelDeclaration, switch_text
 from accel_ros.declarations.record import Artefact, DamagedError, Target
 from accel_ros.declarations.source import Source, expand
 from accel_ros.errors import AccelError, CompileError, InputError, StrictError
@@ -76,7 +76,7 @@ def as_defines(given: Mapping[str, Any]) -> Pairs:
     """Macros as a manifest gives them: True and None mean 1, and False means 0."""
     defines = []
     for name, value in given.items():
-        text = str(int(value is not False) if value is None or isinstance(value, bool) else value)
+        text = switch_text(value) or str(value)
         if not (isinstance(name, str) and re.fullmatch(MACRO, name)) or "\n" in text:
             raise InputError(f"a define is a macro's name and one line of text, not {name!r}: {value!r}")
         defines.append((name, text))

@@ -13,6 +13,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 
 from accel_ros.declarations import firmware as descriptions
@@ -91,19 +92,20 @@ def pipeline(name: str) -> PipelineDeclaration:
 def implementations(name: str, among: Iterable[Package] | None = None) -> list[KernelDeclaration]:
     """The vendors' versions of a kernel. Two for one firmware are an error."""
     found: list[KernelDeclaration] = []
-    for one in packages() if among is None else among:
+    if among is None:
+        among = packages()
+    for one in among:
         try:
             if one.may_implement:
                 found += [kernel for kernel in one.kernels.values() if kernel.implements == name]
         except InputError as error:
             log.warning("leaving out the package %s: %s", one.name, error)
-    for position, first in enumerate(found):
-        for second in found[position + 1 :]:
-            if shared := sorted(set(first.only) & set(second.only)):
-                raise InputError(
-                    f"{first.name} ({first.place}) and {second.name} ({second.place}) both implement "
-                    f"{name} for the firmware {shared[0]}; remove one"
-                )
+    for first, second in combinations(found, 2):
+        if shared := sorted(set(first.only) & set(second.only)):
+            raise InputError(
+                f"{first.name} ({first.place}) and {second.name} ({second.place}) both implement "
+                f"{name} for the firmware {shared[0]}; remove one"
+            )
     return found
 
 
@@ -114,7 +116,9 @@ def artefact_folder(prefix: Path, package: str) -> Path:
 def artefacts(name: str, places: Iterable[Path] | None = None) -> Iterator[Artefact]:
     """Those of "package/name", where either part may be a glob. A damaged record is reported and left out."""
     package, _, stem = name.partition("/")
-    for prefix in prefixes() if places is None else places:
+    if places is None:
+        places = prefixes()
+    for prefix in places:
         for path in sorted(prefix.glob(f"share/{package}/artefacts/*/{stem}.*{SUFFIX}")):
             try:
                 yield Artefact.open(path)
@@ -188,7 +192,8 @@ def installed(name: str, places: list[Path]) -> Package | None:
         root = prefix / "share" / name
         resource = prefix / DECLARED / name
         if resource.is_file():
-            manifests, targets = ([root / p for p in listed(resource, k)] for k in ("manifest", "firmware"))
+            manifests = [root / path for path in listed(resource, "manifest")]
+            targets = [root / path for path in listed(resource, "firmware")]
             return Package(name, root, tuple(manifests), tuple(targets), prefix)
         if (prefix / RESOURCES / "packages" / name).exists():  # perhaps setup.py lists the files itself
             return Package.at(root, prefix) if exports(root) else Package(name, root, prefix=prefix)

@@ -120,7 +120,10 @@ def in_source_tree(workspace: Path) -> Iterator[Package]:
         seen.add(path.resolve())
         parts = path.relative_to(workspace).parts
         is_last = ignored or "package.xml" in files or (len(parts) >= SEARCH_DEPTH and parts[0] != "src")
-        inner[:] = [] if is_last else sorted(name for name in inner if name[0] != ".")
+        if is_last:
+            inner.clear()
+        else:
+            inner[:] = sorted(name for name in inner if name[0] != ".")
         if not ignored and exports(path):
             try:
                 yield Package.at(path)

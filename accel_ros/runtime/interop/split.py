@@ -86,8 +86,10 @@ class _Mirror:
 
     def on(self, runtime: Runtime, like: DeviceArray) -> DeviceArray:
         home = self._home
-        if runtime is home.runtime or not home.nbytes:
-            return like if runtime is home.runtime else runtime.empty(like.shape, like.dtype)
+        if runtime is home.runtime:
+            return like
+        if not home.nbytes:
+            return runtime.empty(like.shape, like.dtype)
         devices = (runtime.device, home.runtime.device)
         if all(device.type == "cpu" and device.shares_host_memory for device in devices):
             return runtime.borrow(home.runtime.memory.read(home)).view(like.shape, like.dtype)
@@ -106,7 +108,8 @@ class _Mirror:
             part = copy.runtime.memory.read(copy)
             changed = part != self._before
             if changed.any():
-                merged = self._home.download() if merged is None else merged
+                if merged is None:
+                    merged = self._home.download()
                 if (changed & (merged != self._before)).any():
                     raise InputError(
                         f"{name} cannot be split over these devices: two parts wrote to the same element"

@@ -27,9 +27,8 @@ from accel_ros.stages.depth.metric import convert_metric, metres
 KERNEL = "accel_ros/registration"
 MAX_BANDS = 8  # on a CPU each band reads every pixel, so more of them gain nothing
 MAGNIFICATION = 8  # how much larger than usual a pixel may appear, when it is close to the other camera
-TIE = (
-    2.0**-12
-)  # added to positions, so that one halfway between two pixels goes to the second, whatever the rounding
+# Added to positions, so that one halfway between two pixels goes to the second, whatever the rounding.
+TIE = 2.0**-12
 NOWHERE = -1  # as a pixel, it lies below every image
 
 Point = tuple[Expr, Expr, Expr]
@@ -117,8 +116,8 @@ def _landings(depth: Plane, target: Calibration, T_target_depth: np.ndarray, fil
         return x * inverse, y * inverse, distance
 
     x, y, distance = landing(0, 0)
-    left, right = x, x
-    top, bottom = y, y
+    left = right = x
+    top = bottom = y
     if fills:
         xs, ys, _ = zip(*(landing(dx, dy) for dx in (-0.5, 0.5) for dy in (-0.5, 0.5)), strict=True)
         reach = argument(MAGNIFICATION * max(1.0, target.fx / source.fx, target.fy / source.fy))
@@ -141,9 +140,9 @@ def _landings(depth: Plane, target: Calibration, T_target_depth: np.ndarray, fil
 
 
 def _extent(corners: Sequence[Expr], centre: Expr, reach: Expr) -> tuple[Expr, Expr]:
-    return maximum(reduce(minimum, corners), centre - reach), minimum(
-        reduce(maximum, corners), centre + reach
-    )
+    low = maximum(reduce(minimum, corners), centre - reach)
+    high = minimum(reduce(maximum, corners), centre + reach)
+    return low, high
 
 
 def _packed(x: Expr, y: Expr, last_x: Expr, last_y: Expr) -> Expr:
