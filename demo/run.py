@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import obstacles
+import pictures
 import rclpy
 from sensor_msgs.msg import Image
 
@@ -31,7 +32,8 @@ def main() -> None:
     parser.add_argument("--image", type=Path, help="a picture to stream in place of the generated scene")
     parser.add_argument("--output", type=Path, default=Path("build/demo"), help="the folder to work in")
     args = parser.parse_args()
-    before, folder = photo(args.image) if args.image else scene(), args.output.resolve()
+    before = photo(args.image) if args.image else pictures.discs()
+    folder = args.output.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     # The demo keeps to itself, even on a robot's network.
@@ -135,22 +137,6 @@ def photo(path: Path) -> np.ndarray:
         found = np.nan_to_num(found.astype(float), posinf=0, neginf=0).clip(0)
         found = (255 * found / (found.max() or 1)).astype(np.uint8)
     return np.ascontiguousarray(found[..., :3] if found.shape[2] > 2 else found[..., :1].repeat(3, axis=2))
-
-
-def scene() -> np.ndarray:
-    """Coloured discs over a chequered floor."""
-    y, x = np.mgrid[:720, :1280]
-    depth = 900 / np.maximum(y - 280, 1)
-    floor = (np.floor(depth) + np.floor((x - 640) * depth / 500)) % 2
-    image = np.where((y > 330)[..., None], 90 + 90 * floor[..., None], (120, 170, 230) + y[..., None] // 20)
-    for across, down, radius, colour in [
-        (300, 400, 130, (220, 70, 50)),
-        (680, 330, 80, (240, 200, 60)),
-        (1000, 450, 160, (50, 150, 110)),
-    ]:
-        distance = np.hypot(x - across, y - down) / radius
-        image = np.where((distance < 1)[..., None], colour * (1 - 0.4 * distance**2)[..., None], image)
-    return image.clip(0, 255).astype(np.uint8)
 
 
 if __name__ == "__main__":
