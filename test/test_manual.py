@@ -17,7 +17,7 @@ from accel_ros.stages import cloud as filters
 
 ROOT = Path(__file__).parents[1]
 API = (ROOT / "docs/api.md").read_text()
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def rows(heading):
@@ -63,7 +63,7 @@ def test_the_manual_names_every_option(command):
     assert set(option.findall(parser.format_help())) <= named
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         linked = page.parent / target if target else page
@@ -71,4 +71,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
-    assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text()
+    assert page.name == "README.md" or str(page.relative_to(ROOT)) in PAGES[0].read_text()
+
+
+def test_the_files_that_the_manual_names_exist():
+    for page in PAGES:
+        for path in re.findall(r"`((?:accel_ros|examples|test)/[\w/]+/\w+\.\w+)`", page.read_text()):
+            assert (ROOT / path).exists(), f"{page.name}: {path}"

@@ -13,5 +13,6 @@ stages:
   - {op: voxel_grid, leaf_size: 0.05, min_points: 2}
   # Once the mounting is right, add `ground_height: 0`, so that a table in view cannot pass for the floor.
   - {op: remove_ground, name: obstacles}
-  - {op: laser_scan, name: scan, angle_min: -0.8, angle_max: 0.8, angle_increment: 0.03, range_max: 8}
+  # Keep the angles within the camera's view: an empty bin tells a costmap that the way is clear.
+  - {op: laser_scan, name: scan, angle_min: -0.5, angle_max: 0.5, angle_increment: 0.03, range_max: 8}
 outputs: [disparity, obstacles, scan]
