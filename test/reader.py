@@ -41,9 +41,6 @@ class Reader:
                     assert line.removeprefix("...") in self.printed[-1], self.printed[-1]
         return None
 
-    def leave_out_ros2(self):
-        self.blocks = [(language, block) for language, block in self.blocks if not block.startswith("ros2")]
-
     def run(self, block):
         command = ["bash", "-ec", f'{block}env -0 > "$0"', self.state]
         done = subprocess.run(command, cwd=self.env["PWD"], env=self.env, text=True, capture_output=True)

@@ -57,6 +57,14 @@ def assert_publishes_the_scan(rig, frames):
     assert_sees_the_crate_and_the_wall(scans[0].ranges)
 
 
+def assert_sets_a_parameter(reader):
+    try:
+        reader.follow()
+        assert "Set parameter successful" in reader.printed[-1]
+    finally:
+        reader.run("ros2 daemon stop\n")  # `ros2 param` started it, for this test's domain
+
+
 def test_both_obstacle_pipelines_find_the_obstacles_and_no_floor(runtime):
     from_stereo = Pipeline.load(EXAMPLE / "stereo.yaml").compile(runtime, VIEW.cameras)
     from_depth = Pipeline.load(EXAMPLE / "depth.yaml").compile(runtime, VIEW.cameras["left"])
@@ -69,27 +77,26 @@ def test_the_obstacles_guide_on_files_and_as_a_module(rig):
     reader = Reader("guides/obstacles.md", rig.folder, rig.env)
     (shown,) = [block for _, block in reader.blocks if "stages:" in block]
     assert yaml.safe_load(shown) == yaml.safe_load((EXAMPLE / "depth.yaml").read_text())
-    reader.leave_out_ros2()
     node = reader.start(rig, reader.follow())
     for camera in ("stereo", "depth"):
         assert_sees_the_crate_and_the_wall(np.load(rig.folder / f"{camera}_scan.npy"))
     assert cv2.imread(str(rig.folder / "stereo_disparity.png")).shape == (480, 640, 3)
     assert len(np.unique(cv2.imread(str(rig.folder / "stereo_obstacles.png")).reshape(-1, 3), axis=0)) > 20
     assert_publishes_the_scan(rig, {"/camera/depth/image_rect_raw": (VIEW.depth, "16UC1")})
-    assert node.stop() == 0 and reader.follow() is None
+    assert node.stop() == 0
 
 
 @with_upstream()
 def test_the_obstacles_guides_launch_files_publish_a_scan(rig):
     reader = Reader("guides/obstacles.md", rig.folder, rig.env)
+    reader.follow()  # to the module, which the test above starts
     launch = reader.start(rig, reader.follow())
     pair = {"/left/image_raw": (VIEW.left, "mono8"), "/right/image_raw": (VIEW.right, "mono8")}
     assert_publishes_the_scan(rig, pair)
     assert launch.stop() == 0
     launch = reader.start(rig, reader.follow())
     assert_publishes_the_scan(rig, {"/camera/depth/image_rect_raw": (VIEW.depth, "16UC1")})
-    reader.follow()
-    assert "Set parameter successful" in reader.printed[-1]
+    assert_sets_a_parameter(reader)
     assert launch.stop() == 0
 
 
@@ -115,7 +122,7 @@ def test_the_detector_guides_node_publishes_the_boxes(rig):
     for name, box in boxes.items():
         found = (box.center.position.x, box.center.position.y, box.size_x, box.size_y)
         assert found == pytest.approx(BALLS[name], abs=2)
-    assert reader.follow() is None and "Set parameter successful" in reader.printed[-1]
+    assert_sets_a_parameter(reader)
     assert launch.stop() == 0
 
 
