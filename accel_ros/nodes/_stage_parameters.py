@@ -18,9 +18,8 @@ class StageParameters:
     def __init__(self, node: AcceleratedNode, pipeline: Pipeline, use: Callable[[Pipeline], None]) -> None:
         self._pipeline = pipeline
         self._in_file = options.values(pipeline)
-        for stage in pipeline.graph.nodes:
-            for key in stage.stage.options:
-                _declare(node, stage, key)
+        for name, (stage, key) in options.by_name(pipeline).items():
+            _declare(node, PREFIX + name, stage, key)
         names = [PREFIX + name for name in self._in_file]
         node.on_parameters(lambda values: use(self._changed(values)), *names)
 
@@ -30,7 +29,7 @@ class StageParameters:
         return options.changed(self._pipeline, differing)
 
 
-def _declare(node: AcceleratedNode, stage: graph.Node, key: str) -> None:
+def _declare(node: AcceleratedNode, name: str, stage: graph.Node, key: str) -> None:
     value = options.value_of(stage, key)
     summary = (inspect.getdoc(stage.stage.function) or "").partition("\n")[0]
     description = f"The option `{key}` of `{stage.stage.name}`. {summary}".strip()
@@ -38,4 +37,5 @@ def _declare(node: AcceleratedNode, stage: graph.Node, key: str) -> None:
     choices = options.choices(stage, key)
     if not is_typed or len(set(map(type, choices))) != 1:
         choices = ()
-    node.parameter(f"{PREFIX}{stage.name}.{key}", value, description, choices=choices, any_type=not is_typed)
+    bounds = options.bounds(stage, key)
+    node.parameter(name, value, description, choices=choices, bounds=bounds, any_type=not is_typed)

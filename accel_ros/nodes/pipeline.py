@@ -1,6 +1,7 @@
 """Runs a pipeline file on topics. Each input and output gets the message type of its kind."""
 
 import re
+from collections.abc import Sequence
 from posixpath import dirname, join
 from typing import Any
 
@@ -42,8 +43,7 @@ class PipelineNode(ImageNode):
         self._last_inputs: tuple[list[Format], dict[str, Calibration]] | None = None
         self.parameter("pipeline", "", "A file or package/name. Setting it again reads the file again.")
         self.on_parameters(self._read, "pipeline")
-        self.pipeline = self._file
-        _stage_parameters.StageParameters(self, self._file, self._use)
+        self._adopt_file()
         self.add_post_set_parameters_callback(self._start_afresh)
         wanted = self.parameter("use_camera_info", False, "Carry it even if no stage needs it", fixed=True)
         slop = self.parameter(
@@ -59,15 +59,9 @@ class PipelineNode(ImageNode):
         self.start(self.process, slop)
 
     def process(self, *values: Any) -> Results:
-        names = self.pipeline.inputs
-        inputs = [self._on_device(value) for value in values[: len(names)]]
-        cameras = {}
-        for name, info in zip(self._calibrated, values[len(names) :], strict=True):
-            image: Any = inputs[names.index(name)]
-            if name in self.pipeline.camera_inputs:
-                cameras[name] = messages.fitted(info, image.format)
-            elif camera := self.camera_if_calibrated(info, image):
-                cameras[name] = camera
+        count = len(self.pipeline.inputs)
+        inputs = [self._on_device(value) for value in values[:count]]
+        cameras = self._calibrations(inputs, values[count:])
         compiled = self._compiled_for(cameras)
         results = compiled.on_device(*inputs)
         plan = compiled.current_plan(*inputs)
@@ -78,9 +72,21 @@ class PipelineNode(ImageNode):
         for target, name in zip(self._targets, self.pipeline.outputs, strict=True):
             published |= _publishable(target, results[name], plan.outputs[name], header)
         for topic, name in _overlays(self.pipeline).items():
-            if (overlay := self._overlays.get(topic)) and overlay.listening:
+            overlay = self._overlays.get(topic)  # A file that was read again may draw more than the first.
+            if overlay and overlay.listening:
                 published |= overlay.of(self._drawn(results[name], plan.outputs[name], inputs[0]))
         return published
+
+    def _calibrations(self, inputs: Sequence[Any], infos: Sequence[CameraInfo]) -> dict[str, Calibration]:
+        """By the input's name. An uncalibrated camera is an error only if a stage needs the calibration."""
+        cameras = {}
+        for name, info in zip(self._calibrated, infos, strict=True):
+            image = inputs[self.pipeline.inputs.index(name)]
+            if name in self.pipeline.camera_inputs:
+                cameras[name] = messages.fitted(info, image.format)
+            elif camera := self.camera_if_calibrated(info, image):
+                cameras[name] = camera
+        return cameras
 
     def _drawn(self, values: DeviceArray, port: Port, image: Any) -> DeviceImage:
         source = HostArray(self.runtime.memory.read(image), image.encoding)
@@ -144,8 +150,11 @@ class PipelineNode(ImageNode):
         """A file that is read again brings its own stages, with its own values."""
         if any(change.name == "pipeline" for change in changes):
             self.forget_parameters(_stage_parameters.PREFIX)
-            self.pipeline = self._file
-            _stage_parameters.StageParameters(self, self._file, self._use)
+            self._adopt_file()
+
+    def _adopt_file(self) -> None:
+        self.pipeline = self._file
+        _stage_parameters.StageParameters(self, self._file, self._use)
 
     def _use(self, pipeline: Pipeline) -> None:
         """Refuses options that the stream's frames would fail on."""

@@ -44,7 +44,7 @@ class Parameters:
                 raise InputError(f'parameter "{name}" must be {_KINDS[kind]}, not {value!r}')
             if choices and value not in choices:
                 raise InputError(f'parameter "{name}" cannot be "{value}"{suggest(value, choices)}')
-            if bounds and not bounds[0] <= value <= bounds[1]:
+            if bounds and type(value) in (int, float) and not bounds[0] <= value <= bounds[1]:
                 raise InputError(f'parameter "{name}" must be from {bounds[0]} to {bounds[1]}, not {value}')
             return value
 
@@ -52,7 +52,7 @@ class Parameters:
         descriptor.dynamic_typing = kind not in (bool, int, str)
         if choices:
             descriptor.additional_constraints = f"one of {', '.join(str(c) for c in choices if c != '')}"
-        if bounds and kind is float:
+        if bounds and (kind or type(bounds[0])) is float:
             low, high = map(float, bounds)
             descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
         elif bounds and all(map(math.isfinite, bounds)):

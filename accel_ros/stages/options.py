@@ -3,7 +3,8 @@
 import logging
 import math
 from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Annotated, Generic, Literal, TypeVar
 
 from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
@@ -22,22 +23,27 @@ def finite(value: Value) -> float:
     return value.number()
 
 
-def whole(low: int, high: int = MAX_SIDE) -> Callable[[Value], int]:
-    def read(value: Value) -> int:
-        if not low <= value.integer() <= high:
-            raise value.error(f'"{value.key}" must be from {low} to {high}, not {value.data}')
-        return value.integer()
+@dataclass(frozen=True)
+class _Bounded(Generic[Number]):
+    """Reads a number. A node puts a reader's `bounds` in the descriptor of the option's parameter."""
 
-    return read
+    read: Callable[[Value], Number]
+    bounds: tuple[Number, Number]
+
+    def __call__(self, value: Value) -> Number:
+        low, high = self.bounds
+        if not low <= self.read(value) <= high:
+            limits = f"{low} to {high}" if isinstance(low, int) else f"{low:g} to {high:g}"
+            raise value.error(f'"{value.key}" must be from {limits}, not {value.data}')
+        return self.read(value)
+
+
+def whole(low: int, high: int = MAX_SIDE) -> Callable[[Value], int]:
+    return _Bounded(Value.integer, (low, high))
 
 
 def between(low: float, high: float) -> Callable[[Value], float]:
-    def read(value: Value) -> float:
-        if not low <= value.number() <= high:
-            raise value.error(f'"{value.key}" must be from {low:g} to {high:g}, not {value.data}')
-        return value.number()
-
-    return read
+    return _Bounded(Value.number, (float(low), float(high)))
 
 
 def pair(read: Callable[[Value], Number]) -> Callable[[Value], tuple[Number, Number]]:

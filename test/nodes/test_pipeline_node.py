@@ -117,6 +117,21 @@ def test_each_option_is_a_live_parameter_and_a_refused_value_leaves_the_old_one(
         assert not node.node.has_parameter("stages.crop.width")
 
 
+def test_a_bounded_option_has_a_range_that_refuses_nothing_valid(tmp_path):
+    with harness(tmp_path, "stages: [{op: crop, width: 60}, {op: gamma, gamma: 2}]") as node:
+        (gamma,) = node.node.describe_parameter("stages.gamma.gamma").floating_point_range
+        (width,) = node.node.describe_parameter("stages.crop.width").integer_range
+        assert (gamma.from_value, gamma.to_value, gamma.step) == (0.01, 100, 0)
+        assert width.from_value == 1
+        for valid in (0.01, 0.123456, 3, 100):
+            assert change(node, stages__gamma__gamma=valid).successful
+        for valid in (1, 50.0, ""):
+            assert change(node, stages__crop__width=valid).successful
+        for invalid in (0, 101.0, float("nan")):
+            assert not change(node, stages__gamma__gamma=invalid).successful
+        assert node.node.get_parameter("stages.gamma.gamma").value == 100
+
+
 def test_an_unset_option_takes_a_number_as_the_text_that_an_editor_sends(tmp_path):
     with harness(tmp_path, "stages: [{op: crop}]") as node:
         assert change(node, stages__crop__width="50").successful

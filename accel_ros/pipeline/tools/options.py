@@ -24,12 +24,16 @@ UNSET = ""
 
 def values(pipeline: Pipeline) -> dict[str, Any]:
     """As the file writes each option, or else its default."""
-    nodes = pipeline.graph.nodes
-    return {f"{node.name}.{key}": value_of(node, key) for node in nodes for key in node.stage.options}
+    return {name: value_of(node, key) for name, (node, key) in by_name(pipeline).items()}
+
+
+def by_name(pipeline: Pipeline) -> dict[str, tuple[Node, str]]:
+    """Each option's stage and key."""
+    return {f"{node.name}.{key}": (node, key) for node in pipeline.graph.nodes for key in node.stage.options}
 
 
 def value_of(node: Node, key: str) -> Any:
-    value = node.options.get(key, node.stage.options[key].default)
+    value = _as_read(node, key)
     if key in node.options and not (is_typed(node, key) or isinstance(value, Path)):
         value = node.origin.mapping()[key].plain()  # a reader may have made anything of it
     return _as_parameter(value)
@@ -37,7 +41,7 @@ def value_of(node: Node, key: str) -> Any:
 
 def is_typed(node: Node, key: str) -> bool:
     """Whether the option's value has the very type that its stage declares, so that no reader changed it."""
-    value = node.options.get(key, node.stage.options[key].default)
+    value = _as_read(node, key)
     return value in choices(node, key) or type(value) is _hint(node, key)
 
 
@@ -46,42 +50,51 @@ def choices(node: Node, key: str) -> tuple[Any, ...]:
     return typing.get_args(hint) if typing.get_origin(hint) is Literal else ()
 
 
+def bounds(node: Node, key: str) -> tuple[float, float] | None:
+    """The least and the most that the option takes, if it is one number and its reader states them."""
+    return getattr(node.stage.options[key].read, "bounds", None)
+
+
 def changed(pipeline: Pipeline, options: Mapping[str, Any]) -> Pipeline:
     """The same pipeline with these options, which are checked as a file's are."""
-    known = [f"{node.name}.{key}" for node in pipeline.graph.nodes for key in node.stage.options]
-    for name in options:
+    known = by_name(pipeline)
+    nodes = {node.name: node for node in pipeline.graph.nodes}
+    for name, value in options.items():
         if name not in known:
             raise InputError(f'the pipeline has no option "{name}"{suggest(name, known)}')
+        node, key = known[name]
+        nodes[node.name] = _with_option(nodes[node.name], key, value)
     result = copy.copy(pipeline)
-    result.graph = replace(pipeline.graph, nodes=tuple(_node(node, options) for node in pipeline.graph.nodes))
+    result.graph = replace(pipeline.graph, nodes=tuple(nodes.values()))
     return result
 
 
-def _node(node: Node, options: Mapping[str, Any]) -> Node:
-    if not any(f"{node.name}.{key}" in options for key in node.stage.options):
-        return node
-    read = dict(node.options)
-    for key, option in node.stage.options.items():
-        name = f"{node.name}.{key}"
-        if name not in options:
-            continue
-        value = options[name]
-        if value is None or value == UNSET:
-            if option.default is inspect.Parameter.empty:
-                raise InputError(f'the option "{name}" needs a value')
-            read.pop(key, None)
-        elif _is_yaml(value, value_of(node, key)):
-            read[key] = option.read(replace(document.parse(value, name), key=key))
-        else:
-            read[key] = option.read(document.wrap(value, name, key))
-    return replace(node, options=read)
+def _with_option(node: Node, key: str, value: Any) -> Node:
+    name = f"{node.name}.{key}"
+    option = node.stage.options[key]
+    options = dict(node.options)
+    if value is None or value == UNSET:
+        if option.default is inspect.Parameter.empty:
+            raise InputError(f'the option "{name}" needs a value')
+        options.pop(key, None)
+    elif _is_yaml(value, value_of(node, key)):
+        options[key] = option.read(replace(document.parse(value, name), key=key))
+    else:
+        options[key] = option.read(document.wrap(value, name, key))
+    return replace(node, options=options)
 
 
 def _is_yaml(value: Any, before: Any) -> bool:
     """An editor shows an unset option as a text, so that a number for it comes as a text too."""
     if not isinstance(value, str):
         return False
-    return value.startswith(("[", "{")) or (before == UNSET and bool(re.fullmatch(r"-?[\d.]+", value)))
+    is_number = re.fullmatch(r"[-+]?[\d.]+(e[-+]?\d+)?", value, re.IGNORECASE) is not None
+    return value.startswith(("[", "{")) or (before == UNSET and is_number)
+
+
+def _as_read(node: Node, key: str) -> Any:
+    """The value that the stage's function gets."""
+    return node.options.get(key, node.stage.options[key].default)
 
 
 def _hint(node: Node, key: str) -> Any:
@@ -95,6 +108,9 @@ def _as_parameter(value: Any) -> Any:
         return value
     if not isinstance(value, list | tuple | dict):
         return str(value)
-    if value and not isinstance(value, dict) and set(map(type, value)) <= {int, float}:
-        return list(map(float, value)) if float in map(type, value) else list(value)
+    types = set() if isinstance(value, dict) else set(map(type, value))
+    if types == {int}:
+        return list(value)
+    if types in ({float}, {int, float}):
+        return list(map(float, value))
     return json.dumps(value, default=str)
