@@ -8,7 +8,10 @@
 #include "window.h"
 
 #define SPAN 32  // channels for one work-item: their filters stay in the L2 cache along its strip
-#if defined(__AVX__) && !defined(__AVX512F__)
+#if defined(__AVX512F__)
+#define ROWS 10  // twenty of the 32 registers; more rows leave too few for their addresses
+#define VECTORS 2
+#elif defined(__AVX__)
 #define ROWS 6  // twelve of the sixteen registers
 #define VECTORS 1
 #else
@@ -57,7 +60,8 @@ INLINE void tile(bool native, int pixel, int end, int channel, PARAMETERS) {
 
 // Dimension 0 shares out the strips of pixels, and dimension 1 the spans of channels.
 INLINE void convolve_strip(bool native, PARAMETERS) {
-    const int start = get_global_id(0) * layer->strip, end = min(start + layer->strip, layer->pixels);
+    const int strip = (layer->strip + ROWS - 1) / ROWS * ROWS;  // whole tiles, so the last strips may be empty
+    const int start = get_global_id(0) * strip, end = min(start + strip, layer->pixels);
     const int first = get_global_id(1) * SPAN, last = min(first + SPAN, layer->channels);
     for (int channel = first; channel < last; channel += VECTORS * LANES)
         for (int pixel = start; pixel < end; pixel += ROWS) tile(native, pixel, end, channel, ARGUMENTS);
@@ -66,4 +70,19 @@ INLINE void convolve_strip(bool native, PARAMETERS) {
 kernel FULL_WIDTH void convolve(PARAMETERS) { convolve_strip(false, ARGUMENTS); }
 #ifdef NATIVE
 kernel FULL_WIDTH void NATIVE(PARAMETERS) { convolve_strip(true, ARGUMENTS); }
+#endif
+
+#if QUANTISED
+// The first layer of most int8 networks rounds three channels of floats, which would fill three lanes of `maximum`.
+// Here a vector holds four pixels. Dimension 1 shares out the strips.
+kernel FULL_WIDTH void quantise_colours(PARAMETERS) {
+    const int start = get_global_id(1) * layer->strip, end = min(start + layer->strip, layer->pixels);
+    for (int pixel = start; pixel < end; pixel += 4) {
+        const floats colours = load(source, false, layer->source, 3 * pixel).s0122345567889abb;
+        const floats value = limited(colours * layer->first.gain, layer->first);
+        const ints codes = CONVERT(value == value ? value : 0, int) + layer->result.zero;
+        const union { uchar16 vector; int four[4]; } bytes = {CONVERT(codes, uchar)};
+        EACH(i, 4) if (pixel + i < end) ((global int *)result)[pixel + i] = bytes.four[i];
+    }
+}
 #endif

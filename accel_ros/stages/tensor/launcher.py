@@ -59,7 +59,8 @@ class Network:
     @property
     def instructions(self) -> str | None:
         """Those that the int8 convolutions use, unless they take the portable path."""
-        return next(filter(None, (_NATIVE.get(kernel.entry.name) for kernel in self._kernels)), None)
+        entries = (kernel.entry.name for kernel in self._kernels)
+        return next((_NATIVE[entry] for entry in entries if entry in _NATIVE), None)
 
     def explain(self) -> list[str]:
         """One line a launch."""
@@ -74,6 +75,8 @@ class Network:
         return lines
 
     def _kernel(self, layer: Layer) -> Kernel:
+        if self._kind == "cpu" and _quantises_colours(layer):
+            return self.runtime.kernel("accel_ros/tensor_cpu_int8", "quantise_colours")
         name = f"accel_ros/tensor_{self._kind}_{'int8' if layer.source.quantisation else 'float'}"
         if packing.is_wide(layer):
             native = _native(self.runtime.kernel(name))
@@ -86,6 +89,12 @@ class Network:
         else:
             entry = "maximum" if layer.operation in (Pooling.MAXIMUM, Pooling.COPY) else "average"
         return self.runtime.kernel(name, entry)
+
+
+def _quantises_colours(layer: Layer) -> bool:
+    is_one_step = layer.operation is Pooling.COPY and len(layer.steps) == 1
+    has_colours = layer.source.channels == 3 and layer.source.quantisation is None
+    return is_one_step and has_colours and layer.result.quantisation is not None
 
 
 def _native(kernel: Kernel) -> str | None:

@@ -9,7 +9,7 @@ from accel_ros.runtime.devices import Device
 from accel_ros.stages.tensor.layers import Layer
 from accel_ros.stages.tensor.packing import SPAN, is_wide
 
-CPU_TILES = 42  # pixels: whole tiles for either ROWS of cpu.cl
+SHORTEST_STRIP = 40  # pixels of a wide convolution, among which a work-item shares its filters
 GPU_ITEMS, GPU_ROWS, GPU_LANES = 128, 4, 4  # as in gpu.cl
 
 
@@ -22,17 +22,19 @@ class Schedule:
 
 def for_cpu(layer: Layer, device: Device, max_group_size: int) -> Schedule:
     """Long strips reuse their filters, but each thread needs several to balance the load."""
-    pixels, wide = layer.result.pixels, is_wide(layer)
+    pixels = layer.result.pixels
+    wide = is_wide(layer)
     spans = math.ceil(layer.result.channels / SPAN) if wide else 1
     strips = math.ceil(8 * device.compute_units / spans)
-    strip = _round_up(math.ceil(pixels / strips), CPU_TILES if wide else 1)
+    strip = max(math.ceil(pixels / strips), SHORTEST_STRIP if wide else 1)
     strips = math.ceil(pixels / strip)
     return Schedule((strips, spans) if wide else (1, strips), (1, 1), strip)
 
 
 def for_gpu(layer: Layer, device: Device, max_group_size: int) -> Schedule:
     """A convolution's sums are cut into slices until there are enough work-items to hide the latency."""
-    pixels, vectors = layer.result.pixels, math.ceil(layer.result.channels / GPU_LANES)
+    pixels = layer.result.pixels
+    vectors = math.ceil(layer.result.channels / GPU_LANES)
     items = _power_of_two(min(GPU_ITEMS, max_group_size))
     if not is_wide(layer):
         across = _power_of_two(min(vectors, 16, items))
