@@ -24,17 +24,25 @@ class Placement:
     size: Size  # of the image
     input_size: Size
     input_camera: Calibration | None = None
-    moves: tuple[Move, ...] = ()  # the latest first
+    source: Placement | None = None  # of the image that this one was made from, unless this is the input
+    move: Move | None = None  # to that image
 
     def then(self, size: Size, move: Move | None = None) -> Placement:
         """After a stage. One that states no move has stretched its input, if it has changed the size."""
         if move is None and size == self.size:
             return self
-        return replace(self, size=size, moves=(move or stretch(self.size, size), *self.moves))
+        return replace(self, size=size, source=self, move=move or stretch(self.size, size))
+
+    def moved(self) -> list[Placement]:
+        """This image and those that it was made from, the latest first, without the input."""
+        return [self, *self.source.moved()] if self.source else []
+
+    def to_source(self, points: np.ndarray) -> np.ndarray:
+        return self.move(points) if self.move else points
 
     def to_input(self, points: np.ndarray) -> np.ndarray:
-        for move in self.moves:
-            points = move(points)
+        for image in self.moved():
+            points = image.to_source(points)
         return points
 
     def from_input(self, wanted: np.ndarray) -> np.ndarray:

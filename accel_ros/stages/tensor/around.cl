@@ -3,6 +3,8 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 #define CELL 16 // pixels between the places of a grid
+#define WHOLE_RUN ((1 << CELL) - 1)
+#define SLIVER 0.001f // pixels: rounding can leave this much of a box that only touches an image
 
 // A loop over this work-item's share of 0 to n. The shares are even and unbroken, however many items there are.
 #define SHARE(n) (((n) + (int)get_global_size(0) - 1) / (int)get_global_size(0))
@@ -83,6 +85,11 @@ static inline float2 moved(global const float *grid, int2 size, float x, float y
     return upper + (lower - upper) * (y - row);
 }
 
+// In a table of several grids, each follows an image's width and height. A width of 0 ends the table.
+static inline global const float *next_grid(global const float *entry, int2 grid_size) {
+    return entry + 2 + 2 * grid_size.x * grid_size.y;
+}
+
 // ---- Detections ----
 
 enum { AS_GIVEN, SIGMOID, SOFTMAX, OBJECTNESS, LABELLED };
@@ -158,20 +165,40 @@ static inline bool suppresses(Candidate a, Candidate b, float iou) {
     return (a.label == b.label) & (common > iou * (areas - common)); // with no branch to mispredict
 }
 
-// The box around the candidate's corners and the middles of its sides, in the input, and cut to the input.
-static inline Detection placed(Candidate box, global const float *grid, int2 grid_size, float2 input_size) {
-    float2 low = INFINITY, high = -INFINITY;
+// Moves a box's nine points into an image, and gives the left, top, right and bottom of what is left.
+static inline float4 cut(float2 *points, float width, float height) {
+    float4 box = (float4)(width, height, 0, 0);
     for (int i = 0; i < 9; i++) {
-        float x = box.left + (box.right - box.left) * 0.5f * (i % 3);
-        float y = box.top + (box.bottom - box.top) * 0.5f * (i / 3);
-        float2 place = moved(grid, grid_size, x, y) + 0.5f;
-        low = fmin(low, place);
-        high = fmax(high, place);
+        float x = lesser(greater(points[i].x, 0), width), y = lesser(greater(points[i].y, 0), height);
+        points[i] = (float2)(x, y);
+        box = (float4)(lesser(x, box.x), lesser(y, box.y), greater(x, box.z), greater(y, box.w));
     }
-    low = fmax(low, (float2)0);
-    high = fmin(high, input_size);
-    Detection detection = {(low.x + high.x) / 2, (low.y + high.y) / 2, high.x - low.x, high.y - low.y,
-                           box.score, box.label};
+    return box;
+}
+
+static inline bool is_empty(float4 box) { return box.z - box.x < SLIVER || box.w - box.y < SLIVER; }
+
+// The box around the candidate's corners and the middles of its sides, in the input. It is cut to each image on the
+// way back, since the model saw nothing beyond any of them. It has no width if it lies wholly in padding.
+static inline Detection placed(Candidate candidate, global const float *way_back, float2 input_size) {
+    const Detection none = {0};
+    float2 points[9];
+    for (int i = 0; i < 9; i++)
+        points[i] = (float2)(candidate.left + (candidate.right - candidate.left) * 0.5f * (i % 3),
+                             candidate.top + (candidate.bottom - candidate.top) * 0.5f * (i / 3));
+    while (way_back[0] > 0) {
+        if (is_empty(cut(points, way_back[0], way_back[1])))
+            return none;
+        int2 grid_size = ((int2)((int)way_back[0], (int)way_back[1]) + CELL - 1) / CELL + 1;
+        for (int i = 0; i < 9; i++)
+            points[i] = moved(way_back + 2, grid_size, points[i].x, points[i].y) + 0.5f;
+        way_back = next_grid(way_back, grid_size);
+    }
+    float4 box = cut(points, input_size.x, input_size.y);
+    if (is_empty(box))
+        return none;
+    Detection detection = {(box.x + box.z) / 2, (box.y + box.w) / 2, box.z - box.x, box.w - box.y,
+                           candidate.score, candidate.label};
     return detection;
 }
 
@@ -185,8 +212,8 @@ static inline bool outranks(global const Candidate *candidates, int a, int b) {
 // it suppresses, so there are at most `limit` passes over a list that only shrinks. An `iou` of 1 suppresses none.
 // Each work-item keeps its own candidates' numbers in `live`, at every `items`th place.
 kernel void suppress(int count, global const float *decoded, global int *live, local int *bests, float iou,
-                     int limit, global const float *grid, int2 grid_size, float2 input_size,
-                     global uchar *detections, global int *found) {
+                     int limit, global const float *way_back, float2 input_size, global uchar *detections,
+                     global int *found) {
     global const Candidate *candidates = (global const Candidate *)decoded;
     const int item = get_local_id(0), items = get_local_size(0);
     int end = item, written = 0, winner = -1;
@@ -225,8 +252,8 @@ kernel void suppress(int count, global const float *decoded, global int *live, l
         if (winner < 0)
             break;
         if (item == 0) {
-            Detection detection = placed(candidates[winner], grid, grid_size, input_size);
-            if (detection.width > 0 && detection.height > 0) // or else it lies wholly in the padding
+            Detection detection = placed(candidates[winner], way_back, input_size);
+            if (detection.width > 0)
                 ((global Detection *)detections)[written++] = detection;
         }
     }
@@ -321,24 +348,46 @@ static inline int common_label(float2 a, float2 b, global const int *labels, int
     return label;
 }
 
-// The class image, in runs of one cell's width. The grid leads from it to the logits. What they do not cover is 0.
+// A bit for each pixel of a run that lies in all the images between the input and the model's. The grids in
+// `windows` lead from the input to those images.
+static inline int seen_pixels(global const float *windows, int2 grid_size, int left, int y) {
+    int seen = WHOLE_RUN;
+    for (; windows[0] > 0; windows = next_grid(windows, grid_size)) {
+        int2 size = (int2)((int)windows[0], (int)windows[1]);
+        float2 first = moved(windows + 2, grid_size, left, y + 0.5f);
+        float2 last = moved(windows + 2, grid_size, left + CELL, y + 0.5f), stride = (last - first) / CELL;
+        if (is_inside(first, size) && is_inside(last, size))
+            continue;
+        for (int x = 0; x < CELL; x++)
+            if (!is_inside(first + stride * (x + 0.5f), size))
+                seen &= ~(1 << x);
+    }
+    return seen;
+}
+
+// The class image, in runs of one cell's width. The grid leads from it to the logits. What the model did not see is 0.
 kernel void place_labels(int runs, global const int *labels, global const float *logits, int2 size, int2 steps,
-                         int classes, float threshold, global const float *grid, int2 grid_size, int width,
-                         int is_wide, global uchar *image) {
+                         int classes, float threshold, global const float *grid, global const float *windows,
+                         int2 grid_size, int width, int is_wide, global uchar *image) {
     EACH(run, runs) {
         int y = run / (grid_size.x - 1), left = run % (grid_size.x - 1) * CELL;
         float2 first = moved(grid, grid_size, left, y + 0.5f);
         float2 last = moved(grid, grid_size, left + CELL, y + 0.5f), stride = (last - first) / CELL;
-        int common = common_label(first, last, labels, size);
-        if (common >= 0 && !is_wide && left + CELL <= width) {
-            for (int x = 0; x < CELL; x++)
-                image[y * width + left + x] = common;
+        int seen = seen_pixels(windows, grid_size, left, y);
+        int common = seen == WHOLE_RUN ? common_label(first, last, labels, size) : -1;
+        if (common >= 0 && left + CELL <= width) {
+            if (is_wide)
+                for (int x = 0; x < CELL; x++)
+                    ((global ushort *)image)[y * width + left + x] = common;
+            else
+                for (int x = 0; x < CELL; x++)
+                    image[y * width + left + x] = common;
             continue;
         }
         for (int x = left; x < left + CELL && x < width; x++) {
             float2 place = first + stride * (x - left + 0.5f);
             int label = 0;
-            if (is_inside(place, size))
+            if ((seen >> (x - left) & 1) && is_inside(place, size))
                 label = label_at(place.x, place.y, labels, logits, size, steps, classes, threshold);
             if (is_wide)
                 ((global ushort *)image)[y * width + x] = label;

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from accel_ros.geometry.encoding import Format
-from accel_ros.geometry.placement import Placement, stretch
+from accel_ros.geometry.placement import Placement, affine
 from accel_ros.pipeline import Plane
 from accel_ros.pipeline.language.ports import Tensor, Variable
 from accel_ros.pipeline.tools.checks import run_recorded
@@ -17,17 +17,17 @@ from accel_ros.stages.tensor.classes import argmax, classify
 from accel_ros.stages.tensor.detections import detections
 from accel_ros.stages.tensor.importer import layers_of
 from accel_ros.stages.tensor.launcher import Network
-from accel_ros.stages.tensor.model import Model, Node
+from accel_ros.stages.tensor.model import Model, OnnxNode
 from accel_ros.stages.tensor.planes import planes
 
 
 def _run(kind: str, quantised: bool, runtime: Runtime) -> np.ndarray:
     random = np.random.default_rng(0)
     constants: dict[str, Any] = {"step": np.array(1 / 16, np.float32), "zero": np.array(100, np.uint8)}
-    nodes: list[Node] = []
+    nodes: list[OnnxNode] = []
 
     def node(operator: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(Node(operator, "", inputs, str(len(nodes)), attributes))
+        nodes.append(OnnxNode(operator, "", inputs, str(len(nodes)), attributes))
         return nodes[-1].output
 
     def rounded(x: str) -> str:
@@ -57,7 +57,8 @@ def around(runtime: Runtime) -> list[np.ndarray]:
     """An image's planes stand in for a model's output, so that this needs no model."""
     image = np.random.default_rng(0).integers(0, 256, (20, 37, 3), np.uint8)
     format = Format.of(image.shape, image.dtype)
-    source = Plane(format, placement=Placement((37, 20), (41, 19), moves=(stretch((41, 19), (37, 20)),)))
+    cropped = Placement((43, 21), (43, 21)).then((41, 19), affine(1, 2))
+    source = Plane(format, placement=cropped.then((37, 20)))
 
     def run(result: Variable, inputs: Variable, values: np.ndarray) -> np.ndarray:
         assert result.opaque is not None
@@ -69,11 +70,15 @@ def around(runtime: Runtime) -> list[np.ndarray]:
     floats = run(planes(source), source, image)
     halves = run(planes(source, to="float16"), source, image)
     rows = floats.reshape(1, 6, -1) / np.array([8, 16, 16, 16, 256, 256], np.float32)[:, None]
-    logits, boxes, scores = tensor(halves), tensor(rows), tensor(floats.ravel())
+    logits = tensor(halves)
+    boxes = tensor(rows)
+    scores = tensor(floats.ravel())
     found = run(detections(boxes, layout="yolo", limit=20), boxes, rows)
     best = run(classify(scores), scores, floats.ravel())
     return [floats, run(argmax(logits), logits, halves), *map(structured_to_unstructured, (found, best))]
 
 
-cpu_float, cpu_int8 = partial(_run, "cpu", False), partial(_run, "cpu", True)
-gpu_float, gpu_int8 = partial(_run, "gpu", False), partial(_run, "gpu", True)
+cpu_float = partial(_run, "cpu", False)
+cpu_int8 = partial(_run, "cpu", True)
+gpu_float = partial(_run, "gpu", False)
+gpu_int8 = partial(_run, "gpu", True)

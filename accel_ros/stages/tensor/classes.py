@@ -11,7 +11,7 @@ from accel_ros.geometry.placement import Placement, stretch
 from accel_ros.pipeline import Plane, stage
 from accel_ros.pipeline.language.ports import Tensor, Work, made_by
 from accel_ros.stages.options import Real, whole
-from accel_ros.stages.tensor.launches import KERNEL, as_floats, grid, launch_over
+from accel_ros.stages.tensor.launches import KERNEL, as_floats, grid, grid_size, launch_over, sized_grids
 from accel_ros.stages.tensor.layouts import Scoring
 from accel_ros.stages.tensor.outputs import MAX_CLASSES, Names, Output
 
@@ -56,10 +56,11 @@ def argmax(tensor: Tensor, *, threshold: Real | None = None, names: Names = ()) 
     placement = output.placed()
     if threshold is None:
         threshold = 0.5 if output.operator in _GIVE_PROBABILITIES else 0.0
-    most = classes or len(names) or 1 << 8 * output.dtype.itemsize
+    # Only the type limits a model's own labels, since names may be missing for some of them.
+    is_wide = classes > 256 if classes else output.dtype.itemsize > 1
     width, height = placement.input_size
     result = Plane(
-        Format.image(width, height, "mono8" if most <= 256 else "mono16"),
+        Format.image(width, height, "mono16" if is_wide else "mono8"),
         camera=placement.input_camera,
         placement=Placement(placement.input_size, placement.input_size, placement.input_camera),
         details={"names": list(names)},
@@ -71,10 +72,13 @@ def argmax(tensor: Tensor, *, threshold: Real | None = None, names: Names = ()) 
         labels = work.scratch(size[::-1], np.int32)
         reading = (steps, classes, threshold)
         launch_over(work, "label_pixels", math.prod(size), logits, *reading, labels)
-        places, corners = grid(work, (width, height), lambda each: to_logits(placement.from_input(each)))
+        places = work.table(grid((width, height), lambda each: to_logits(placement.from_input(each))))
+        windows = [(each.size, grid((width, height), each.from_input)) for each in placement.moved()[1:]]
+        corners = grid_size((width, height))
+        placing = (places, sized_grids(work, windows), corners)
+        writing = (width, int(is_wide), result.view(np.uint8))
         runs = height * (corners[0] - 1)
-        writing = (width, int(most > 256), result.view(np.uint8))
-        launch_over(work, "place_labels", runs, labels, logits, size, *reading, places, corners, *writing)
+        launch_over(work, "place_labels", runs, labels, logits, size, *reading, *placing, *writing)
 
     return made_by(record, (output,), result)
 
@@ -82,7 +86,8 @@ def argmax(tensor: Tensor, *, threshold: Real | None = None, names: Names = ()) 
 def _logits(output: Output) -> tuple[int, tuple[int, int], tuple[int, int]]:
     """The classes (none for labels), the width and height, and the steps to the next pixel and class."""
     shape = output.shape
-    if not 2 <= len(shape) <= 4 or shape[:-3] not in ((), (1,)) or (len(shape) == 2 and shape[0] == 1):
+    is_one_row = len(shape) == 2 and shape[0] == 1
+    if not 2 <= len(shape) <= 4 or shape[:-3] not in ((), (1,)) or is_one_row:
         raise InputError(
             f"takes logits of 1xCxHxW or labels of 1xHxW, but the model gives {output}; "
             "for a classifier, use `classify`"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from accel_ros.stages.tensor.layers import Convolution, Layer, Pooling, Step, Window
+from accel_ros.stages.tensor.layers import Convolution, Epilogue, Layer, Pooling, Window
 
 
 def fused(layers: Sequence[Layer]) -> list[Layer]:
@@ -26,7 +26,7 @@ def fused(layers: Sequence[Layer]) -> list[Layer]:
 def _commuted(layer: Layer) -> list[Layer]:
     if layer.addend is None:
         return [layer]
-    return [layer, replace(layer, source=layer.addend, steps=(Step(), Step(layer.source)))]
+    return [layer, replace(layer, source=layer.addend, steps=(Epilogue(), Epilogue(layer.source)))]
 
 
 def _joined(layer: Layer, follower: Layer) -> Layer | None:
@@ -40,13 +40,14 @@ def _joined(layer: Layer, follower: Layer) -> Layer | None:
     if last.quantisation or step.addend:
         return None if earlier else replace(layer, steps=(last, step))
     low, high = (min(max(limit, step.low), step.high) for limit in (last.low, last.high))
-    return replace(layer, steps=(*earlier, Step(last.addend, low, high, step.quantisation)))
+    return replace(layer, steps=(*earlier, Epilogue(last.addend, low, high, step.quantisation)))
 
 
 def _rescaled(layer: Layer, follower: Convolution) -> Layer | None:
     """A convolution absorbs a gain and an offset for each channel."""
-    first, channels = layer.operation, layer.result.channels
-    if not isinstance(first, Convolution) or layer.steps != (Step(),) or layer.source.quantisation:
+    first = layer.operation
+    channels = layer.result.channels
+    if not isinstance(first, Convolution) or layer.steps != (Epilogue(),) or layer.source.quantisation:
         return None
     if follower.groups != channels or follower.weights.size != channels:
         return None

@@ -1,7 +1,7 @@
 """What the stages around a model share: how around.cl's kernels are launched, and their common inputs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,12 +42,24 @@ def as_floats(work: Work, tensor: Tensor) -> Variable:
     return floats
 
 
-def grid(work: Work, size: Size, move: Callable[[np.ndarray], np.ndarray]) -> tuple[Variable, Size]:
-    """`move` at the corners of cells that cover an image, and how many there are across and down.
+def grid_size(size: Size) -> Size:
+    """How many corners there are across and down, of the cells that cover an image."""
+    width, height = size
+    return math.ceil(width / CELL) + 1, math.ceil(height / CELL) + 1
+
+
+def grid(size: Size, move: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`move` at the corners of the cells that cover an image.
 
     The grid starts at the image's outer corner. Kernels interpolate in it, which is exact for an affine move.
     """
-    across, down = (-(-side // CELL) + 1 for side in size)
+    across, down = grid_size(size)
     corners = np.stack(np.meshgrid(np.arange(across), np.arange(down)), axis=-1) * CELL
     with np.errstate(all="ignore"):
-        return work.table(move(corners - 0.5).astype(np.float32)), (across, down)
+        return move(corners - 0.5).astype(np.float32)
+
+
+def sized_grids(work: Work, grids: Sequence[tuple[Size, np.ndarray]]) -> Variable:
+    """One table of floats, in which each grid follows an image's width and height. A width of 0 ends it."""
+    parts = [np.ravel(part) for size_and_grid in grids for part in size_and_grid]
+    return work.table(np.concatenate([*parts, [0, 0]]).astype(np.float32))

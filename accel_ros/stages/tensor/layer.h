@@ -59,7 +59,7 @@ typedef struct {
 typedef struct {
     float gain, low, high;
     int rounds;
-} Step;
+} Epilogue;
 
 typedef struct {
     int height, width;                      // of the source
@@ -68,7 +68,7 @@ typedef struct {
     int group_inputs, group_outputs;
     int strip;  // pixels for one work-item
     Storage source, addend, result;
-    Step first, second;
+    Epilogue first, second;
     float addend_gain;  // zero: there is no addend
 } Layer;
 
@@ -128,7 +128,7 @@ INLINE void store(global const Layer *layer, global void *result, floats value, 
 }
 
 // Comparisons keep a NaN, which fmin and fmax would drop.
-INLINE floats limited(floats value, Step step) {
+INLINE floats limited(floats value, Epilogue step) {
     const float shift = 0x1.8p23f;  // leaves no bits for a fraction, so the sum rounds to even
     value = value < step.low ? (floats)step.low : value;
     value = value > step.high ? (floats)step.high : value;

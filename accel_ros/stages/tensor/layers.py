@@ -20,8 +20,8 @@ class Quantisation:
 
 
 @dataclass(frozen=True)
-class Tensor:
-    """Stored as an image is, with each pixel's channels together."""
+class Activation:
+    """A tensor between layers. It is stored as an image is, with each pixel's channels together."""
 
     name: str
     height: int
@@ -76,10 +76,10 @@ class Pooling(Enum):
 
 
 @dataclass(frozen=True)
-class Step:
-    """Adds a tensor, clips, then rounds. Each part is optional."""
+class Epilogue:
+    """A step after a layer's sum: it adds a tensor, clips, then rounds. Each part is optional."""
 
-    addend: Tensor | None = None
+    addend: Activation | None = None
     low: float = -math.inf
     high: float = math.inf
     quantisation: Quantisation | None = None
@@ -90,16 +90,16 @@ class Layer:
     """One launch. Of its one or two steps, only the second may add; the last rounds as `result` is stored."""
 
     operators: tuple[str, ...]  # those of ONNX that it carries out
-    source: Tensor
-    result: Tensor
+    source: Activation
+    result: Activation
     operation: Convolution | Pooling = Pooling.COPY
     window: Window = Window()
-    steps: tuple[Step, ...] = (Step(),)
+    steps: tuple[Epilogue, ...] = (Epilogue(),)
 
     @property
-    def addend(self) -> Tensor | None:
+    def addend(self) -> Activation | None:
         return self.steps[-1].addend
 
     @property
-    def reads(self) -> tuple[Tensor, ...]:
+    def reads(self) -> tuple[Activation, ...]:
         return (self.source, self.addend) if self.addend else (self.source,)

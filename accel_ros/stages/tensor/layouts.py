@@ -12,6 +12,7 @@ from accel_ros.stages.tensor.outputs import Output
 
 LayoutName = Literal["yolo", "yolov5", "end_to_end", "detr", "rt_detr"]
 MOST_UNNAMED_CLASSES = 2048  # more than any data set of boxes has, and fewer than a YOLO has candidates
+MOST_USUAL_CLASSES = 91  # COCO's
 
 
 class Scoring(IntEnum):
@@ -45,6 +46,7 @@ class Layout:
     are_corners: bool = False  # or else a box is its centre and its size
     are_fractions: bool = False  # of the image's size, or else pixels
     overlaps: bool = False  # whether the model gives several boxes for one object
+    ignored: int = 0  # values after a row's classes that are not known to be mask coefficients
 
     @property
     def tensors(self) -> tuple[Output, ...]:
@@ -73,6 +75,13 @@ def find(name: LayoutName | None, outputs: Sequence[Output], classes: int | None
         ) from None
 
 
+def mask_coefficients(outputs: Sequence[Output]) -> int:
+    """A segmenting YOLO has a second output of prototype masks, 1xMxHxW."""
+    if len(outputs) > 1 and len(outputs[1].shape) == 4:
+        return outputs[1].shape[1]
+    return 0
+
+
 def _stated(output: Output) -> LayoutName:
     """By Ultralytics' metadata. A shape cannot tell, since three layouts may have six columns."""
     metadata = output.metadata
@@ -90,27 +99,31 @@ def _stated(output: Output) -> LayoutName:
 def _yolo(outputs: Sequence[Output], classes: int | None) -> Layout:
     expected = "1x(4 + classes)xN"
     columns, rows = _matrix(outputs[0], expected)
-    classes = _classes(columns - 4, outputs, classes, expected)
-    boxes = Columns(outputs[0], 0, 1, rows)
-    return Layout(
-        rows, boxes, Columns(outputs[0], 4 * rows, 1, rows), classes, Scoring.AS_GIVEN, overlaps=True
-    )
+    found, ignored = _classes(columns - 4, outputs, classes, expected)
+    if not classes and found > max(rows, MOST_USUAL_CLASSES):  # Such an output is most likely 1xNxK.
+        raise _MisfitError(f'{expected}, with "classes" given if they outnumber N')
+    boxes = Columns(outputs[0], first=0, row_step=1, step=rows)
+    scores = Columns(outputs[0], first=4 * rows, row_step=1, step=rows)
+    return Layout(rows, boxes, scores, found, Scoring.AS_GIVEN, overlaps=True, ignored=ignored)
 
 
 def _yolov5(outputs: Sequence[Output], classes: int | None) -> Layout:
     expected = "1xNx(5 + classes)"
     rows, columns = _matrix(outputs[0], expected)
-    classes = _classes(columns - 5, outputs, classes, expected)
-    boxes, objectness, scores = (Columns(outputs[0], first, columns) for first in (0, 4, 5))
-    return Layout(rows, boxes, scores, classes, Scoring.OBJECTNESS, objectness, overlaps=True)
+    if columns == 6 and outputs[0].is_suppressed:
+        raise _MisfitError(f'{expected} from a model with no NonMaxSuppression, unlike "end_to_end"')
+    found, ignored = _classes(columns - 5, outputs, classes, expected)
+    boxes, objectness, scores = _row_parts(outputs[0])
+    return Layout(rows, boxes, scores, found, Scoring.OBJECTNESS, objectness, overlaps=True, ignored=ignored)
 
 
 def _end_to_end(outputs: Sequence[Output], classes: int | None) -> Layout:
     expected = "1xNx6: two corners, a score and a label"
     rows, columns = _matrix(outputs[0], expected)
-    if columns < 6 or (columns > 6 + _mask_coefficients(outputs) and "kpt_shape" not in outputs[0].metadata):
+    has_key_points = "kpt_shape" in outputs[0].metadata
+    if columns < 6 or (columns > 6 + mask_coefficients(outputs) and not has_key_points):
         raise _MisfitError(expected)
-    boxes, scores, labels = (Columns(outputs[0], first, columns) for first in (0, 4, 5))
+    boxes, scores, labels = _row_parts(outputs[0])
     return Layout(rows, boxes, scores, 1, Scoring.LABELLED, labels, are_corners=True)
 
 
@@ -129,37 +142,52 @@ def _rt_detr(outputs: Sequence[Output], classes: int | None) -> Layout:
     )
     named = {output.name: output for output in outputs}
     if named.keys() >= {"labels", "boxes", "scores"}:
-        rows, columns = _matrix(named["boxes"], expected)
-        if columns != 4 or {named["labels"].shape, named["scores"].shape} - {(1, rows), (rows,)}:
-            raise _MisfitError(expected)
-        scores, labels = (Columns(named[name], 0, 1) for name in ("scores", "labels"))
-        return Layout(
-            rows, Columns(named["boxes"], 0, 4), scores, 1, Scoring.LABELLED, labels, are_corners=True
-        )
+        return _three_lists(named["labels"], named["boxes"], named["scores"], expected)
     if len(outputs) > 1:
         rows, columns, logits, boxes = _logits_and_boxes(outputs, expected)
         return Layout(rows, boxes, logits, columns, Scoring.SIGMOID, are_fractions=True)
     rows, columns = _matrix(outputs[0], expected)
-    boxes, scores, labels = (Columns(outputs[0], first, columns) for first in (0, 4, 5))
+    boxes, scores, labels = _row_parts(outputs[0])
     if columns == 6 and (classes != 2 or outputs[0].literal("end2end")):
         return Layout(rows, boxes, scores, 1, Scoring.LABELLED, labels, are_fractions=True)
-    classes = _classes(columns - 4, outputs, classes, expected)
-    return Layout(rows, boxes, scores, classes, Scoring.AS_GIVEN, are_fractions=True)
+    found, ignored = _classes(columns - 4, outputs, classes, expected)
+    return Layout(rows, boxes, scores, found, Scoring.AS_GIVEN, are_fractions=True, ignored=ignored)
+
+
+def _three_lists(labels: Output, boxes: Output, scores: Output, expected: str) -> Layout:
+    rows, columns = _matrix(boxes, expected)
+    if columns != 4 or any(output.shape not in ((1, rows), (rows,)) for output in (labels, scores)):
+        raise _MisfitError(expected)
+    return Layout(
+        rows,
+        boxes=Columns(boxes, first=0, row_step=4),
+        scores=Columns(scores, first=0, row_step=1),
+        classes=1,
+        scoring=Scoring.LABELLED,
+        extras=Columns(labels, first=0, row_step=1),
+        are_corners=True,
+    )
 
 
 def _logits_and_boxes(outputs: Sequence[Output], expected: str) -> tuple[int, int, Columns, Columns]:
     """The logits' rows and columns, and the two. Names decide where both have four columns."""
     matrices = [output for output in outputs if len(output.shape) == 3]
     fours = [output for output in matrices if output.shape[2] == 4]
-    boxes = next((output for output in fours if "box" in output.name), fours[-1] if fours else None)
-    others = [output for output in matrices if output is not boxes]
-    if boxes is None or not others:
+    if not fours or len(matrices) < 2:
         raise _MisfitError(expected)
+    boxes = next((output for output in fours if "box" in output.name), fours[-1])
+    others = [output for output in matrices if output is not boxes]
     logits = next((output for output in others if "logit" in output.name), others[0])
     rows, columns = _matrix(logits, expected)
     if _matrix(boxes, expected) != (rows, 4):
         raise _MisfitError(expected)
     return rows, columns, Columns(logits, 0, columns), Columns(boxes, 0, 4)
+
+
+def _row_parts(output: Output) -> tuple[Columns, Columns, Columns]:
+    """For 1xNxK: each row's box, the value after that, and the rest."""
+    columns = output.shape[-1]
+    return Columns(output, 0, columns), Columns(output, 4, columns), Columns(output, 5, columns)
 
 
 def _matrix(output: Output, expected: str) -> tuple[int, int]:
@@ -168,20 +196,16 @@ def _matrix(output: Output, expected: str) -> tuple[int, int]:
     return output.shape[-2], output.shape[-1]
 
 
-def _classes(room: int, outputs: Sequence[Output], stated: int | None, expected: str) -> int:
-    """How many of a row's last `room` values are classes. Mask coefficients or key points may follow them."""
-    classes = stated or room - _mask_coefficients(outputs)
+def _classes(room: int, outputs: Sequence[Output], stated: int | None, expected: str) -> tuple[int, int]:
+    """How many of a row's last `room` values are classes, and how many more are no mask coefficients."""
+    unexplained = room - mask_coefficients(outputs)
+    classes = stated or unexplained
     if not 1 <= classes <= room or room - (stated or 0) > MOST_UNNAMED_CLASSES:
         raise _MisfitError(expected)
     named = len(outputs[0].class_names())
     if outputs[0].metadata.get("task") == "detect" and named not in (0, room):  # It has nothing but classes.
         raise _MisfitError(expected)
-    return classes
-
-
-def _mask_coefficients(outputs: Sequence[Output]) -> int:
-    """A segmenting YOLO has a second output of prototype masks, 1xMxHxW."""
-    return next((output.shape[1] for output in outputs[1:2] if len(output.shape) == 4), 0)
+    return classes, max(unexplained - classes, 0)
 
 
 _LAYOUTS: dict[LayoutName, Callable[[Sequence[Output], int | None], Layout]] = {

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import AccelError, InputError
-from accel_ros.files import refuse_lfs_pointer
+from accel_ros.files import reading
 
 MAX_BYTES = 1 << 30
 MAX_NODES = 10_000
@@ -22,7 +22,7 @@ _CONVERTING = ("Cast", "QuantizeLinear", "DequantizeLinear")
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     operator: str
     name: str
     inputs: tuple[str, ...]  # an optional one that is left out is ""
@@ -37,7 +37,7 @@ class Model:
     path: Path
     input: str
     input_shape: tuple[int | None, ...]  # channels, rows, columns; None where any size will do
-    nodes: tuple[Node, ...]
+    nodes: tuple[OnnxNode, ...]
     constants: Mapping[str, np.ndarray]
 
 
@@ -49,6 +49,10 @@ class Signature:
     dtype: np.dtype
     shape: tuple[int | str, ...] | None  # a symbolic axis has its name, or "?"; None if the rank is open too
     operator: str = ""  # the one that makes an output
+
+    @property
+    def is_fixed(self) -> bool:
+        return self.shape is not None and all(isinstance(axis, int) for axis in self.shape)
 
     def __str__(self) -> str:
         return f'"{self.name}" ({"x".join(map(str, self.shape or "?"))} {self.dtype})'
@@ -62,7 +66,7 @@ class Interface:
     inputs: tuple[Signature, ...]
     outputs: tuple[Signature, ...]
     metadata: Mapping[str, str]
-    operators: frozenset[str]
+    suppresses: bool  # whether it drops overlapping boxes itself
 
 
 def describe(path: Path) -> Interface:
@@ -75,7 +79,7 @@ def describe(path: Path) -> Interface:
         if not (inputs and outputs):
             raise ValueError("it needs an input and an output")
         metadata = {entry.key: entry.value for entry in proto.metadata_props}
-        return Interface(path, inputs, outputs, metadata, frozenset(makers.values()))
+        return Interface(path, inputs, outputs, metadata, _suppresses(graph))
 
 
 def read(path: Path, operators: Collection[str]) -> Model:
@@ -98,22 +102,22 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
         from google.protobuf.message import Error as ProtobufError
     except ImportError:
         raise AccelError(f"{path}: reading a model needs the onnx package: `pip install onnx`") from None
-    try:
-        if not path.is_file() or path.stat().st_size > MAX_BYTES:
-            raise InputError(f"past the limit of {MAX_BYTES >> 30} GiB" if path.is_file() else "no such file")
-        refuse_lfs_pointer(path)
-        proto = onnx.load_model_from_string(path.read_bytes())
-        for tensor in _stored_tensors(proto.graph):
-            if onnx.external_data_helper.uses_external_data(tensor):
-                _check_location(tensor, path.parent)
-        yield onnx, proto
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror or error}") from None
-    except (ProtobufError, onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{path}: damaged, or not an ONNX model: {cause}") from None
+    with reading(path):
+        if not path.is_file():
+            raise InputError("no such file")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"past the limit of {MAX_BYTES >> 30} GiB")
+        try:
+            proto = onnx.load_model_from_string(path.read_bytes())
+            for tensor in _stored_tensors(proto.graph):
+                if onnx.external_data_helper.uses_external_data(tensor):
+                    _check_location(tensor, path.parent)
+            yield onnx, proto
+        except InputError:  # It is a ValueError too, but already says what is wrong.
+            raise
+        except (ProtobufError, onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"damaged, or not an ONNX model: {cause}") from None
 
 
 def _makers(graph: Any) -> dict[str, str]:
@@ -127,15 +131,31 @@ def _makers(graph: Any) -> dict[str, str]:
     return makers
 
 
+def _suppresses(graph: Any) -> bool:
+    """torchvision's exports have the operator in a branch of an If."""
+    for node in graph.node:
+        branches = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+        if node.op_type == "NonMaxSuppression" or any(map(_suppresses, branches)):
+            return True
+    return False
+
+
 def _signature(onnx: Any, value: Any, operator: str = "") -> Signature:
     tensor = value.type.tensor_type
-    dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else object)
+    dtype = np.dtype(object)  # stands for a sequence or a map
+    if tensor.elem_type:
+        dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
     if dtype.kind not in "biuf" or dtype.isbuiltin != 1:
         raise InputError(f'"{value.name}" is not a tensor of integers, or of floats of 16 bits or more')
-    shape = tuple(
-        axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in tensor.shape.dim
-    )
-    return Signature(value.name, dtype, shape if tensor.HasField("shape") else None, operator)
+    if not tensor.HasField("shape"):
+        return Signature(value.name, dtype, None, operator)
+    return Signature(value.name, dtype, tuple(map(_axis, tensor.shape.dim)), operator)
+
+
+def _axis(axis: Any) -> int | str:
+    if axis.dim_value > 0:
+        return axis.dim_value
+    return axis.dim_param or "?"
 
 
 def _stored_tensors(graph: Any) -> list[Any]:
@@ -160,7 +180,8 @@ def _needed(graph: Any) -> list[Any]:
         raise InputError(f"{len(graph.node)} nodes is past the limit of {MAX_NODES}")
     if len(outputs) > 1:
         raise InputError(f"it has the outputs {outputs}; keep one, with onnx.utils.extract_model")
-    wanted, nodes = set(outputs), []
+    wanted = set(outputs)
+    nodes = []
     for node in reversed(graph.node):
         if wanted.intersection(node.output[1:]) - {""}:
             raise InputError(f'{node.op_type} "{node.name}": only its first output is supported')
@@ -192,9 +213,9 @@ def _image_input(inputs: list[Any]) -> tuple[str, tuple[int | None, ...]]:
     return inputs[0].name, shape[1:]
 
 
-def _node(onnx: Any, node: Any) -> Node:
+def _node(onnx: Any, node: Any) -> OnnxNode:
     attributes = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
     for name, value in attributes.items():
         if isinstance(value, onnx.TensorProto):
             attributes[name] = onnx.numpy_helper.to_array(value)
-    return Node(node.op_type, node.name or node.output[0], tuple(node.input), node.output[0], attributes)
+    return OnnxNode(node.op_type, node.name or node.output[0], tuple(node.input), node.output[0], attributes)

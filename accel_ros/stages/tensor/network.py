@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import re
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from typing import Annotated, Literal
 
@@ -112,6 +112,8 @@ def _on_onnxruntime(
     inputs = feeds.fitted(model.interface, sources)
     session = model.session(providers)
     results = _outputs(model, session.output_formats(inputs), inputs[0].channels_last)
+    for position, result in enumerate(results):
+        result.on_blank = partial(session.blank_output, inputs, position)
     arrays = [feed.source for feed in inputs if feed.source is not None]
 
     def record(work: Work) -> None:
@@ -125,12 +127,14 @@ def _on_onnxruntime(
 
 
 def _outputs(model: ModelFile, formats: Sequence[Format], channels_last: bool = False) -> tuple[Output, ...]:
-    metadata = model.interface.metadata
-    outputs = tuple(
-        Output(format, name=each.name, operator=each.operator, metadata=metadata, channels_last=channels_last)
-        for each, format in zip(model.interface.outputs, formats, strict=True)
-    )
-    for output in outputs:
+    interface = model.interface
+    outputs = tuple(map(Output, formats))
+    for output, signature in zip(outputs, interface.outputs, strict=True):
+        output.name = signature.name
+        output.operator = signature.operator
+        output.metadata = interface.metadata
+        output.is_suppressed = interface.suppresses
+        output.channels_last = channels_last
         output.siblings = outputs
     return outputs
 

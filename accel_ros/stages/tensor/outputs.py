@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
+
+import numpy as np
 
 from accel_ros.declarations import document
 from accel_ros.declarations.document import Value
@@ -24,6 +26,10 @@ class Output(Tensor):
     metadata: Mapping[str, str] = field(default_factory=dict, repr=False)
     channels_last: bool = False  # whether the model's image is 1xHxWxC
     siblings: tuple[Output, ...] = field(default=(), repr=False)  # all the model's outputs, in order
+    is_suppressed: bool = False  # whether the model drops overlapping boxes itself
+    on_blank: Callable[[], np.ndarray] | None = field(
+        default=None, repr=False
+    )  # its values for a blank image
 
     @classmethod
     def of(cls, tensor: Tensor) -> Output:

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 
 from accel_ros.stages.tensor import windows
-from accel_ros.stages.tensor.layers import Convolution, Layer, Pooling, Step, Tensor
+from accel_ros.stages.tensor.layers import Activation, Convolution, Epilogue, Layer, Pooling
 from accel_ros.stages.tensor.quantised import MAX_BIAS
 
 BLOCK = 16  # as in layer.h
@@ -23,8 +23,11 @@ def is_wide(layer: Layer) -> bool:
 
 def description(layer: Layer, strip: int, planar: bool) -> np.ndarray:
     """The struct `Layer`. `planar` stores the result channel by channel."""
-    source, result, window = layer.source, layer.result, layer.window
-    first, second = layer.steps[0], layer.steps[-1]
+    source = layer.source
+    result = layer.result
+    window = layer.window
+    first = layer.steps[0]
+    second = layer.steps[-1]
     integers = (
         *(source.height, source.width, result.pixels, result.width, result.channels, planar),
         *(*window.size, *window.stride, *window.dilation, *window.before, *_group(layer), strip),
@@ -38,21 +41,29 @@ def description(layer: Layer, strip: int, planar: bool) -> np.ndarray:
 
 def filters(layer: Layer) -> np.ndarray:
     """Words: a convolution's blocks of filters, or an average's gain for each pixel."""
-    operation, source = layer.operation, layer.source
-    word = np.int32 if source.quantisation else np.float32
-    if operation in (Pooling.AVERAGE, Pooling.PADDED_AVERAGE):
-        return (_unit(source) / (_unit(layer.steps[0]) * windows.divisors(layer).astype(np.float32))).view(
-            word
-        )
-    if not isinstance(operation, Convolution):
-        return np.zeros(1, word)
-    weights, scale = operation.weights, operation.scale
+    word = np.dtype(np.int32 if layer.source.quantisation else np.float32)
+    if isinstance(layer.operation, Convolution):
+        return _blocks(layer, layer.operation, word)
+    if layer.operation in (Pooling.AVERAGE, Pooling.PADDED_AVERAGE):
+        divisors = windows.divisors(layer).astype(np.float32)
+        gains = _unit(layer.source) / (_unit(layer.steps[0]) * divisors)
+        return gains.view(word)
+    return np.zeros(1, word)
+
+
+def _blocks(layer: Layer, convolution: Convolution, word: np.dtype) -> np.ndarray:
+    """For each BLOCK of outputs: the start of their sums, their gains and offsets, then their weights."""
+    source = layer.source
+    weights = convolution.weights
+    scale = convolution.scale
     if source.quantisation is None:
-        weights, scale = (weights * scale[:, None, None, None]).astype(word), np.ones_like(scale)
-        start, excess = operation.bias, np.zeros_like(scale)
+        weights = (weights * scale[:, None, None, None]).astype(word)
+        scale = np.ones_like(scale)
+        start = convolution.bias
+        excess = np.zeros_like(scale)
     else:
         # A filter that training has killed has a tiny scale, and so a bias that fills an int32.
-        bias = np.rint(operation.bias / (scale * source.quantisation.scale))
+        bias = np.rint(convolution.bias / (scale * source.quantisation.scale))
         start = bias.clip(-MAX_BIAS, MAX_BIAS)
         excess = bias - start
         if is_wide(layer):  # it multiplies the codes as they are, so the sum starts less the zero point
@@ -68,8 +79,10 @@ def filters(layer: Layer) -> np.ndarray:
 
 def blank(layer: Layer) -> np.ndarray:
     """A row of the window that lies wholly in the padding."""
-    quantisation, values = layer.source.quantisation, layer.window.size[1] * layer.source.pitch
-    return np.full(values, quantisation.zero, np.uint8) if quantisation else np.zeros(values, np.float32)
+    values = layer.window.size[1] * layer.source.pitch
+    if layer.source.quantisation:
+        return np.full(values, layer.source.quantisation.zero, np.uint8)
+    return np.zeros(values, np.float32)
 
 
 def _group(layer: Layer) -> tuple[int, int]:
@@ -77,17 +90,17 @@ def _group(layer: Layer) -> tuple[int, int]:
     return layer.source.channels // groups, layer.result.channels // groups
 
 
-def _unit(owner: Tensor | Step) -> np.float32:
+def _unit(owner: Activation | Epilogue) -> np.float32:
     """Kernels count in steps of the next rounding, so that they never divide."""
     return np.float32(owner.quantisation.scale if owner.quantisation else 1)
 
 
-def _storage(tensor: Tensor) -> tuple[int, ...]:
+def _storage(tensor: Activation) -> tuple[int, ...]:
     coding = (1, tensor.quantisation.zero) if tensor.quantisation else (0, 0)
     return *coding, tensor.pitch, tensor.pixels * tensor.pitch
 
 
-def _step(step: Step, gain: np.float32) -> bytes:
+def _step(step: Epilogue, gain: np.float32) -> bytes:
     limits = np.array([step.low, step.high]) / _unit(step)
     if step.quantisation:
         limits = np.rint(limits.clip(-step.quantisation.zero, 255 - step.quantisation.zero))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from accel_ros.errors import InputError
-from accel_ros.stages.tensor.layers import Convolution, Quantisation, Tensor
+from accel_ros.stages.tensor.layers import Activation, Convolution, Quantisation
 
 MAX_BIAS = 1 << 30  # the most of a bias that is added as an integer
 _OUTPUT_TYPES = {0: np.uint8, 2: np.uint8, 3: np.int8}  # by TensorProto.DataType
@@ -19,7 +19,7 @@ _OUTPUT_TYPES = {0: np.uint8, 2: np.uint8, 3: np.int8}  # by TensorProto.DataTyp
 class Codes:
     """An activation between its QuantizeLinear and its DequantizeLinear."""
 
-    tensor: Tensor
+    tensor: Activation
     dtype: np.dtype
 
 
@@ -73,7 +73,7 @@ def of_activation(scale: np.ndarray, zero: Any) -> Quantisation:
     return Quantisation(scale.item(), zero.item() - np.iinfo(zero.dtype).min)
 
 
-def fits_integers(convolution: Convolution, source: Tensor) -> bool:
+def fits_integers(convolution: Convolution, source: Activation) -> bool:
     """Whether both sides are bytes, and no sum can overflow an int32."""
     if source.quantisation is None or convolution.weights.dtype != np.int8:
         return False

@@ -7,12 +7,14 @@ import numpy as np
 
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import MAX_SIDE
-from accel_ros.stages.tensor.layers import Layer, Pooling, Tensor, Window
+from accel_ros.stages.tensor.layers import Activation, Layer, Pooling, Window
 
 
-def read(attributes: Mapping[str, Any], size: Sequence[int], source: Tensor) -> Window:
-    stride, dilation = attributes.get("strides", (1, 1)), attributes.get("dilations", (1, 1))
-    pads, mode = attributes.get("pads", (0, 0, 0, 0)), attributes.get("auto_pad", b"NOTSET")
+def read(attributes: Mapping[str, Any], size: Sequence[int], source: Activation) -> Window:
+    stride = attributes.get("strides", (1, 1))
+    dilation = attributes.get("dilations", (1, 1))
+    pads = attributes.get("pads", (0, 0, 0, 0))
+    mode = attributes.get("auto_pad", b"NOTSET")
     if [len(size), len(stride), len(dilation), len(pads)] != [2, 2, 2, 4]:
         raise InputError("only windows of two dimensions are supported")
     if (
@@ -30,14 +32,17 @@ def read(attributes: Mapping[str, Any], size: Sequence[int], source: Tensor) -> 
     return Window(tuple(size), tuple(stride), tuple(dilation), tuple(pads[:2]), tuple(pads[2:]))  # type: ignore[arg-type]
 
 
-def positions(window: Window, source: Tensor, ceil: bool) -> list[int]:
+def positions(window: Window, source: Activation, ceil: bool) -> list[int]:
     """The rows and columns of the result. With `ceil`, a last window may overhang the padding."""
     counts = []
     for axis, side in enumerate((source.height, source.width)):
-        stride, end = window.stride[axis], side + window.before[axis]
+        stride = window.stride[axis]
+        end = side + window.before[axis]
         room = end + window.after[axis] - (window.size[axis] - 1) * window.dilation[axis] - 1
         count = room // stride + 1
-        counts.append(count + (ceil and room % stride > 0 and count * stride < end))
+        if ceil and room % stride > 0 and count * stride < end:
+            count += 1
+        counts.append(count)
     if min(counts) < 1:
         raise InputError(f"its window of {window.size} is larger than its input of {source.shape}")
     return counts
@@ -45,7 +50,8 @@ def positions(window: Window, source: Tensor, ceil: bool) -> list[int]:
 
 def divisors(layer: Layer) -> np.ndarray:
     """For each pixel of an average, how many taps count."""
-    window, counts = layer.window, []
+    window = layer.window
+    counts = []
     sides = (layer.source.height, layer.result.height), (layer.source.width, layer.result.width)
     for axis, (side, count) in enumerate(sides):
         starts = np.arange(count) * window.stride[axis] - window.before[axis]

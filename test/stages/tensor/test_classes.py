@@ -46,6 +46,20 @@ def test_labels_pass_through_unblended(cpu, tmp_path, shape):
     np.testing.assert_array_equal(run(cpu, tmp_path, labels.reshape(shape), op="argmax"), expected)
 
 
+def test_fewer_names_than_labels_do_not_narrow_the_labels(cpu, tmp_path):
+    found = run(cpu, tmp_path, np.full((1, 16, 16), 300), op="argmax", names=["floor", "wall"])
+    np.testing.assert_array_equal(found, np.full((64, 128), 300))
+
+
+def test_labels_in_the_padding_of_a_crop_are_not_put_on_the_image(runtime, tmp_path):
+    model = constant_model(tmp_path, {"out": np.full((1, 16, 16), 7, np.uint8)})
+    crop = {"op": "crop", "x": 43, "y": 5, "width": 21, "height": 50}
+    found = Pipeline.of([crop, *stages_for(model, {"op": "argmax"})]).compile(runtime)(IMAGE, encoding="rgb8")
+    expected = np.zeros((64, 128))
+    expected[5:55, 43:64] = 7
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_a_mask_goes_back_through_the_lens_and_is_zero_outside_a_crop(cpu, tmp_path):
     camera = Calibration(320, 240, (300, 0, 160, 0, 300, 120, 0, 0, 1), (-0.3, 0.1, 0, 0, 0))
     labels = np.zeros((1, 240, 160), np.uint8)

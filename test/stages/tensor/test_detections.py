@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 from numpy.lib.recfunctions import structured_to_unstructured
 from small_models import constant_model, stages_for, yolo
@@ -66,6 +67,54 @@ def test_fewer_names_than_the_model_has_lose_no_class(cpu, tmp_path):
     np.testing.assert_allclose(found, EXPECTED, atol=1e-3)
 
 
+def test_fewer_names_than_a_model_with_no_metadata_has_lose_no_class_in_silence(cpu, tmp_path, caplog):
+    options = {"layout": "yolo", "names": ["a"]}
+    with_masks = {"output0": yolo(BOXES, 3, 32), "output1": np.ones((1, 32, 4, 4), "f4")}
+    np.testing.assert_allclose(detect(cpu, tmp_path, with_masks, options), EXPECTED, atol=1e-3)
+    assert not caplog.messages
+    detect(cpu, tmp_path, {"output0": yolo(BOXES, 3)}, options)
+    assert "the last 2 values of each row" in caplog.text
+
+
+SIX_COLUMNS = np.tile(np.c_[CORNERS, BOXES[:, 4:]], (150, 1))[None]
+ONE_CLASS = np.float32([[[20, 30, 10, 8, 0.8, 0.5]]])
+
+
+@pytest.mark.parametrize(
+    ("output", "layout", "cause"),
+    [
+        (SIX_COLUMNS, "yolo", '"classes" given if they outnumber N'),
+        (SIX_COLUMNS, "yolov5", "a score would be 2,"),
+        (SIX_COLUMNS, "rt_detr", "a box would reach 50 times"),
+        (ONE_CLASS, "end_to_end", "a label would be 0.5"),
+        (np.c_[FRACTIONS[0], BOXES[:, 4:]][None], "end_to_end", "most boxes would end before they start"),
+        (yolo(BOXES, 3), "yolov5", "a score would be 44,"),
+        (yolo(BOXES, 3).transpose(0, 2, 1), "yolo", "a score would be 44,"),
+        (yolo(BOXES, 1 + 2, 51), "yolo", 'a score would be 5,.*give "classes" if key points'),
+    ],
+)
+def test_a_wrong_layout_that_fits_the_shape_is_an_error_at_load(tmp_path, output, layout, cause):
+    model = constant_model(tmp_path, {"out": output})
+    with pytest.raises(InputError, match=cause) as error:
+        Pipeline.of(stages_for(model, {"op": "detections", "layout": layout}))
+    assert '"out" (' in str(error.value)
+
+
+@pytest.mark.parametrize(("last_logit", "right", "wrong"), [(9, "detr", "rt_detr"), (-7, "rt_detr", "detr")])
+def test_one_detr_taken_for_the_other_gets_a_warning(cpu, tmp_path, caplog, last_logit, right, wrong):
+    logits = np.tile(np.float32([-5, -6, last_logit]), (1, 100, 1))
+    outputs = {"logits": logits, "pred_boxes": np.full((1, 100, 4), 0.5, "f4")}
+    detect(cpu, tmp_path, outputs, {"layout": right})
+    assert not caplog.messages
+    detect(cpu, tmp_path, outputs, {"layout": wrong})
+    assert f'in "{right}"' in caplog.text
+
+
+def test_fractions_taken_for_pixels_get_a_warning(cpu, tmp_path, caplog):
+    detect(cpu, tmp_path, {"out": np.c_[FRACTIONS[0], SCORES][None]}, {"layout": "yolov5"})
+    assert "every box would lie within the first pixel" in caplog.text
+
+
 def test_six_columns_may_be_a_yolov5_of_one_class(cpu, tmp_path):
     outputs = {"output0": np.float32([[[20, 30, 10, 8, 0.8, 0.5], [44, 36, 12, 16, 0.4, 0.5]]])}
     found = detect(cpu, tmp_path, outputs, {"layout": "yolov5"})
@@ -84,12 +133,42 @@ def test_rt_detr_gets_the_images_size_as_its_second_input(cpu, tmp_path):
     assert Pipeline.of(stages).compile(cpu)(IMAGE, encoding="rgb8").tolist() == [(48, 40, 32, 16, 0.5, 7)]
 
 
-def test_a_model_that_suppresses_for_itself_may_give_any_number_of_rows(cpu, tmp_path):
+def suppressing_model(folder, axes, total=None):
+    """It finds more boxes in a brighter image. Its output has these `axes`, and `total` rows if given."""
     graph = Graph()
     scores = graph("Mul", BOXES[None, None, :, 4], graph("ReduceMax", "images", keepdims=0))
     kept = graph("NonMaxSuppression", CORNERS[None], scores, np.int64([9]), *np.float32([[0.5], [0.5]]))
     rows = graph("Gather", np.c_[CORNERS, BOXES[:, 4:]], graph("Gather", kept, np.int64(2), axis=1))
-    model = str(graph.save_with(tmp_path / "model.onnx", {"images": ("f4", (1, 3, 64, 64))}, {"out": rows}))
+    if total:
+        filled = graph("Concat", rows, np.zeros((total, 6), "f4"), axis=0)
+        rows = graph("Slice", filled, np.int64([0]), np.int64([total]))
+    if len(axes) == 3:
+        rows = graph("Unsqueeze", rows, np.int64([0]))
+    path = graph.save_with(folder / "model.onnx", {"images": ("f4", (1, 3, 64, 64))}, {"out": rows})
+    model = onnx.load(path)
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info("out", onnx.TensorProto.FLOAT, axes))
+    onnx.save(model, path)
+    return str(path)
+
+
+def test_a_model_that_suppresses_for_itself_is_no_yolov5(tmp_path):
+    model = suppressing_model(tmp_path, (1, 300, 6), 300)
+    with pytest.raises(InputError, match="no NonMaxSuppression"):
+        Pipeline.of(stages_for(model, {"op": "detections", "layout": "yolov5"}))
+
+
+@pytest.mark.parametrize(
+    ("axes", "total"),
+    [
+        (("n", 6), None),
+        (("n", "k"), None),
+        (("b", "n", 6), None),
+        (("b", 300, 6), 300),
+        (("b", "n", "k"), 2000),
+    ],
+)
+def test_a_model_that_suppresses_for_itself_may_give_any_number_of_rows(cpu, tmp_path, axes, total):
+    model = suppressing_model(tmp_path, axes, total)
     compiled = Pipeline.of(stages_for(model, {"op": "detections", "layout": "end_to_end"})).compile(cpu)
     assert [len(compiled(IMAGE + level, encoding="rgb8")) for level in (255, 0, 170)] == [2, 0, 1]
 
@@ -119,6 +198,26 @@ def test_boxes_are_cut_to_the_image_and_unusable_ones_are_dropped(cpu, tmp_path)
     ]
     found = detect(cpu, tmp_path, {"output0": yolo(boxes, 1)}, {"layout": "yolo"})
     np.testing.assert_allclose(found, [[12, 4, 24, 8, 0.9, 0]], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [
+        [{"op": "letterbox", "width": 64, "height": 64}],
+        [{"op": "pad", "top": 16, "bottom": 16}],
+        [{"op": "warp", "matrix": [[1, 0, 0], [0, 1, 16]], "width": 64, "height": 64}],
+    ],
+    ids=["letterbox", "pad", "warp"],
+)
+def test_boxes_are_cut_to_a_crop_and_those_in_its_padding_are_dropped(runtime, tmp_path, fit):
+    """The model sees 64x32 pixels from (40, 20), with 16 rows of padding above and below."""
+    in_padding = [[30, 6, 8, 8, 0.9, 0], [10, 52, 8, 8, 0.8, 0]]
+    across_edges = [[30, 16, 8, 8, 0.75, 0], [62, 30, 12, 8, 0.5, 0]]
+    model = constant_model(tmp_path, {"output0": yolo(in_padding + across_edges, 1)})
+    crop = {"op": "crop", "x": 40, "y": 20, "width": 64, "height": 32}
+    stages = [crop, *fit, *stages_for(model, {"op": "detections", "layout": "yolo"})[1:]]
+    found = Pipeline.of(stages).compile(runtime)(IMAGE, encoding="rgb8")
+    assert found.tolist() == [(70, 22, 8, 4, 0.75, 0), (100, 34, 8, 8, 0.5, 0)]
 
 
 def test_the_padding_that_was_really_applied_is_undone(cpu, tmp_path):

@@ -105,6 +105,48 @@ def test_on_a_cpu_onnxruntime_works_in_our_memory(cpu, tmp_path, monkeypatch):
     )
 
 
+NEEDS_DLPACK = pytest.mark.skipif(
+    not hasattr(onnxruntime.OrtValue, "from_dlpack"), reason="this onnxruntime has no DLPack"
+)
+
+
+@NEEDS_DLPACK
+def test_onnxruntime_and_device_arrays_share_memory_through_dlpack(cpu, tmp_path):
+    session = onnxruntime.InferenceSession(network(tmp_path)["model"], providers=["CPUExecutionProvider"])
+    source = cpu.upload(PLANES)
+    target = source.empty_like()
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", onnxruntime.OrtValue.from_dlpack(source))
+    binding.bind_ortvalue_output("y", onnxruntime.OrtValue.from_dlpack(target))
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(target.download(), abs(PLANES))
+    theirs = onnxruntime.OrtValue.ortvalue_from_numpy(abs(PLANES).copy())
+    assert cpu.memory.read(cpu.from_dlpack(theirs)).tobytes() == abs(PLANES).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("way", "unused"),
+    [
+        pytest.param("dlpack", ("bind_input", "bind_output"), marks=NEEDS_DLPACK),
+        ("address", ("bind_ortvalue_input", "bind_ortvalue_output")),
+    ],
+)
+def test_memory_is_bound_through_dlpack_or_else_by_address(cpu, tmp_path, monkeypatch, way, unused):
+    if way == "address":
+        monkeypatch.delattr(onnxruntime.OrtValue, "from_dlpack", raising=False)
+    for method in unused:
+        monkeypatch.delattr(onnxruntime.IOBinding, method)
+    found = Pipeline.of([NORMALISE, network(tmp_path)]).compile(cpu)(IMAGE)
+    np.testing.assert_allclose(found, abs(PLANES), atol=1e-6)
+
+
+def test_a_read_only_input_and_a_boolean_output_are_bound_too(cpu, tmp_path):
+    image = np.float32([[1, np.nan, 3]])
+    image.flags.writeable = False
+    found = Pipeline.of([network(tmp_path, "IsNaN", shape=(1, 1, 1, 3))]).compile(cpu)(image)
+    assert found.tolist() == [[[[False, True, False]]]]
+
+
 @pytest.mark.filterwarnings("ignore:Specified provider")
 @pytest.mark.parametrize("is_listed", [False, True])
 def test_a_provider_that_is_not_really_in_use_is_reported(cpu, tmp_path, caplog, monkeypatch, is_listed):
