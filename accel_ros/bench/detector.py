@@ -13,6 +13,7 @@ import numpy as np
 
 from accel_ros.bench import graphs
 from accel_ros.bench.measure import Result, Session, Skipped, check
+from accel_ros.bench.network import peer_session
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline import Pipeline
@@ -59,8 +60,11 @@ def _opencv(image: np.ndarray, camera: Calibration, shrinks: bool) -> Callable[[
     """With `shrinks`, one remap makes the small image. At this ratio that gives the same pixels."""
     k = np.reshape(camera.k, (3, 3))
     small = (SIDE, ROWS.stop - ROWS.start)
-    third = np.array([[1, 0, -1], [0, 1, -1], [0, 0, 3]]) / 3
-    wanted, size = (third @ k, small) if shrinks else (k, (camera.width, camera.height))
+    wanted = k
+    size = (camera.width, camera.height)
+    if shrinks:
+        wanted = np.array([[1, 0, -1], [0, 1, -1], [0, 0, 3]]) / 3 @ k
+        size = small
     maps = cv2.initUndistortRectifyMap(k, np.array(camera.d), np.eye(3), wanted, size, cv2.CV_16SC2)
     rectified = np.empty((*size[::-1], 3), np.uint8)
     resized = rectified if shrinks else np.empty((*small[::-1], 3), np.uint8)
@@ -79,16 +83,11 @@ def _opencv(image: np.ndarray, camera: Calibration, shrinks: bool) -> Callable[[
 
 
 def _whole(session: Session, image: np.ndarray, camera: Calibration, tensor: np.ndarray) -> Result:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = session.runtime.device.compute_units
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads spin in our turn
     with tempfile.TemporaryDirectory() as folder:
-        model = str(_small_yolo(Path(folder, "yolo.onnx")))
-        peer = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        model = _small_yolo(Path(folder, "yolo.onnx"))
+        peer = peer_session(model, session.runtime)
         scores = np.sort(peer.run(None, {"image": tensor})[0][0, 4:].max(axis=0))
-        network = {"op": "network", "model": model, "providers": "cpu"}
+        network = {"op": "network", "model": str(model), "providers": "cpu"}
         decode = {"op": "detections", "layout": "yolo", "threshold": float(scores[-200])}
         detect = Pipeline.of([*PREPARE, network, decode]).compile(session.runtime, camera)
     found = detect(image, encoding="rgb8")

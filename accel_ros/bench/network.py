@@ -19,7 +19,9 @@ from accel_ros.stages.tensor import importer
 from accel_ros.stages.tensor.launcher import Int8, Network
 from accel_ros.stages.tensor.layers import Convolution
 
-FLOAT, INT8, CONVOLUTIONS = "ResNet-18, float", "ResNet-18, int8", "ResNet-18, int8 convolutions"
+FLOAT = "ResNet-18, float"
+INT8 = "ResNet-18, int8"
+CONVOLUTIONS = "ResNet-18, int8 convolutions"
 
 
 def run(session: Session) -> Iterator[Result | Skipped]:
@@ -39,6 +41,16 @@ def run(session: Session) -> Iterator[Result | Skipped]:
         yield _beside_portable(session, quantised, image)
 
 
+def peer_session(model: Path, runtime: Runtime) -> Any:
+    """onnxruntime on the CPU, with as many threads as we have."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = runtime.device.compute_units
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads spin in our turn
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
 def _network(runtime: Runtime, model: Path, int8: Int8 = "auto") -> Callable[[DeviceArray], DeviceArray]:
     stages = [{"op": "network", "model": str(model), "int8": int8}]
     compiled = Pipeline.of(stages, inputs=[{"name": "image", "type": "tensor"}]).compile(runtime)
@@ -53,13 +65,10 @@ def _beside_onnxruntime(
     tolerance: float,
     target: float | None = None,
 ) -> Result:
-    import onnxruntime
-
-    runtime, feed = session.runtime, graphs.feed(image)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = runtime.device.compute_units
-    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its threads spin in our turn
-    peer, network = onnxruntime.InferenceSession(model, options), _network(runtime, model)
+    runtime = session.runtime
+    feed = graphs.feed(image)
+    peer = peer_session(model, runtime)
+    network = _network(runtime, model)
 
     def ours() -> np.ndarray:
         return network(runtime.borrow(image)).download()
@@ -81,7 +90,8 @@ def _beside_pytorch(
         return Skipped(FLOAT, "this PyTorch has no CUDA")
     torch.backends.cudnn.benchmark = True
     state = {name: torch.from_numpy(values).cuda() for name, values in weights.items()}
-    batch, frame = torch.from_numpy(graphs.feed(image)["image"]).cuda(), session.runtime.upload(image)
+    batch = torch.from_numpy(graphs.feed(image)["image"]).cuda()
+    frame = session.runtime.upload(image)
     network = _network(session.runtime, model)
 
     def convolve(x: Any, name: str, norm: str, stride: int) -> Any:
@@ -114,7 +124,8 @@ def _beside_pytorch(
 def _beside_portable(session: Session, model: Path, image: np.ndarray) -> Result | Skipped:
     """By the device's own clock: on a fast GPU, the time to queue the launches would hide the difference."""
     runtime = Runtime(session.runtime.device, profile=True)
-    native, portable = _network(runtime, model, "native"), _network(runtime, model, "portable")
+    native = _network(runtime, model, "native")
+    portable = _network(runtime, model, "portable")
     layers = importer.layers_of(importer.load(model), 3, 224, 224)
     instructions = Network(runtime, layers, "native").instructions
     if not instructions:

@@ -90,9 +90,10 @@ def _result(
     if shape:
         return Tensor(Format(shape, np.dtype(np.float32)))
     if not given.encoding:
-        return Tensor(given, count=source.count and counter())
+        return Tensor(given, count=None if source.count is None else counter())
     format = Format.image(width or given.width, height or given.height, encoding or given.encoding)
-    return Plane(format, camera=source.camera if format.shape[:2] == given.shape[:2] else None)
+    keeps_size = format.shape[:2] == given.shape[:2]
+    return Plane(format, camera=source.camera if keeps_size else None)
 
 
 def _store(name: str, returned: Any, target: DeviceArray) -> None:
@@ -103,14 +104,14 @@ def _store(name: str, returned: Any, target: DeviceArray) -> None:
             raise InputError(f"{name} must return an array, not {type(returned).__name__}")
         returned = runtime.from_dlpack(returned)
     found = Format(returned.shape, returned.dtype)
+    expected = Format(target.shape, target.dtype)
     if isinstance(target, CountedArray):
         room = math.prod(target.room)
         if returned.dtype != target.dtype or returned.size > room:
             raise InputError(f"{name} returned {found}, but must return at most {room} of {target.dtype}")
         runtime.memory.write(target.count, np.array([returned.size], np.int32))
-    elif found != Format(target.shape, target.dtype):
+    elif found != expected:
         options = '"encoding", "width" and "height"' if hasattr(target, "encoding") else '"shape"'
-        expected = Format(target.shape, target.dtype)
         raise InputError(f"{name} returned {found}, not {expected}; say what it returns with {options}")
     if isinstance(returned, DeviceArray) and returned.runtime is runtime:
         runtime.memory.copy(target, returned)
