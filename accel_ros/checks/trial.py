@@ -154,6 +154,9 @@ def _pipeline(runtime: _TrialRuntime, name: str, case: PipelineCase) -> Any:
     from accel_ros.pipeline.tools import prebuild
 
     pipeline = Pipeline.load(name)
+    for source, kind in pipeline.input_types.items():
+        if kind != "image":  # devices may put a random point in different voxels or bins, and both be right
+            raise _InapplicableError(f'its input "{source}" is a {kind}, and only images are generated')
 
     def run(formats: Sequence[Format]) -> Any:
         camera = prebuild.nominal_cameras(pipeline, formats)

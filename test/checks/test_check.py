@@ -24,6 +24,7 @@ FILES = {
           - {{name: idle, file: all.cl, entry: twice}}
         pipelines:
           - {{name: soften, file: soften.yaml, encodings: [mono8]}}
+          - {{name: thin, file: thin.yaml, encodings: [xyz]}}
     """,
     "next.h": """
         inline float next(global const float *restrict a, int i)
@@ -56,6 +57,7 @@ FILES = {
     """,
     "endless.cl": "kernel void endless(volatile global float *a, global float *b) { while (a[0] < 2) {} }",
     "soften.yaml": "{format: 1, stages: [{op: gaussian, size: 3, sigma: 1}, {op: resize, scale: 0.5}]}",
+    "thin.yaml": "{format: 1, inputs: {name: points, type: cloud}, stages: [{op: voxel_grid, leaf_size: 1}]}",
     "cases.py": """
         import os
 
@@ -150,6 +152,12 @@ def test_a_crash_fails_its_case_alone(report):
 def test_a_declared_pipeline_runs_with_both_schedules(report):
     assert report["soften on mono8"]["findings"] == []
     assert report["soften on mono8"]["ran"][:2] == ["Oclgrind", "Oclgrind as a GPU"]
+
+
+def test_a_declared_pipeline_of_clouds_is_skipped_with_the_reason(folder):
+    (verdict,) = json.loads(accel("check", "faults", "thin", "--json", sourced=folder / "install").stdout)
+    assert (verdict["ran"], verdict["findings"]) == ([], [])
+    assert 'its input "points" is a cloud' in verdict["skipped"][-1]
 
 
 def test_the_junit_report_counts_the_failures(report, folder):
