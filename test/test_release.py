@@ -6,6 +6,7 @@ Its container graph is run by nodes/test_container_graph.py, and its pipeline by
 import inspect
 import json
 import shutil
+from dataclasses import replace
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +23,8 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline.codegen.group import Tile
 from accel_ros.pipeline.fusion import planner, tuning
 from accel_ros.pipeline.language.trace import trace
+from accel_ros.runtime import plan_file
+from accel_ros.runtime.executor import Executor
 from accel_ros.workspace import index
 
 FIXTURES = Path(__file__).with_name("fixtures")
@@ -60,6 +63,15 @@ def test_a_bundle_installs_with_its_artefact(tmp_path, monkeypatch):
     monkeypatch.setenv("AMENT_PREFIX_PATH", str(record.parents[4]))
     (artefact,) = index.artefacts("stored/answer")
     assert artefact.read() and artefact.record.matches(index.kernel("stored/answer"))
+
+
+def test_a_plan_of_format_1_runs(cpu):
+    """Plans came after that release. The generated source is for another processor, so it is left out."""
+    plan = plan_file.read(FIXTURES / "plan-1.json")
+    generic = replace(plan, steps=tuple(replace(step, source=None) for step in plan.steps))
+    image = np.arange(32, dtype=np.uint8).reshape(4, 8)
+    result = Executor(generic, {None: cpu})([cpu.upload(image)])["flip"]
+    np.testing.assert_array_equal(result.download(), image[::-1])
 
 
 def test_a_stored_tuning_is_still_found(tmp_path, monkeypatch):
