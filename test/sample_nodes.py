@@ -275,7 +275,9 @@ QUICK_DISCOVERY = """<builtin><discovery_config>
 def serve(name, counts, env):
     os.environ.update(env)
     xml = DdsProfile._xml  # by default, a restart may wait three seconds for its peers' next announcement
-    DdsProfile._xml = lambda self: xml(self) if self.loopback else xml(self).replace("</rtps>", QUICK_DISCOVERY)
+    DdsProfile._xml = lambda self: (
+        xml(self) if self.loopback else xml(self).replace("</rtps>", QUICK_DISCOVERY)
+    )
     faulthandler.register(signal.SIGUSR1)
     nodes = {"camera": Camera, "relay": Relay}
     run(nodes.get(name) or (lambda: Checker(name, counts)), [])
