@@ -52,6 +52,9 @@ def main() -> None:
     subprocess.run(sourced("install/lib/vector_add/vadd"), cwd=folder, check=True)
 
     heading(f"Streaming {before.shape[1]}x{before.shape[0]} frames through `convolution` and `blend`")
+    print(
+        "On a first run `convolution` compiles its kernels, and `blend` may warn while it waits.", flush=True
+    )
     convolution = [
         sys.executable,
         "-m",

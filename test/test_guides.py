@@ -127,8 +127,7 @@ def test_the_detector_guides_node_publishes_the_boxes(rig):
 
 
 def test_the_kernel_guide(rig, need):
-    need(shutil.which("oclgrind") and shutil.which("clang-15"), "Oclgrind or clang")
-    need(find_spec("cuda"), "the `cuda` extra")
+    need(shutil.which("oclgrind"), "Oclgrind")
     expected = RGB[::24, ::24].repeat(24, axis=0).repeat(24, axis=1)[:48, :64]
     cv2.imwrite(str(rig.folder / "photo.png"), RGB)
     reader = Reader("guides/kernel.md", rig.folder, rig.env)
@@ -136,7 +135,10 @@ def test_the_kernel_guide(rig, need):
     np.testing.assert_array_equal(cv2.imread(str(rig.folder / "pixelated.png")), expected)
     result = Camera(rig, "/camera/image_raw").ask(rig.collect(Image, "/output"), RGB, "rgb8")
     np.testing.assert_array_equal(image_array(result), expected)
-    assert node.stop() == 0 and reader.follow() is None
+    assert node.stop() == 0
+
+    need(find_spec("cuda") and shutil.which("clang-15"), "the `cuda` extra or clang")
+    assert reader.follow() is None
     (ptx,) = rig.folder.glob("install/privacy/share/privacy/artefacts/cuda/pixelate.*.ptx")
     assert ".entry _Z8pixelate" in ptx.read_text()  # a C++ name, so the CUDA version was built
 
