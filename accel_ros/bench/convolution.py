@@ -13,6 +13,7 @@ from accel_ros.bench.npp import Npp
 from accel_ros.bench.scenes import general_kernel, noise
 
 SIGMA = 1.1
+TARGETS = {"general": 2.5, "Gaussian": 2}  # of the 5x5 filters on rgb8, on a CPU
 
 
 def run(session: Session) -> Iterator[Result | Skipped]:
@@ -35,8 +36,8 @@ def _on_cpu(session: Session) -> Iterator[Result]:
                     partial(cv2.GaussianBlur, image, (size, size), sigma),
                 ),
             }
-            target = 2 if (size, encoding) == (5, "rgb8") else 1
             for name, (stage, peer) in filters.items():
+                target = TARGETS[name] if (size, encoding) == (5, "rgb8") else 1
                 yield beside_opencv(
                     session,
                     f"{name} {size}x{size}, 1080p {encoding}",

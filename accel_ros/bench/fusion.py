@@ -30,7 +30,7 @@ def run(session: Session) -> Iterator[Result | Skipped]:
             [image],
             "rgb8",
             _opencv_chain(image),
-            1.5,
+            3,
         )
         yield from _lanczos(session)
     else:

@@ -10,7 +10,7 @@ from typing import Any
 
 from accel_ros.bench.measure import Footprint, Result, Skipped
 from accel_ros.runtime.devices import Device
-from accel_ros.runtime.environment import cpu_threads
+from accel_ros.runtime.environment import cpu_flags, cpu_threads
 
 FORMAT = 1
 PACKAGES = (
@@ -44,6 +44,7 @@ def summary(device: Device, outcomes: Sequence[Result | Footprint | Skipped]) ->
             "driver": device.driver,
             "cpu": next(models, platform.machine()).strip(),
             "threads": cpu_threads(),
+            "vectors": next((name for name in ("avx512bw", "avx2", "asimd") if name in cpu_flags()), ""),
         },
         "versions": versions,
         "results": [

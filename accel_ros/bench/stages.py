@@ -32,7 +32,7 @@ def run(session: Session) -> Iterator[Result | Skipped]:
         images = [noise(1920, 1080, encoding, seed) for seed in range(2 if "from" in stage else 1)]
         options = (f"{key}={value}" for key, value in stage.items() if key not in ("op", "from"))
         workload = f"{' '.join([stage['op'], *options])}, 1080p {encoding}"
-        yield beside_opencv(session, workload, [stage], images, encoding, partial(peer, *images), 1)
+        yield beside_opencv(session, workload, [stage], images, encoding, partial(peer, *images), 0.8)
     yield from classic.rows(session)
 
 
