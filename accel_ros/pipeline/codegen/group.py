@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from accel_ros.pipeline.language.graph import Node
@@ -73,7 +73,8 @@ class Group:
         """The step that fills each of `writes`: itself, or a copy of it if other steps here read it too."""
         inner = {source for plane in self.steps for source in plane.sources}
         return tuple(
-            replace(plane, results=(plane.tap(),)) if plane in inner else plane for plane in self.writes
+            Plane(plane.format, (plane.tap(),), partial=plane.partial) if plane in inner else plane
+            for plane in self.writes
         )
 
     @cached_property

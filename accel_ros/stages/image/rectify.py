@@ -13,6 +13,7 @@ from accel_ros.geometry.placement import lens
 from accel_ros.pipeline import Plane, as_float, fma, maximum, minimum, stage, where
 from accel_ros.pipeline.language.expr import Expr, within
 from accel_ros.pipeline.language.plane import step, table
+from accel_ros.pipeline.language.remap import Remap
 from accel_ros.stages.image.colour import SIGNED_YUV, convert
 from accel_ros.stages.image.sums import float_sum
 from accel_ros.stages.options import doubt_mixing, require_whole_pixels
@@ -48,7 +49,10 @@ def rectify(
         values = _cubic(image, camera, with_nan)
     else:
         values = _linear(image, camera, interpolation == "linear", with_nan)
-    return step(format, values, camera.rectified(), lens(camera))
+    result = step(format, values, camera.rectified(), lens(camera))
+    if interpolation == "linear" and image.dtype == np.uint8 and image.channels in (3, 4):
+        return Remap(format, result.results, camera=result.camera, move=result.move)
+    return result
 
 
 def _linear(image: Plane, camera: Calibration, blends: bool, with_nan: bool) -> list[Expr]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from accel_ros.geometry.placement import affine
 from accel_ros.pipeline import Plane, stage
 from accel_ros.pipeline.language.expr import Expr, make
-from accel_ros.pipeline.language.plane import X, Y, is_static, is_warp, step, table
+from accel_ros.pipeline.language.plane import X, Y, is_static, is_warp, table
 from accel_ros.stages.image.geometry import pad
 from accel_ros.stages.image.resize import Interpolation, resize
 from accel_ros.stages.options import Real, Side
@@ -27,7 +27,7 @@ def letterbox(
     stride = source.width // columns
     is_odd_fraction = stride % 2 == 1 and (columns * stride, rows * stride) == (source.width, source.height)
     if interpolation == "linear" and stride > 1 and is_odd_fraction and _is_tabled_warp(image):
-        resized = step(resized.format, _middle_pixels(image, stride), resized.camera)
+        resized = type(image)(resized.format, tuple(_middle_pixels(image, stride)), camera=resized.camera)
     if (columns, rows) == (width, height):
         return resized
     left = (width - columns) // 2

@@ -28,7 +28,7 @@ def lanes_for(plane: Plane, limits: Limits) -> int:
 
 
 class Vectors(Streams):
-    def phases(self) -> list[list[str]]:
+    def phases(self, outs: list[str]) -> list[list[str]]:
         """The loop's body. A step that computes where it gathers has two parts: the places, and the rest."""
         gathers = [tap for tap in self.plane.taps if is_clamped(tap) and not is_byte_lookup(tap)]
         self._compute_all(in_order(tap.args[1] for tap in gathers))
@@ -36,7 +36,7 @@ class Vectors(Streams):
             self.prefetch_gather(tap)
         places = self.scope.lines.copy()
         self._compute_all(self.plane.order)
-        stores = self.stores()
+        stores = self.stores(outs)
         rest = self.scope.lines[len(places) :] + stores
         return [places, rest] if places else [rest]
 

@@ -8,14 +8,22 @@ vectors. Its ends, where borders apply, are done one unit at a time.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.cpu.arithmetic import Vectors, lanes_for
+from accel_ros.pipeline.codegen.cpu.bands import banded, height_of
 from accel_ros.pipeline.codegen.cpu.loads_stores import WARP_AHEAD, inside_range
+from accel_ros.pipeline.codegen.cpu.rings import (
+    reaches,
+    ring_function,
+    ring_rows,
+    ring_stride,
+    row_bytes,
+    taps_on,
+)
 from accel_ros.pipeline.codegen.cpu.vector_types import prelude
 from accel_ros.pipeline.codegen.group import Generated, Group, Tile
 from accel_ros.pipeline.codegen.source import (
@@ -29,13 +37,14 @@ from accel_ros.pipeline.codegen.source import (
     linear,
 )
 from accel_ros.pipeline.language.expr import Expr
-from accel_ros.pipeline.language.plane import Plane, Tap, is_gather, is_static, is_warp
+from accel_ros.pipeline.language.plane import Plane, Tap, is_gather, is_warp
+from accel_ros.pipeline.language.remap import Remap
 
 MAX_REACH = 32  # rows that a strip computes again, above and below itself
 MAX_STEPS = 24  # compile time grows with them, and the gain no longer does
 MAX_FILTERS = 8  # stages that read several rows: past that, each one multiplies the compile time
 STRIPS_PER_CORE = 2
-MAX_STREAMS = 6  # that one step prefetches
+MAX_STREAMS = 8  # that one step prefetches
 BATCH = 16  # vectors that go through one phase of a row before the next
 
 
@@ -48,18 +57,21 @@ def obstacle(group: Group, limits: Limits) -> str | None:
         return f"a kernel holds at most {MAX_FILTERS} filters, so that it compiles quickly"
     for plane in group.steps:
         for source in set(plane.sources) & set(group.steps):
-            taps = _taps(plane, source)
+            taps = taps_on(plane, source)
             if len({(tap.args[0], tap.detail.sy) for tap in taps}) > 1:
                 return "it reads rows that lie far apart"
-    if len(group.nodes) > 1 and max(_reach(group).values()) > MAX_REACH:
+    if len(group.nodes) > 1 and max(reaches(group).values()) > MAX_REACH:
         return f"strips would overlap by more than {MAX_REACH} rows"
     return None
 
 
 def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
-    sizes, names, rings = Sizes(group), group.names, _ring_rows(group)
+    group = banded(group, limits)
+    sizes, names, rings = Sizes(group), group.names, ring_rows(group)
     rows = group.sinks[0].rows
+    band = height_of(group.sinks[0])
     strip = min(rows, tile.size[1] if tile.size else max(8, -(-rows // (cores * STRIPS_PER_CORE))))
+    strip += -strip % band
     workers = min(-(-rows // strip), cores * STRIPS_PER_CORE)
 
     fields = ["global const int *sizes;"]
@@ -69,7 +81,7 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
     zeroed = [
         tap.detail.source for plane in group.computed for tap in plane.taps if tap.detail.border == "constant"
     ]
-    used = max(map(_row_bytes, zeroed), default=0)
+    used = max(map(row_bytes, zeroed), default=0)
     if zeroed:
         fields.append("global const uchar *zeros;")
         setup.append("s->zeros = scratch;")
@@ -84,14 +96,15 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
                 f"s->{name}_ring = (global {kind} *)(scratch + {sizes.add(f'{name}_offset', used)});"
             )
             setup.append(f"for (int i = 0; i < {rings[plane]}; i++) s->{name}_held[i] = -1;")
-            functions.append(_ring_function(plane, name, rings[plane], sizes))
-            used += rings[plane] * _row_bytes(plane)
+            functions.append(ring_function(plane, name, rings[plane], sizes))
+            used += rings[plane] * row_bytes(plane)
 
     height, step = sizes.of(group.sinks[0], "rows"), sizes.add("strip", strip)
     fills = [f"fill_{names[p]}(s, y, {names[p]} + y * {sizes.of(p, 'pitch')});" for p in group.sinks]
+    advance = "y++" if band == 1 else f"y += {band}"
     strips = block(
         f"for (int top = get_global_id(0) * {step}; top < {height}; top += get_global_size(0) * {step})",
-        [block(f"for (int y = top; y < top + {step} && y < {height}; y++)", fills)],
+        [block(f"for (int y = top; y < top + {step} && y < {height}; {advance})", fills)],
     )
     parameters = ["global const int *restrict sizes"]
     if used:
@@ -123,15 +136,18 @@ class _Row:
         lanes = lanes_for(plane, self.limits)
         first, last = inside_range(plane, lanes)
         start, stop = self.sizes.add(f"{name}_first", first), self.sizes.add(f"{name}_last", last)
-        units, count = self.sizes.of(plane, "units"), len(plane.results)
+        units = self.sizes.of(plane, "units")
+        outs = self._rows_out()
 
         vectors = Vectors(plane, lanes, self.limits, self.shared, self._row, self._gather_extent, self._pitch)
         prefetches = self._prefetches(lanes)
-        *earlier, last_phase = vectors.phases()
+        *earlier, last_phase = vectors.phases(outs)
+        if isinstance(plane, Remap) and self.limits.extensions:
+            last_phase = ["#ifdef __AVX2__", *self._remap_calls(lanes), "#else", *last_phase, "#endif"]
         inside = _in_vectors(start, stop, lanes, [*earlier, prefetches + last_phase])
         scalars = self.shared.inner()
-        for element, value in enumerate(plane.results):
-            scalars.lines.append(f"out[{linear(count, 'x', element)}] = {scalars.value(value)};")
+        for place, value in _places(plane, outs):
+            scalars.lines.append(f"{place} = {scalars.value(value)};")
         x = np.r_[:first, last : plane.units]
         places = [tap.inside_column(tap.sx * x + tap.dx + base.detail) for tap, base in self.columns]
         table = self.sizes.table(f"{name}_columns", np.transpose(places))
@@ -145,6 +161,30 @@ class _Row:
         )
         head = f"static WIDE void fill_{name}(State *s, int y, global {c_type(plane)} *restrict out)"
         return block(head, self.sizes.declared([*self.shared.lines, inside, ends], "s->sizes"))
+
+    def _remap_calls(self, lanes: int) -> list[str]:
+        """What takes the place of a remap's arithmetic where remap.h has the instructions."""
+        taps, channels = self.plane.taps, self.plane.channels
+        source = next(tap for tap in taps if is_warp(tap) and tap.detail.dy == 0)
+        corners = source.args[1]
+        weights = next(tap for tap in taps if not is_warp(tap) and tap is not corners)
+        image = f"{self._row(source)}, {self._pitch(source)}, {channels}"
+        tables = f"{self._row(corners)} + at, {self._row(weights)} + 4 * at"
+        call = f"remap8(out + {channels} * at, {image}, {tables});"
+        return [block(f"for (int at = x; at < x + {lanes}; at += 8)", [call])]
+
+    def _rows_out(self) -> list[str]:
+        """A pointer to each row of a band. Those past the image's end point at its last row."""
+        plane = self.plane
+        outs = ["out"]
+        for below in range(1, height_of(plane)):
+            if plane in self.group.sinks:
+                exists = f"y + {below} < {self.sizes.of(plane, 'rows')}"
+                step = f"({exists} ? {self.sizes.of(plane, 'pitch')} : 0)"
+            else:
+                step = ring_stride(plane, self.group.names[plane], self.sizes)
+            outs.append(self.shared.let(f"global {c_type(plane)} *", "out", f"{outs[-1]} + {step}"))
+        return outs
 
     def _row(self, value: Expr) -> str:
         """A pointer to the row that a tap reads."""
@@ -183,13 +223,14 @@ class _Row:
     def _prefetches(self, lanes: int) -> list[str]:
         """Asks for the next row's memory. Hardware prefetchers lose a stream whenever another step runs."""
         plane, streams = self.plane, []
+        band = height_of(plane)
         if plane in self.group.sinks:
-            count = len(plane.results)
-            streams.append(
-                (f"out + {self.sizes.of(plane, 'pitch')} + {count} * x", count * plane.dtype.itemsize)
-            )
+            count = len(plane.results) // band
+            for below in range(band, 2 * band):
+                next_row = linear(below, self.sizes.of(plane, "pitch"))
+                streams.append((f"out + {next_row} + {count} * x", count * plane.dtype.itemsize))
         for source in (source for source in plane.sources if source not in self.group.steps):
-            taps = _taps(plane, source)
+            taps = taps_on(plane, source)
             lowest = max(taps, key=lambda value: value.detail.dy * (-1 if value.detail.sy < 0 else 1))
             tap, column, pitch = lowest.detail, lowest.args[1], self.sizes.of(source, "pitch")
             row, size = self._row(lowest), source.dtype.itemsize
@@ -197,11 +238,9 @@ class _Row:
                 place = f"{self._row(column)}[x] + {WARP_AHEAD if is_warp(lowest) else 1} * {pitch}"
                 streams.append((f"{row} + {place}", source.channels * size))
             elif tap.sy and tap.sx and not is_gather(lowest):
-                new = {
-                    value.detail.dy - tap.dy + tap.sy
-                    for value in taps
-                    if abs(value.detail.dy - tap.dy) < abs(tap.sy)
-                }
+                advance = band * tap.sy
+                distances = {value.detail.dy - tap.dy for value in taps}
+                new = {distance + advance for distance in distances if abs(distance) < abs(advance)}
                 place = linear(tap.sx, "x", self.shared.value(column))
                 streams += [(f"{row} + {n} * {pitch} + {place}", abs(tap.sx) * size) for n in sorted(new)]
         return [
@@ -209,6 +248,14 @@ class _Row:
             for start, step in streams[:MAX_STREAMS]
             for offset in range(0, min(step * lanes, 512), 64)
         ]
+
+
+def _places(plane: Plane, outs: list[str]) -> list[tuple[str, Expr]]:
+    """Where each result of unit x goes. A band is stored from the bottom up, so its real rows come last."""
+    if len(outs) > 1:
+        return [(f"{out}[x]", value) for out, value in zip(outs, plane.results, strict=True)][::-1]
+    count = len(plane.results)
+    return [(f"out[{linear(count, 'x', element)}]", value) for element, value in enumerate(plane.results)]
 
 
 def _in_vectors(start: str, stop: str, lanes: int, phases: list[list[str]]) -> str:
@@ -240,51 +287,3 @@ def _loop(lanes: int, first: list[str], second: list[str] | None = None) -> str:
         block(each, [*(f"{kind} {name} = kept_{name}[n];" for kind, name in kept), *second]),
     ]
     return block(f"SHORT for (int batch = from; batch < to; batch += {BATCH * lanes})", lines)
-
-
-def _ring_function(plane: Plane, name: str, ring: int, sizes: Sizes) -> str:
-    stride = sizes.add(f"{name}_stride", _row_bytes(plane) // plane.dtype.itemsize)
-    lines = [
-        f"const int slot = (uint)y % {ring};",
-        f"global {c_type(plane)} *row = s->{name}_ring + slot * {stride};",
-        f"if (s->{name}_held[slot] != y) fill_{name}(s, y, row);",
-        f"s->{name}_held[slot] = y;",
-        "return row;",
-    ]
-    return block(
-        f"static global const {c_type(plane)} *row_of_{name}(State *s, int y)",
-        sizes.declared(lines, "s->sizes"),
-    )
-
-
-def _row_bytes(plane: Plane) -> int:
-    """Whole cache lines, and an odd number of them, so that the rows of a ring fall in different sets."""
-    return (-(-plane.pitch * plane.dtype.itemsize // 64) | 1) * 64
-
-
-def _taps(plane: Plane, source: Plane) -> list[Expr]:
-    return [tap for tap in plane.taps if tap.detail.source is source]
-
-
-def _reach(group: Group) -> dict[Plane, int]:
-    """How far from its own row a step is read while one row is made of the next step of another size."""
-    reach: dict[Plane, int] = defaultdict(int)
-    for plane in reversed(group.computed):
-        for tap in plane.taps:
-            aligned = is_static(tap) and tap.detail.sy == 1 and tap.detail.source.rows == plane.rows
-            reach[tap.detail.source] = max(
-                reach[tap.detail.source], aligned * (reach[plane] + abs(tap.detail.dy))
-            )
-    return reach
-
-
-def _ring_rows(group: Group) -> dict[Plane, int]:
-    """Enough that no row is replaced while a reader points at it."""
-    reach, rings = _reach(group), {}
-    for plane in group.steps:
-        if readers := group.readers(plane):
-            furthest = max(abs(tap.detail.dy) for reader in readers for tap in _taps(reader, plane))
-            offsets = [tap.detail.dy for tap in _taps(readers[0], plane)]
-            shared = 2 * max(reach[plane], furthest) + 1
-            rings[plane] = shared if len(readers) > 1 else max(offsets) - min(offsets) + 1
-    return rings

@@ -12,7 +12,7 @@ from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.cpu.vector_types import UNSIGNED, Lanes, shuffled
 from accel_ros.pipeline.codegen.source import Scope, c_type, linear
 from accel_ros.pipeline.language.expr import Expr
-from accel_ros.pipeline.language.plane import Plane, Tap, is_clamped, is_gather
+from accel_ros.pipeline.language.plane import Plane, Tap, is_clamped, is_gather, is_warp
 
 WARP_AHEAD = 2  # rows
 MAX_SHUFFLED = 16  # past this stride, picking elements one by one is cheaper
@@ -83,12 +83,13 @@ class Streams(Lanes):
                 f"PREFETCH({self.row(value)} + {place} + {WARP_AHEAD} * {self.pitch(value)});"
             )
 
-    def stores(self) -> list[str]:
+    def stores(self, outs: list[str]) -> list[str]:
         results, kind, lanes = self.plane.results, c_type(self.plane), self.lanes
         count, each = len(results), 4 // self.plane.dtype.itemsize
         places = [(element, lane) for lane in range(lanes) for element in range(count)]
-        if count == 1:
-            return [f"STORE({kind}{lanes}, out + x, {self.as_(results[0], kind)});"]
+        if count == len(outs):
+            rows = [(out, self.as_(value, kind)) for out, value in zip(outs, results, strict=True)]
+            return [f"STORE({kind}{lanes}, {out} + x, {vector});" for out, vector in reversed(rows)]
         if not self.clang:
             parts = [self.let(kind, self.as_(value, kind)) for value in results]
             picks = [f"{parts[element]}.s{lane:x}" for element, lane in places]
@@ -175,16 +176,17 @@ class Streams(Lanes):
         word, first = UNSIGNED[count * size], tap.dx // count * count
         start, over = self.let("int", index), None
         spare = first + count - run  # elements of the word that lie past the run
-        if spare > 0 and is_clamped(value) and tap.dy:  # the row above leaves room to start earlier
+        if spare > 0 and is_warp(value) and tap.dy:  # the row above leaves room to start earlier
             first -= spare
         elif spare > 0 and not self._has_row_below(value):  # at the very end, the word starts earlier
             past = self.let("int", f"{start} + {first + count} - {extent}")
             over = self.let("int", f"{past} > 0 ? {past} : 0")
             start = self.let("int", f"{start} - {over}")
         places = self.scope.let("volatile uint16", "places", f"as_uint16({start})")
-        loads = (
-            f"LOAD({word}, {row} + {first} + ((volatile uint *)&{places})[{lane}])" for lane in range(16)
-        )
+        lanes = [self.scope.let("uint", "at", f"((volatile uint *)&{places})[{lane}]") for lane in range(16)]
+        loads = [f"LOAD({word}, {row} + {first} + {lane})" for lane in lanes]
+        if word == "ulong":
+            loads = [f"WHOLE((ulong4)({', '.join(loads[n : n + 4])}))" for n in range(0, 16, 4)]
         words = self.let(word, self.vector(word, loads))
         if over:
             words = self.let(word, f"{words} >> CONVERT({word}16, {over} * {8 * size})")
@@ -193,7 +195,7 @@ class Streams(Lanes):
     def _has_row_below(self, value: Expr) -> bool:
         """Whether a tap at the same place, one row down, shows that the source goes on."""
         below = replace(value.detail, dy=value.detail.dy + 1)
-        return is_clamped(value) and any(
+        return is_warp(value) and any(
             (tap.detail, tap.args) == (below, value.args) for tap in self.plane.taps
         )
 

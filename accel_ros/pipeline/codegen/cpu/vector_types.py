@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.source import Scope
@@ -18,6 +19,12 @@ _CLANG = """\
 #define CONVERT(type, value) __builtin_convertvector(value, type)
 #define LOAD(type, pointer) (*(global const unaligned_##type *)(pointer))
 #define STORE(type, pointer, value) (*(global unaligned_##type *)(pointer) = (value))
+// Hides four loaded words from LLVM, which would otherwise load and insert each half of a word by itself.
+#ifdef __AVX2__
+#define WHOLE(words) ({ ulong4 whole = words; __asm__("" : "+x"(whole)); whole; })
+#else
+#define WHOLE(words) words
+#endif
 // A 64-byte load nearly always spans two cache lines, so a vector between two loaded ones is cut from them.
 #ifdef __AVX512BW__
 #define BETWEEN(load, ...) __builtin_shufflevector(__VA_ARGS__)
@@ -61,6 +68,7 @@ static inline __attribute__((always_inline)) uchar32 look_up(global const uchar 
     return found;
 #endif
 }"""
+_REMAP = Path(__file__).with_name("remap.h").read_text()
 _STANDARD = """\
 #define WIDE
 #define SHORT
@@ -75,10 +83,10 @@ def prelude(code: str, limits: Limits) -> str:
     if not limits.extensions:
         return _STANDARD
     lines = [_CLANG, _HIGH_PRODUCT] if "HIGH_PRODUCT" in code else [_CLANG]
-    functions = [_LOOK_UP] if "look_up(" in code else []
+    functions = [text for call, text in (("look_up(", _LOOK_UP), ("remap8(", _REMAP)) if call in code]
     everything = "".join([*lines, *functions, code])
     for scalar, lanes in sorted(set(re.findall(rf"\b({'|'.join(BYTES)})(\d+)\b", everything))):
-        if lanes != "16":
+        if lanes not in ("4", "16"):
             lines.append(f"typedef {scalar} {scalar}{lanes} __attribute__((ext_vector_type({lanes})));")
         lines.append(f"typedef {scalar}{lanes} unaligned_{scalar}{lanes} __attribute__((aligned(1)));")
     lines += [
