@@ -10,12 +10,8 @@ from pathlib import Path
 
 @cache
 def cpu_flags() -> set[str]:
-    """The processor's features. The benchmarks hide AVX-512, to time an AVX2 build on the same machine."""
     lines = Path("/proc/cpuinfo").read_text().splitlines()
-    flags = next((line for line in lines if line.startswith(("flags", "Features"))), "").split()[2:]
-    if os.environ.get("ACCEL_ROS_BENCH_AVX2"):
-        return {flag for flag in flags if not flag.startswith("avx512")}
-    return set(flags)
+    return set(next((line for line in lines if line.startswith(("flags", "Features"))), "").split()[2:])
 
 
 def cpu_threads(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:

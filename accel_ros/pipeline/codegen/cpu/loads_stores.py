@@ -183,8 +183,8 @@ class Streams(Lanes):
             over = self.let("int", f"{past} > 0 ? {past} : 0")
             start = self.let("int", f"{start} - {over}")
         places = self.scope.let("volatile uint16", "places", f"as_uint16({start})")
-        lanes = [self.scope.let("uint", "at", f"((volatile uint *)&{places})[{lane}]") for lane in range(16)]
-        loads = [f"LOAD({word}, {row} + {first} + {lane})" for lane in lanes]
+        starts = [self.scope.let("uint", "at", f"((volatile uint *)&{places})[{lane}]") for lane in range(16)]
+        loads = [f"LOAD({word}, {row} + {first} + {at})" for at in starts]
         if word == "ulong":
             loads = [f"WHOLE((ulong4)({', '.join(loads[n : n + 4])}))" for n in range(0, 16, 4)]
         words = self.let(word, self.vector(word, loads))
