@@ -8,9 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from tqdm import tqdm
-from tqdm.contrib.logging import logging_redirect_tqdm
-
 from accel_ros.errors import InputError
 from accel_ros.formats.images import HostArray
 from accel_ros.formats.results import Result
@@ -97,6 +94,13 @@ def listed(places: Sequence[object]) -> str:
 
 
 def progress(items: Iterable[T], total: int, unit: str) -> Iterator[T]:
+    """Yields `items`, and draws a progress bar where tqdm is installed."""
+    try:
+        from tqdm import tqdm
+        from tqdm.contrib.logging import logging_redirect_tqdm
+    except ImportError:
+        yield from items
+        return
     with logging_redirect_tqdm():
         yield from tqdm(items, total=total, unit=f" {unit}", mininterval=0.5)
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,3 +46,11 @@ def test_a_file_with_no_partner_fails_the_run_and_the_rest_are_written(run, tmp_
     assert run("inputs: [a, b]\nstages: [{op: add, from: [a, b]}]", "a", "b", "-o", "out") == 2
     assert {path.name: np.load(path).item() for path in tmp_path.glob("out/*")} == {"9.npy": 18, "10.npy": 20}
     assert "left out: a/8.npy, b/11.npy" in capsys.readouterr().err
+
+
+def test_a_run_starts_and_counts_its_files_without_tqdm():
+    code = (
+        "import sys; sys.modules['tqdm'] = None; import accel_ros.cli.run;"
+        "from accel_ros.offline.job import progress; print(*progress('ab', 2, 'files'))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "a b\n"
