@@ -20,7 +20,7 @@ from accel_ros.nodes import _stage_parameters
 from accel_ros.nodes._image import ImageNode, Results, camera_info
 from accel_ros.nodes._image_output import ImageOutput
 from accel_ros.pipeline import CompiledPipeline, Pipeline
-from accel_ros.pipeline.language.trace import trace
+from accel_ros.pipeline.language.rehearsal import fault_with
 from accel_ros.pipeline.tools import prebuild
 from accel_ros.ros import run
 from accel_ros.ros.flow.output import Output
@@ -200,11 +200,7 @@ def _check_without_frames(new: Pipeline, old: Pipeline) -> None:
 def _fault(pipeline: Pipeline, image: str) -> str:
     usual = prebuild.DEFAULT_FORMATS | {"image": image}
     formats = prebuild.formats("+".join(usual[kind] for kind in pipeline.input_types.values()), 1)
-    try:
-        trace(pipeline.graph, formats, prebuild.nominal_cameras(pipeline, formats))
-    except InputError as error:
-        return str(error)
-    return ""
+    return fault_with(pipeline.graph, formats, prebuild.nominal_cameras(pipeline, formats))
 
 
 def _topics(pipeline: Pipeline) -> list[tuple[str, str]]:
