@@ -16,17 +16,25 @@ class StageParameters:
     """Calls `use` with the pipeline as the parameters have it, now and at each change. It may refuse one."""
 
     def __init__(self, node: AcceleratedNode, pipeline: Pipeline, use: Callable[[Pipeline], None]) -> None:
-        self._pipeline = pipeline
+        self._use = use
+        self._file = pipeline
         self._in_file = options.values(pipeline)
+        self._latest = pipeline
+        self._in_latest = self._in_file
         for name, (stage, key) in options.by_name(pipeline).items():
             _declare(node, PREFIX + name, stage, key)
         names = [PREFIX + name for name in self._in_file]
-        node.on_parameters(lambda values: use(self._changed(values)), *names)
+        node.on_parameters(self._apply, *names)
 
-    def _changed(self, values: dict[str, Any]) -> Pipeline:
+    def _apply(self, values: dict[str, Any]) -> None:
+        """Reads only the options that have changed, so that moving a slider loads no model again."""
         given = {name.removeprefix(PREFIX): value for name, value in values.items()}
-        differing = {name: value for name, value in given.items() if value != self._in_file[name]}
-        return options.changed(self._pipeline, differing)
+        kept = {name for name, value in given.items() if value == self._in_latest[name]}
+        new = {name: given[name] for name in given if name not in kept and given[name] != self._in_file[name]}
+        pipeline = options.changed(options.taken_from(self._latest, self._file, kept), new)
+        self._use(pipeline)
+        self._latest = pipeline
+        self._in_latest = given
 
 
 def _declare(node: AcceleratedNode, name: str, stage: graph.Node, key: str) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from camera_rig import DEVICE, Camera
+from rclpy.parameter import Parameter
 from ros_rig import image_array
 from sensor_msgs.msg import Image
 from small_models import constant_model, stages_for, yolo
@@ -16,7 +17,7 @@ from small_models import constant_model, stages_for, yolo
 from accel_ros.errors import AccelError
 from accel_ros.formats import images
 from accel_ros.nodes.pipeline import PipelineNode
-from accel_ros.testing import Harness
+from accel_ros.testing import Harness, image_message
 
 EXAMPLE = Path(__file__).parents[2] / "examples/detector/export_detr.py"
 IMAGE = np.full((64, 128, 3), 40, np.uint8)
@@ -74,6 +75,18 @@ def test_a_class_image_has_an_overlay(rig):
     assert (classes == np.repeat([0, 2], 64)).all()
     drawn = image_array(camera.ask(rig.collect(Image, "/output/overlay"), IMAGE, "rgb8"))
     np.testing.assert_array_equal((drawn != IMAGE).any(axis=2), classes > 0)
+
+
+def test_a_model_that_a_parameter_chose_is_not_loaded_again_when_another_option_changes(tmp_path):
+    (tmp_path / "other").mkdir()
+    other = constant_model(tmp_path / "other", {"out": np.full((1, 1, 8, 8), 2, "f4")})
+    file = pipeline(tmp_path, {"out": np.zeros((1, 1, 8, 8), "f4")}, {"op": "argmax"})
+    with Harness(PipelineNode, {"pipeline": file, "device": DEVICE, "stages.network.model": other}) as node:
+        Path(other).unlink()
+        for threshold, label in (("3", 0), ("1e-3", 1), (3.0, 0), ("", 1)):
+            (answer,) = node.node.set_parameters([Parameter("stages.argmax.threshold", value=threshold)])
+            assert answer.successful, answer.reason
+            assert (image_array(node.send(image_message(IMAGE, "rgb8"))[0]) == label).all()
 
 
 def test_without_vision_msgs_the_node_says_what_to_install(tmp_path, monkeypatch):

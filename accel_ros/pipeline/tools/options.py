@@ -9,7 +9,7 @@ import inspect
 import json
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -64,8 +64,23 @@ def changed(pipeline: Pipeline, options: Mapping[str, Any]) -> Pipeline:
             raise InputError(f'the pipeline has no option "{name}"{suggest(name, known)}')
         node, key = known[name]
         nodes[node.name] = _with_option(nodes[node.name], key, value)
+    return _with_nodes(pipeline, nodes.values())
+
+
+def taken_from(source: Pipeline, pipeline: Pipeline, names: Collection[str]) -> Pipeline:
+    """`pipeline`, with these options as `source`, a changed form of it, has read them."""
+    nodes = []
+    for node, other in zip(pipeline.graph.nodes, source.graph.nodes, strict=True):
+        keys = {key for key in node.stage.options if f"{node.name}.{key}" in names}
+        own = {key: value for key, value in node.options.items() if key not in keys}
+        taken = {key: value for key, value in other.options.items() if key in keys}
+        nodes.append(replace(node, options=own | taken))
+    return _with_nodes(pipeline, nodes)
+
+
+def _with_nodes(pipeline: Pipeline, nodes: Iterable[Node]) -> Pipeline:
     result = copy.copy(pipeline)
-    result.graph = replace(pipeline.graph, nodes=tuple(nodes.values()))
+    result.graph = replace(pipeline.graph, nodes=tuple(nodes))
     return result
 
 
