@@ -92,6 +92,8 @@ def _logits(output: Output) -> tuple[int, tuple[int, int], tuple[int, int]]:
             f"takes logits of 1xCxHxW or labels of 1xHxW, but the model gives {output}; "
             "for a classifier, use `classify`"
         )
+    if len(shape) == 3 and output.metadata.get("task") in ("detect", "segment", "pose"):
+        raise InputError(f"{output} comes from a detector, and holds boxes; use `detections`")
     is_one_column = shape[-1] == 1 < shape[-2]  # which no segmenter means, so that axis is its one channel
     if len(shape) == 4 and (output.channels_last or is_one_column):
         rows, columns, classes = shape[1:]

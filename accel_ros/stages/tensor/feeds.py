@@ -35,6 +35,13 @@ def fitted(model: Interface, sources: Sequence[Plane]) -> list[Feed]:
     return feeds + [_implied(model, wanted, feeds[0]) for wanted in model.inputs[len(sources) :]]
 
 
+def conversion_advice(wanted: int | str | None, given: int) -> str:
+    """The end of an error about an image's shape, for the channels that a model wants and that it gets."""
+    if wanted == given or wanted not in (1, 3):
+        return ""
+    return f"; put `{{op: convert, to: {'mono8' if wanted == 1 else 'rgb8'}}}` first"
+
+
 def _feed(model: Interface, wanted: Signature, source: Plane) -> Feed:
     given = source.format
     if not given.encoding and given.dtype == wanted.dtype and _fits(given.shape, wanted.shape):
@@ -62,6 +69,7 @@ def _image_feed(model: Interface, wanted: Signature, image: Plane) -> Feed:
         raise InputError(
             f"{model.path} takes {width}x{height} with {channels} channel(s), "
             f"not {columns}x{rows} with {given.channels} channel(s), in its input {wanted}"
+            f"{conversion_advice(channels, given.channels)}"
         )
     if wanted.dtype != given.dtype or not (channels_last or given.channels == 1):
         image = rearranged(image, wanted.dtype, channels_last)

@@ -12,6 +12,7 @@ import numpy as np
 from accel_ros.errors import InputError
 from accel_ros.geometry.encoding import MAX_ELEMENTS
 from accel_ros.stages.tensor import quantised, windows
+from accel_ros.stages.tensor.feeds import conversion_advice
 from accel_ros.stages.tensor.fusion import fused
 from accel_ros.stages.tensor.layers import Activation, Convolution, Epilogue, Layer, Pooling, Window
 from accel_ros.stages.tensor.model import Model, OnnxNode, read
@@ -32,7 +33,8 @@ def layers_of(model: Model, channels: int, height: int, width: int) -> list[Laye
     wanted = model.input_shape
     given = (channels, height, width)
     if any(size not in (None, actual) for size, actual in zip(wanted, given, strict=True)):
-        raise InputError(f"{model.path} takes {_in_words(wanted)}, not {_in_words(given)}")
+        advice = conversion_advice(wanted[0], channels)
+        raise InputError(f"{model.path} takes {_in_words(wanted)}, not {_in_words(given)}{advice}")
     graph = _Graph({**model.constants, model.input: Activation("image", height, width, channels)})
     for node in model.nodes:
         graph.node = node

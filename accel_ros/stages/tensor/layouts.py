@@ -64,6 +64,8 @@ class _MisfitError(Exception):
 
 def find(name: LayoutName | None, outputs: Sequence[Output], classes: int | None) -> Layout:
     """`classes` is their number, if the user or the model's metadata gives it."""
+    if outputs[0].metadata.get("task") == "obb":
+        raise InputError(f"{outputs[0]} holds oriented boxes, which no layout reads; use a `python` stage")
     name = name or _stated(outputs[0])
     try:
         return _LAYOUTS[name](outputs, classes)
@@ -91,6 +93,8 @@ def _stated(output: Output) -> LayoutName:
     if metadata.get("task") in ("detect", "segment", "pose"):
         has_suppression = isinstance(arguments, dict) and arguments.get("nms")
         return "end_to_end" if has_suppression or output.literal("end2end") else "yolo"
+    if metadata.get("task") == "classify":
+        raise InputError(f"{output} comes from a classifier; use `classify`")
     if metadata.keys() == {"stride", "names"}:
         return "yolov5"
     raise InputError(f'the metadata does not say what {output} holds; give "layout": {", ".join(_LAYOUTS)}')
@@ -110,8 +114,7 @@ def _yolo(outputs: Sequence[Output], classes: int | None) -> Layout:
 def _yolov5(outputs: Sequence[Output], classes: int | None) -> Layout:
     expected = "1xNx(5 + classes)"
     rows, columns = _matrix(outputs[0], expected)
-    if columns == 6 and outputs[0].is_suppressed:
-        raise _MisfitError(f'{expected} from a model with no NonMaxSuppression, unlike "end_to_end"')
+    _refuse_suppressed(outputs[0], expected)
     found, ignored = _classes(columns - 5, outputs, classes, expected)
     boxes, objectness, scores = _row_parts(outputs[0])
     return Layout(rows, boxes, scores, found, Scoring.OBJECTNESS, objectness, overlaps=True, ignored=ignored)
@@ -147,6 +150,7 @@ def _rt_detr(outputs: Sequence[Output], classes: int | None) -> Layout:
         rows, columns, logits, boxes = _logits_and_boxes(outputs, expected)
         return Layout(rows, boxes, logits, columns, Scoring.SIGMOID, are_fractions=True)
     rows, columns = _matrix(outputs[0], expected)
+    _refuse_suppressed(outputs[0], expected)
     boxes, scores, labels = _row_parts(outputs[0])
     if columns == 6 and (classes != 2 or outputs[0].literal("end2end")):
         return Layout(rows, boxes, scores, 1, Scoring.LABELLED, labels, are_fractions=True)
@@ -182,6 +186,12 @@ def _logits_and_boxes(outputs: Sequence[Output], expected: str) -> tuple[int, in
     if _matrix(boxes, expected) != (rows, 4):
         raise _MisfitError(expected)
     return rows, columns, Columns(logits, 0, columns), Columns(boxes, 0, 4)
+
+
+def _refuse_suppressed(output: Output, expected: str) -> None:
+    """Such a model finds nothing in a blank image, so its values would not show that the layout is wrong."""
+    if output.is_suppressed and output.shape[-1] == 6:
+        raise _MisfitError(f'{expected} from a model with no NonMaxSuppression, unlike "end_to_end"')
 
 
 def _row_parts(output: Output) -> tuple[Columns, Columns, Columns]:

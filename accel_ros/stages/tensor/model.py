@@ -117,7 +117,8 @@ def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
             raise
         except (ProtobufError, onnx.checker.ValidationError, ValueError, TypeError, LookupError) as error:
             cause = str(error).partition("\n")[0]
-            raise InputError(f"damaged, or not an ONNX model: {cause}") from None
+            advice = "" if path.suffix == ".onnx" else ". If it is another framework's, export it to ONNX"
+            raise InputError(f"damaged, or not an ONNX model: {cause}{advice}") from None
 
 
 def _makers(graph: Any) -> dict[str, str]:

@@ -60,6 +60,16 @@ def test_labels_in_the_padding_of_a_crop_are_not_put_on_the_image(runtime, tmp_p
     np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize(
+    ("shape", "task", "op", "right"),
+    [((1, 84, 100), "detect", "argmax", "detections"), ((1, 10), "classify", "detections", "classify")],
+)
+def test_a_model_whose_metadata_names_another_task_is_an_error_at_load(tmp_path, shape, task, op, right):
+    model = constant_model(tmp_path, {"out": np.zeros(shape, "f4")}, task=task)
+    with pytest.raises(InputError, match=f"use `{right}`"):
+        Pipeline.of(stages_for(model, {"op": op}))
+
+
 def test_a_mask_goes_back_through_the_lens_and_is_zero_outside_a_crop(cpu, tmp_path):
     camera = Calibration(320, 240, (300, 0, 160, 0, 300, 120, 0, 0, 1), (-0.3, 0.1, 0, 0, 0))
     labels = np.zeros((1, 240, 160), np.uint8)

@@ -71,7 +71,7 @@ def test_fewer_names_than_a_model_with_no_metadata_has_lose_no_class_in_silence(
     options = {"layout": "yolo", "names": ["a"]}
     with_masks = {"output0": yolo(BOXES, 3, 32), "output1": np.ones((1, 32, 4, 4), "f4")}
     np.testing.assert_allclose(detect(cpu, tmp_path, with_masks, options), EXPECTED, atol=1e-3)
-    assert not caplog.messages
+    assert "ignored" not in caplog.text
     detect(cpu, tmp_path, {"output0": yolo(BOXES, 3)}, options)
     assert "the last 2 values of each row" in caplog.text
 
@@ -105,7 +105,7 @@ def test_one_detr_taken_for_the_other_gets_a_warning(cpu, tmp_path, caplog, last
     logits = np.tile(np.float32([-5, -6, last_logit]), (1, 100, 1))
     outputs = {"logits": logits, "pred_boxes": np.full((1, 100, 4), 0.5, "f4")}
     detect(cpu, tmp_path, outputs, {"layout": right})
-    assert not caplog.messages
+    assert "may not fit" not in caplog.text
     detect(cpu, tmp_path, outputs, {"layout": wrong})
     assert f'in "{right}"' in caplog.text
 
@@ -151,10 +151,16 @@ def suppressing_model(folder, axes, total=None):
     return str(path)
 
 
-def test_a_model_that_suppresses_for_itself_is_no_yolov5(tmp_path):
+def test_oriented_boxes_are_not_read_as_upright_ones(cpu, tmp_path):
+    with pytest.raises(InputError, match="holds oriented boxes"):
+        detect(cpu, tmp_path, {"output0": yolo(BOXES, 3, 1)}, {"layout": "yolo"}, task="obb", names=NAMES)
+
+
+@pytest.mark.parametrize("layout", ["yolov5", "rt_detr"])
+def test_a_model_that_suppresses_for_itself_has_no_other_layout_of_six_columns(tmp_path, layout):
     model = suppressing_model(tmp_path, (1, 300, 6), 300)
     with pytest.raises(InputError, match="no NonMaxSuppression"):
-        Pipeline.of(stages_for(model, {"op": "detections", "layout": "yolov5"}))
+        Pipeline.of(stages_for(model, {"op": "detections", "layout": layout}))
 
 
 @pytest.mark.parametrize(

@@ -178,6 +178,20 @@ def test_a_model_that_cannot_run_is_an_error_at_load(tmp_path, options, cause):
         Pipeline.of([{"op": "letterbox", "width": 32, "height": 32}, NORMALISE, network(tmp_path, **options)])
 
 
+@pytest.mark.parametrize("engine", ["builtin", "onnxruntime"])
+def test_a_grey_image_for_a_colour_model_is_an_error_that_names_the_stage_to_add(cpu, tmp_path, engine):
+    compiled = Pipeline.of([{"op": "normalise"}, network(tmp_path, "Relu", engine=engine)]).compile(cpu)
+    with pytest.raises(InputError, match="convert, to: rgb8"):
+        compiled(IMAGE[..., 0].copy())
+
+
+def test_the_formats_that_a_load_tries_bring_no_warnings(tmp_path, caplog):
+    stages = [{"op": "letterbox", "width": 32, "height": 32}, {"op": "normalise"}, network(tmp_path)]
+    with pytest.raises(InputError, match="not 32x32"):
+        Pipeline.of(stages)
+    assert "if it is depth" not in caplog.text
+
+
 def test_without_onnxruntime_the_error_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match=r"unsupported operator Abs.*pip install onnxruntime"):
