@@ -1,6 +1,8 @@
 // Reads a plan's file. Every number that becomes an index or a length on the host is checked here.
 #include "bound_plan.hpp"
 
+#include <algorithm>
+
 namespace accel_ros::detail {
 
 namespace {
@@ -118,7 +120,10 @@ std::vector<BoundPlan::Command> commands_from(const Json& executable, Driver& dr
     std::string entry = data.at("launch").at("entry");
     std::shared_ptr<Function>& function = functions[{program, entry}];
     if (!function) function = std::make_shared<Function>(driver, programs.at(program), entry);
-    commands.push_back(launch_from(data.at("launch"), function, slots.size()));
+    BoundPlan::Command launch = launch_from(data.at("launch"), function, slots.size());
+    const Range::Sizes& size = launch.range.global_size;
+    // OpenCL before 2.1 refuses an empty range.
+    if (!std::count(size.begin(), size.end(), 0)) commands.push_back(std::move(launch));
   }
   return commands;
 }

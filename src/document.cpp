@@ -129,6 +129,8 @@ Calibration calibration_from(const Json& fields) {
 }
 
 Json calibration_json(const Calibration& camera) {
+  const auto& k = camera.k;
+  const Calibration zeros;
   Json fields;
   fields["width"] = camera.width;
   fields["height"] = camera.height;
@@ -136,6 +138,9 @@ Json calibration_json(const Calibration& camera) {
   fields["d"] = camera.d;
   fields["r"] = camera.r;
   fields["p"] = camera.p;
+  // As Python reads a calibration's file, so that the request equals a stored plan's.
+  if (camera.r == zeros.r) fields["r"] = {1, 0, 0, 0, 1, 0, 0, 0, 1};
+  if (camera.p == zeros.p) fields["p"] = {k[0], k[1], k[2], 0, k[3], k[4], k[5], 0, k[6], k[7], k[8], 0};
   fields["model"] = camera.model;
   fields["binning"] = std::array{std::max(camera.binning[0], 1u), std::max(camera.binning[1], 1u)};
   fields["roi"] = camera.roi;

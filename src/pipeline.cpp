@@ -93,6 +93,20 @@ Description description_from(const Json& data) {
   return description;
 }
 
+/// Of the pipeline's text. It is empty for image_proc's stand-ins, and in older plans.
+std::string checksum_in(const Json& document) {
+  return document.value("description", Json::object()).value("checksum", "");
+}
+
+/// A plan that was stored with no calibration serves an uncalibrated camera too.
+Json without_uncalibrated_cameras(Json request) {
+  if (!request.contains("cameras")) return request;
+  for (Json& camera : request["cameras"]) {
+    if (!camera.is_null() && camera["k"] == Json(Calibration().k)) camera = nullptr;
+  }
+  return request;
+}
+
 template <typename Matrix>
 void check_finite(const char* name, const Matrix& matrix) {
   for (double value : matrix) {
@@ -120,6 +134,7 @@ struct Pipeline::State {
     } else {
       Json document = answer(identity, "");
       description = parsing(name, kPlan, [&] { return description_from(document.at("description")); });
+      checksum = checksum_in(document);
     }
   }
 
@@ -127,7 +142,8 @@ struct Pipeline::State {
 
   /// From a bundle or a package, else from the cache, else from the planner.
   Json answer(Json request, const std::string& inputs) const {
-    if (std::optional<Json> stored = stored_answer(request)) return std::move(*stored);
+    if (std::optional<Json> stored = stored_answer(without_uncalibrated_cameras(request)))
+      return std::move(*stored);
     if (context->strict) {
       throw StrictError(text(name, " has no stored plan", inputs, " on ", context->device.str(),
                              ", and `strict` forbids planning. Make one with `accel-ros plan`, with the same "
@@ -138,24 +154,35 @@ struct Pipeline::State {
     return ask(request, &cancelled);
   }
 
-  Outcome make(const Key& key) const {
-    Outcome outcome;
-    WarningHandler keep([&](const std::string& warning) { outcome.warnings.push_back(warning); });
+  Json request_for(Key key) const {
     Json request = identity;
     request["device"] = context->device.fingerprint;
     request["options"] = Json::object();
     for (const auto& [option, value] : key.options) {
       request["options"][option] = option_json(value);
     }
-    std::vector<std::string> formats;
+    if (name != "accel_ros::CropDecimateNode") {  // only that one reads it, to pass it on
+      for (auto& [input, camera] : key.cameras) camera.do_rectify = false;
+    }
     for (std::size_t i = 0; i < key.formats.size(); ++i) {
-      formats.push_back(key.formats[i].str());
+      request["inputs"].push_back(key.formats[i].str());
       request["cameras"].push_back(key.cameras.count(i) ? calibration_json(key.cameras.at(i)) : Json());
     }
-    request["inputs"] = formats;
+    return request;
+  }
+
+  Outcome make(const Key& key) const {
+    Outcome outcome;
+    WarningHandler keep([&](const std::string& warning) { outcome.warnings.push_back(warning); });
     try {
-      outcome.plan =
-          Plan(std::make_shared<BoundPlan>(context, name, answer(request, " for " + join(formats, "+"))));
+      const Json request = request_for(key);
+      const Json document = answer(request, " for " + join(request["inputs"], "+"));
+      const std::string planned = checksum_in(document);
+      if (!planned.empty() && !checksum.empty() && planned != checksum) {
+        throw InputError(
+            name + " has changed since it was loaded; load it again, and make any stored plans of it again");
+      }
+      outcome.plan = Plan(std::make_shared<BoundPlan>(context, name, document));
     } catch (const std::exception& error) {
       outcome.failure = std::current_exception();
       outcome.why = error.what();
@@ -193,7 +220,17 @@ struct Pipeline::State {
       return latest;
     }
     warnings.push_back("keeping the options before, because " + latest.outcome.get().why);
+    withdraw_options(latest.key);
     return *before;
+  }
+
+  /// Goes back to the last options that had a plan for these inputs, if any did. The caller holds the lock.
+  void withdraw_options(const Key& failed) {
+    auto before = find([&](const Attempt& one) {
+      return one.key.formats == failed.formats && one.key.cameras == failed.cameras && one.has_plan();
+    });
+    if (before != attempts.end() && settings.options == failed.options)
+      settings.options = before->key.options;
   }
 
   /// A request has only the options that differ from the file's.
@@ -230,6 +267,7 @@ struct Pipeline::State {
   const std::string name;
   Json identity;
   std::string file;
+  std::string checksum;
   Description description;
   std::optional<Plan> only_plan;  // if `name` is a plan's file
   std::atomic<bool> cancelled{false};
@@ -283,12 +321,16 @@ Plan Pipeline::plan(const std::vector<ImageFormat>& formats) const {
   attempt.last_call = state_->calls;
   bool has_warned = std::exchange(attempt.has_warned, true);
   std::shared_future<Outcome> future = attempt.outcome;
+  std::optional<Key> awaited;  // the attempt itself may be forgotten meanwhile
+  if (!attempt.has_plan()) awaited = attempt.key;
   lock.unlock();
   const Outcome& outcome = future.get();
   if (!has_warned) warnings.insert(warnings.end(), outcome.warnings.begin(), outcome.warnings.end());
   for (const std::string& warning : warnings) warn(warning);
-  if (outcome.failure) std::rethrow_exception(outcome.failure);
-  return *outcome.plan;
+  if (outcome.plan) return *outcome.plan;
+  lock.lock();
+  state_->withdraw_options(*awaited);
+  std::rethrow_exception(outcome.failure);
 }
 
 const Description& Pipeline::description() const {

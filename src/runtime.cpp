@@ -14,8 +14,9 @@ using namespace detail;
 namespace {
 
 /// A driver refuses an empty buffer, and fills whole words several times quicker than bytes.
+/// Python's pool has the same least step.
 std::size_t block_size(std::size_t nbytes) {
-  return std::max<std::size_t>(64, (nbytes + 63) / 64 * 64);
+  return std::max<std::size_t>(256, (nbytes + 255) / 256 * 256);
 }
 
 std::vector<std::uint8_t> with_bytes_swapped(const ImageView& image, std::size_t element_size) {
@@ -98,7 +99,7 @@ void Buffer::write(const void* source, std::size_t nbytes) const {
 }
 
 Runtime::Runtime(const std::string& selector, const RuntimeOptions& options)
-    : Runtime(select_device(selector), options) {}
+    : Runtime(select_device(selector, options.strict), options) {}
 
 Runtime::Runtime(const Device& device, const RuntimeOptions& options)
     : context_(std::make_shared<Context>(device, options)) {}

@@ -45,7 +45,10 @@ bool matches(const Device& device, const std::string& selector) {
     return value.size() >= 12 && device.pci == value.substr(value.size() - 12);
   }
   if (starts_with(selector, "ip:")) {  // "12.55" stands for every revision
-    return !device.architecture.empty() && starts_with(device.architecture + ".", value + ".");
+    const bool is_from_before_2023 =
+        starts_with(device.architecture, "0.");  // such a driver has other numbers
+    return is_from_before_2023 ||
+           (!device.architecture.empty() && starts_with(device.architecture + ".", value + "."));
   }
   return contains(lower(device.name + "\n" + device.platform), selector);
 }
@@ -64,16 +67,28 @@ std::vector<const Device*> matching(const std::string& selector) {
   return {};
 }
 
+std::vector<std::string> selectors_of(const std::string& firmware, bool strict) {
+  if (auto listed = listed_selectors(firmware)) return *listed;
+  if (strict) {
+    throw StrictError(text(
+        "nothing is built for the selected firmware \"", firmware,
+        "\", and `strict` forbids asking Python for its devices. Run `accel-ros build`, or name a device."));
+  }
+  const Json request{{"firmware", firmware}};
+  std::optional<Json> answer = cached_answer(request);
+  if (!answer) answer = ask(request);
+  return answer->at("devices");
+}
+
 /// The first of the selected firmware's selectors that finds a device, else its first, to fail with.
-std::string firmware_selector() {
+std::string firmware_selector(bool strict) {
   std::string name = selected_firmware();
   if (name.empty()) return "auto";
-  std::optional<std::vector<std::string>> selectors = listed_selectors(name);
-  if (!selectors) selectors = ask({{"firmware", name}}).at("devices").get<std::vector<std::string>>();
-  for (const std::string& selector : *selectors) {
+  const std::vector<std::string> selectors = selectors_of(name, strict);
+  for (const std::string& selector : selectors) {
     if (!matching(selector).empty()) return selector;
   }
-  return selectors->empty() ? "auto" : selectors->front();
+  return selectors.empty() ? "auto" : selectors.front();
 }
 
 }  // namespace
@@ -89,10 +104,10 @@ const std::vector<Device>& devices() {
   return all;
 }
 
-const Device& select_device(const std::string& selector) {
+const Device& select_device(const std::string& selector, bool strict) {
   std::string wanted = selector;
   if (wanted.empty()) wanted = environment("ACCEL_ROS_DEVICE");
-  if (wanted.empty()) wanted = firmware_selector();
+  if (wanted.empty()) wanted = firmware_selector(strict);
   wanted = trimmed(wanted);
   const std::vector<const Device*> found = matching(wanted);
   const std::string fault = cuda_fault();

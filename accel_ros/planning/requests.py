@@ -1,7 +1,7 @@
 """Answers the C++ library, which runs `accel-ros plan --request JSON -o FILE`.
 
     The request                                        The answer, besides `request` and `warnings`
-    firmware                                           devices: its selectors
+    firmware                                           devices (its selectors), files
     kernel, device                                     program, entry, origin
     pipeline                                           description, files
     pipeline, device, inputs, cameras, options         description, files, plan, executable
@@ -45,15 +45,17 @@ class Subject:
 
     name: str  # as a request has it
     pipeline: Pipeline | None
+    checksum: str = ""  # of the pipeline's text, by which the library notices an edit
 
     @classmethod
     def named(cls, name: str) -> "Subject":
         if name.startswith(stand_ins.PREFIX):
             return cls(name, None)
         pipeline = Pipeline.load(name)
-        if Path(name).is_file():
-            name = f"sha256:{hashlib.sha256(Path(name).read_bytes()).hexdigest()}"
-        return cls(name, pipeline)
+        is_file = Path(name).is_file()
+        file = Path(name) if is_file else index.pipeline(name).file
+        checksum = hashlib.sha256(file.read_bytes()).hexdigest()
+        return cls(f"sha256:{checksum}" if is_file else name, pipeline, checksum)
 
     @property
     def options(self) -> Json:
@@ -122,7 +124,7 @@ def _firmware(name: str) -> Json:
     known = index.firmware()
     if name not in known:
         raise DeviceError(f'the selected firmware "{name}" is not installed{suggest(name, known)}')
-    return {"devices": known[name].devices}
+    return {"devices": known[name].devices, "files": stamp.states([known[name].path])}
 
 
 def _kernel(name: str, device: Device) -> Json:
@@ -158,6 +160,7 @@ def _description(subject: Subject) -> Json:
         ],
         "names_outputs": pipeline is not None and pipeline.names_outputs,
         "options": subject.options,
+        "checksum": subject.checksum,
     }
 
 
@@ -165,7 +168,8 @@ def _states(pipeline: Pipeline | None, plan: Plan | None) -> dict[str, list[int]
     """Of the pipeline's files, its kernels' sources, the stored tunings, and the code that planned."""
     files = [cache_folder() / "tuning"]
     packages = {"accel_ros"}
-    for node in pipeline.graph.nodes if pipeline else ():
+    nodes = pipeline.graph.nodes if pipeline else ()
+    for node in nodes:
         files.append(Path(node.origin.place.rpartition(":")[0]))
         files += [value for value in node.options.values() if isinstance(value, Path)]
         packages.add(node.stage.function.__module__.partition(".")[0])

@@ -35,6 +35,7 @@ struct Device {
 const std::vector<Device>& devices();
 
 /// The device that `selector` names, else `ACCEL_ROS_DEVICE`, else the selected firmware, else `auto`.
-const Device& select_device(const std::string& selector = "");
+/// With `strict` it starts no Python, so something must have been built for that firmware.
+const Device& select_device(const std::string& selector = "", bool strict = false);
 
 }  // namespace accel_ros

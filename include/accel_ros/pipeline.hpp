@@ -57,7 +57,8 @@ class Pipeline {
   const Description& description() const;
 
   void set_camera(std::optional<Calibration> camera, std::size_t input = 0) const;
-  /// `name` is "STAGE.OPTION".
+  /// `name` is "STAGE.OPTION". If the planner refuses the value, one call throws, and the options go back to
+  /// the last that had a plan for the same inputs.
   void set_option(const std::string& name, const Option& value) const;
   /// Sets these at once, and all others to the file's values.
   void set_options(const std::map<std::string, Option>& options) const;
@@ -67,7 +68,7 @@ class Pipeline {
   std::map<std::string, Option> options() const;
 
   /// If it is on, a call after a new calibration or option does not wait: it runs the plan before meanwhile.
-  /// It also keeps that plan, with a warning, if the new options are refused.
+  /// Options that are refused then give a warning, and no call throws.
   void set_background(bool on) const;
   /// Ends any planning, now and later, so that a call which waits for it throws.
   void cancel() const;

@@ -19,6 +19,7 @@ std::string explained(int status) {
   const std::string name = known ? known : text("error ", status);
   const std::string ruined = ". CUDA cannot recover from that, so the process must end";
   if (status == 2) return text("the device is out of memory (", name, ")");
+  if (status == 214) return text("the GPU's memory has an uncorrectable error", ruined, " (", name, ")");
   if (status == 700) {
     return text("a kernel made an illegal memory access", ruined, "; `accel-ros check` finds the line (",
                 name, ")");

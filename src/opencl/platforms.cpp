@@ -96,13 +96,10 @@ Device describe(const cl::Device& handle, const cl::Platform& platform) {
 std::vector<Device> opencl_devices() {
   PoclSettings settings;
   std::vector<cl::Platform> platforms;
-  // Khronos's loader cuts this list at its colons in place, and `accel-ros plan` must inherit all of it.
-  const std::string drivers = environment("OCL_ICD_FILENAMES");
   try {
     cl::Platform::get(&platforms);
   } catch (const cl::Error&) {  // the loader reports "no platform" as an error
   }
-  if (environment("OCL_ICD_FILENAMES") != drivers) setenv("OCL_ICD_FILENAMES", drivers.c_str(), 1);
   for (const cl::Platform& platform : platforms_of_wheels()) platforms.push_back(platform);
   std::vector<Device> found;
   std::map<std::string, const cl::Platform*> first_listings;

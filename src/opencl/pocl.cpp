@@ -5,7 +5,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <map>
+#include <cstring>
+#include <list>
 
 #include "../machine.hpp"
 #include "../text.hpp"
@@ -68,6 +69,22 @@ fs::path wheel_folder() {
   return {};
 }
 
+/// Sets these variables, and removes those with no value. setenv may free the list that another thread's
+/// getenv is reading, and unsetenv moves its entries. So this makes a new list, and leaves the old one whole.
+void change_environment(const std::map<std::string, std::string>& changes) {
+  static auto& lists = *new std::list<std::vector<char*>>;  // a reader may be in any of them, until the end
+  static auto& entries = *new std::list<std::string>;
+  std::vector<char*>& list = lists.emplace_back();
+  for (char** entry = environ; entry && *entry; ++entry) {
+    if (!changes.count(std::string(*entry, std::strcspn(*entry, "=")))) list.push_back(*entry);
+  }
+  for (const auto& [name, value] : changes) {
+    if (!value.empty()) list.push_back(entries.emplace_back(name + "=" + value).data());
+  }
+  list.push_back(nullptr);
+  __atomic_store_n(&environ, list.data(), __ATOMIC_RELEASE);
+}
+
 bool has_flags(const std::string& flags) {
   for (const std::string& flag : split(flags, ' ')) {
     if (!cpu_flags().count(flag)) return false;
@@ -94,24 +111,29 @@ const char* stand_in(const std::string& named) {
 }  // namespace
 
 PoclSettings::PoclSettings() {
-  // Otherwise PoCL compiles and links a finished binary again for each new work-group size.
-  setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
   static const ScratchFolder scratch;
-  std::map<const char*, std::string> settings{{"POCL_CACHE_DIR", scratch.path},
-                                              {"POCL_MAX_PTHREAD_COUNT", std::to_string(cpu_threads())}};
+  std::map<std::string, std::string> passing{{"POCL_CACHE_DIR", scratch.path},
+                                             {"POCL_MAX_PTHREAD_COUNT", std::to_string(cpu_threads())}};
+  passing["HWLOC_PLUGINS_PATH"] = "/dev/null";  // PoCL calls setenv for it, which is safe once it exists
   // Intel's GPU driver opens libraries in a way on which a sanitiser ends the process, GPU or none.
   if (dlsym(RTLD_DEFAULT, "__sanitizer_print_stack_trace")) {
-    settings.insert({{"NEOReadDebugKeys", "1"}, {"DisableDeepBind", "1"}});
+    passing.insert({{"NEOReadDebugKeys", "1"}, {"DisableDeepBind", "1"}});
   }
-  for (const auto& [name, value] : settings) {
-    if (std::getenv(name)) continue;
-    setenv(name, value.c_str(), 0);
-    set_.push_back(name);
+  std::map<std::string, std::string> settings;
+  for (const auto& [name, value] : passing) {
+    if (std::getenv(name.c_str())) continue;
+    settings[name] = value;
+    afterwards_[name] = "";
   }
+  // Otherwise PoCL compiles and links a finished binary again for each new work-group size.
+  if (!std::getenv("POCL_WORK_GROUP_SPECIALIZATION")) settings["POCL_WORK_GROUP_SPECIALIZATION"] = "0";
+  // Khronos's loader cuts this list at its colons in place, and `accel-ros plan` must inherit all of it.
+  afterwards_["OCL_ICD_FILENAMES"] = environment("OCL_ICD_FILENAMES");
+  change_environment(settings);
 }
 
 PoclSettings::~PoclSettings() {
-  for (const std::string& name : set_) unsetenv(name.c_str());
+  change_environment(afterwards_);
 }
 
 std::vector<cl::Platform> platforms_of_wheels() {

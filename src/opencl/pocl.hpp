@@ -1,6 +1,7 @@
 // What PoCL needs of the process that loads it.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,7 +17,8 @@ class PoclSettings {
   ~PoclSettings();
 
  private:
-  std::vector<std::string> set_;  // they describe this process alone, so its children must not inherit them
+  // The settings describe this process alone, so its children must not inherit them.
+  std::map<std::string, std::string> afterwards_;
 };
 
 /// The drivers that pip put beside pyopencl, which the system's loader does not know.

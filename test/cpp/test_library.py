@@ -18,6 +18,7 @@ from workspaces import Workspace
 
 from accel_ros import Pipeline
 from accel_ros.bench.scenes import noise
+from accel_ros.cli import main
 from accel_ros.declarations.document import wrap
 from accel_ros.declarations.sealed import seal
 from accel_ros.errors import DeviceError
@@ -105,6 +106,18 @@ def selectors_pick_pythons_devices(probe, cpu):
         in probe("select", ACCEL_ROS_FIRMWARE="cppu")[0]
     )
     assert "no OpenCL driver" in probe("select cpu", OCL_ICD_VENDORS="/absent.so", CUDA_VISIBLE_DEVICES="")[0]
+
+
+def starting_the_drivers_leaves_the_environment_whole_for_other_threads(probe, cpu):
+    assert probe("environment") == ["whole 1 0 unset"]
+
+
+def a_firmware_with_no_artefacts_takes_python_once_and_never_under_strict(probe, cpu):
+    (refusal,) = probe("strict", ACCEL_ROS_FIRMWARE="local")
+    assert refusal.startswith('StrictError: nothing is built for the selected firmware "local"')
+    assert not probe.starts
+    assert probe("select", "select", ACCEL_ROS_FIRMWARE="local") == [select("auto").fingerprint] * 2
+    assert probe.starts == 1
 
 
 def an_artefact_runs_with_its_arguments_checked_and_no_python(probe, cpu):
@@ -211,9 +224,11 @@ def plans_are_cached_until_something_changes(probe, cpu):
 
     file = probe.share / "soften.yaml"
     whole = file.read_text()
-    file.write_text(whole.replace("100", "200"))
-    probe(*steps)
+    (probe.root / "edited").write_text(whole.replace("100", "200"))
+    opening, loading, frame = steps
+    refusal, result = probe(opening, loading, f"move edited {file}", frame, loading, frame)
     file.write_text(whole)
+    assert "probe/soften has changed since it was loaded" in refusal and result == "threshold 48 64"
     assert probe.result("grey.threshold") == np.where(BOXED > 200, BOXED, 0).tobytes()
 
 
@@ -232,7 +247,7 @@ def bad_input_is_named_and_the_next_frame_goes_through(probe, cpu):
         for fields in ("64 48 63 mono8", "64 49 64 mono8", "0 48 64 mono8", "64 48 64 x")
     ]
     lines = probe(
-        "open cpu", "pipeline absent.yaml", "pipeline probe/soften", *bad, good, "set box.sise 5", good
+        "open cpu", "pipeline absent.yaml", "pipeline probe/soften", *bad, good, "set box.sise 5", good, good
     )
     causes = [
         "absent.yaml: cannot read it",
@@ -242,6 +257,7 @@ def bad_input_is_named_and_the_next_frame_goes_through(probe, cpu):
         'unknown encoding "x"',
         "threshold 48 64",
         'no option "box.sise" (did you mean "box.size"?)',
+        "threshold 48 64",  # the refused option is gone
     ]
     assert all(cause in line for cause, line in zip(causes, lines, strict=True)), lines
 
@@ -301,6 +317,24 @@ def a_bundle_with_a_plan_needs_no_python(probe, cpu):
     assert refusal.startswith("StrictError: probe/soften has no stored plan for 64x40:mono8")
 
 
+def a_stored_plan_serves_an_uncalibrated_camera_and_one_with_zeros_for_r_and_p(probe, cpu):
+    k = [60, 0, 32, 0, 60, 24, 0, 0, 1]
+    lens = probe.root / "lens.yaml"
+    lens.write_text(json.dumps({"width": 64, "height": 48, "k": k, "d": [0] * 5}))
+    words = ["plan", "accel_ros::RectifyNode", "--input", "64x48:mono8", "--camera-info", str(lens)]
+    assert main([*words, "--device", "cpu", "-o", str(probe.root / "robot/share/lens/plans/a.plan")]) == 0
+    frame = probe.frame("grey", GREY, "mono8")
+    uncalibrated = ["pipeline probe/soften", "camera 0 0", frame]
+    unrectified = [
+        "pipeline accel_ros::RectifyNode",
+        " ".join(map(str, ["camera", 64, 48, *k, *[0] * 26])),
+        frame,
+    ]
+    on_robot = ["env", f"AMENT_PREFIX_PATH={probe.root / 'robot'}", "install/probe/bin/probe", "strict cpu"]
+    lines = probe.workspace.run(*on_robot, *uncalibrated, *unrectified).splitlines()
+    assert lines == ["threshold 48 64", "output 48 64"]
+
+
 def cuda_is_called_by_its_rules(probe, cpu):
     """The stand-in for the driver runs no PTX, but it refuses any call without a current context."""
     stand_in = Path(__file__).parents[1] / "runtime/cuda/stand_in.c"
@@ -333,6 +367,8 @@ def test_the_library(cpu, need, tmp_path, subtests):
     probe = Probe(tmp_path)
     for check in (
         selectors_pick_pythons_devices,
+        starting_the_drivers_leaves_the_environment_whole_for_other_threads,
+        a_firmware_with_no_artefacts_takes_python_once_and_never_under_strict,
         an_artefact_runs_with_its_arguments_checked_and_no_python,
         a_damaged_or_stale_artefact_is_never_loaded,
         random_pipelines_give_pythons_bits,
@@ -342,6 +378,7 @@ def test_the_library(cpu, need, tmp_path, subtests):
         bad_input_is_named_and_the_next_frame_goes_through,
         a_plans_file_runs_unless_it_is_damaged,
         a_bundle_with_a_plan_needs_no_python,
+        a_stored_plan_serves_an_uncalibrated_camera_and_one_with_zeros_for_r_and_p,
         cuda_is_called_by_its_rules,
     ):
         with subtests.test(check.__name__):

@@ -1,7 +1,11 @@
 // Does what its arguments say, in order, and prints a line for each result or error. The tests judge them.
+#include <unistd.h>
+
 #include <accel_ros/accel_ros.hpp>
 #include <accel_ros/opencl.hpp>
 #include <chrono>
+#include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <iostream>
 #include <iterator>
@@ -138,6 +142,21 @@ void until(const Pipeline& pipeline, int wanted) {
   std::cout << wanted << "\n";
 }
 
+/// Plays another thread's getenv, which is half-way through the environment when the drivers start.
+void environment() {
+  setenv("MOVES_THE_LIST_TO_THE_HEAP", "1", 1);
+  char** const list = environ;
+  std::vector<char*> entries;
+  for (char** entry = list; *entry; ++entry) entries.push_back(*entry);
+  devices();
+  std::cout << (std::equal(entries.begin(), entries.end(), list) ? "whole" : "changed");
+  for (const char* name :
+       {"MOVES_THE_LIST_TO_THE_HEAP", "POCL_WORK_GROUP_SPECIALIZATION", "POCL_CACHE_DIR"}) {
+    std::cout << " " << (std::getenv(name) ? std::getenv(name) : "unset");
+  }
+  std::cout << "\n";
+}
+
 int main(int count, char** steps) {
   WarningHandler warnings([](const std::string& message) { std::cout << "warning: " << message << "\n"; });
   std::optional<Runtime> runtime;
@@ -163,6 +182,11 @@ int main(int count, char** steps) {
       if (verb == "camera") pipeline.value().set_camera(camera(words));
       if (verb == "background") pipeline.value().set_background(true);
       if (verb == "until") until(pipeline.value(), std::stoi(word()));
+      if (verb == "environment") environment();
+      if (verb == "move") {
+        const std::string from = word();
+        std::filesystem::rename(from, word());
+      }
       if (verb == "set") {
         const std::string name = word();
         pipeline.value().set_option(name, std::stod(word()));
