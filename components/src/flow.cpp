@@ -87,6 +87,7 @@ void Flow::close() {
   {
     std::lock_guard lock(changes_mutex_);
     for (const Branch& branch : branches_) branch.pipeline.cancel();
+    if (in_hand_) in_hand_->cancel();
   }
   if (!worker_.joinable()) return;
   // No driver can cancel a kernel. A worker that is stuck keeps the flow, and so its memory, alive.
@@ -119,6 +120,7 @@ void Flow::tick() try {
   const auto tasks = std::exchange(deferred_, {});
   changes.unlock();
   for (const auto& task : tasks) task();
+  settings_.on_tick();
 
   bool wanted = false;
   for (const Branch& branch : branches_) {
@@ -202,6 +204,7 @@ void Flow::process(Group& group) {
       continue;
     std::unique_lock changes(changes_mutex_);
     const Pipeline pipeline = branch.pipeline;
+    in_hand_ = pipeline;
     const std::string frame_id = frame_id_.empty() ? first.header.frame_id : frame_id_;
     changes.unlock();
 
@@ -219,7 +222,7 @@ void Flow::process(Group& group) {
       std_msgs::msg::Header header = first.header;
       header.frame_id = outputs[i].port->frame.empty() ? frame_id : outputs[i].port->frame;
       const bool is_last = &branch == &branches_.back() && i + 1 == outputs.size();
-      branch.targets[i].publish(std::move(outputs[i]), header, first, is_last);
+      branch.targets.at(i).publish(std::move(outputs[i]), header, first, is_last);
     }
     publishing += Clock::now() - start;
   }
@@ -237,11 +240,9 @@ Plan Flow::plan_for(const Pipeline& pipeline, const std::vector<ImageFormat>& fo
 
 std::vector<Output> Flow::run(const Plan& plan, const std::vector<Input>& inputs,
                               const std::vector<Target>& targets, Timing& timing) {
-  if (plan.outputs().size() != targets.size())
-    throw InputError("the pipeline's file has other outputs now; set it again");
   std::vector<Delivery> deliveries;
   for (std::size_t i = 0; i < targets.size(); ++i)
-    deliveries.push_back(targets[i].delivery(plan.outputs()[i]));
+    deliveries.push_back(targets[i].delivery(plan.outputs().at(i)));
   running_since_ = Clock::now();
   auto done = rcpputils::make_scope_exit([&] { running_since_ = Clock::time_point::max(); });
   return plan.run(inputs, deliveries, &timing, std::exchange(spare_, {}));

@@ -20,8 +20,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
   struct Settings {
     std::shared_ptr<const Runtime> runtime;
     Backlog::Settings backlog;
-    double deadline;  // seconds, or 0 for none
-    bool adapts;      // whether frames stay on the device between our components
+    double deadline;                // seconds, or 0 for none
+    bool adapts;                    // whether frames stay on the device between our components
+    std::function<void()> on_tick;  // called on the executor, until the flow is closed
   };
 
   struct InputTopics {
@@ -76,8 +77,9 @@ class Flow : public std::enable_shared_from_this<Flow> {
   rclcpp::Publisher<diagnostic_msgs::msg::DiagnosticArray>::SharedPtr diagnostics_;
   rclcpp::TimerBase::SharedPtr timer_;
 
-  std::mutex changes_mutex_;  // for the pipelines in `branches_`, and the next two
+  std::mutex changes_mutex_;  // for the pipelines in `branches_`, and the next three
   std::vector<Branch> branches_;
+  std::optional<Pipeline> in_hand_;  // the worker may still wait for the plan of one that was replaced
   std::string frame_id_;
   std::vector<std::function<void()>> deferred_;
 

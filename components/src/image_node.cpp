@@ -32,7 +32,7 @@ void ImageNode::open_device(const std::string& selector, bool strict) {
   if (!strict) selectors.insert(selectors.end(), {"auto", "cpu"});
   for (const std::string& attempt : selectors) {
     try {
-      runtime_ = shared_runtime(select_device(attempt), strict);
+      runtime_ = shared_runtime(select_device(attempt, strict), strict);
       return;
     } catch (const Error& error) {
       if (&attempt == &selectors.back()) throw;
@@ -76,6 +76,7 @@ Target ImageNode::target(const Description::Output& output, bool with_camera) {
 
 void ImageNode::start(std::vector<Flow::Branch> branches, double slop) {
   settings_.backlog.slop = slop;
+  settings_.on_tick = [this] { show_options_in_force(); };
   flow_ = std::make_shared<Flow>(*this, settings_, inputs_, std::move(branches));
   if (!fallback_.empty()) {
     flow_->status.warn("fell back to " + runtime_->device().str() + ": " + fallback_, 100 * 365 * 24h);
@@ -103,6 +104,21 @@ void ImageNode::follow_parameters(std::function<void(const Changes&)> check,
     return result;
   });
   applying_ = add_post_set_parameters_callback(std::move(apply));
+}
+
+void ImageNode::show_options(const Pipeline& pipeline, const Options& defaults, const std::string& prefix) {
+  Options options = pipeline.options();
+  options.insert(defaults.begin(), defaults.end());
+  Changes changes;
+  for (const auto& [name, option] : options) {
+    const rclcpp::Parameter in_force(prefix + name, value_of(option));
+    if (get_parameter(prefix + name) != in_force) changes.push_back(in_force);
+  }
+  if (!changes.empty()) set_parameters_atomically(changes);
+}
+
+rclcpp::ParameterValue value_of(const Option& option) {
+  return std::visit([](const auto& value) { return rclcpp::ParameterValue(value); }, option);
 }
 
 Option option_of(const rclcpp::Parameter& parameter) {

@@ -9,13 +9,15 @@
 
 namespace accel_ros::components {
 
-/// A subclass adds its inputs and pipelines, and then calls `start`.
+/// A subclass adds its inputs and pipelines, and then calls `start`. Its destructor closes the flow, which
+/// calls back.
 class ImageNode : public rclcpp::Node {
  public:
   ~ImageNode() override;
 
  protected:
   using Changes = std::vector<rclcpp::Parameter>;
+  using Options = std::map<std::string, Option>;
 
   ImageNode(const std::string& name, const rclcpp::NodeOptions& options);
 
@@ -29,6 +31,11 @@ class ImageNode : public rclcpp::Node {
   /// `check` may refuse the changes with an Error. `apply` gets them once they are set.
   void follow_parameters(std::function<void(const Changes&)> check,
                          std::function<void(const Changes&)> apply);
+
+  /// A pipeline goes back to the options before when the planner refuses new ones. The parameters follow.
+  virtual void show_options_in_force() = 0;
+  /// Sets each parameter PREFIX + OPTION that differs from the pipeline's option, or else from the default.
+  void show_options(const Pipeline& pipeline, const Options& defaults, const std::string& prefix);
 
   std::shared_ptr<const Runtime> runtime_;
   std::shared_ptr<Flow> flow_;
@@ -44,6 +51,7 @@ class ImageNode : public rclcpp::Node {
   PostSetParametersCallbackHandle::SharedPtr applying_;
 };
 
+rclcpp::ParameterValue value_of(const Option& option);
 /// Throws an InputError for a type that no option has.
 Option option_of(const rclcpp::Parameter& parameter);
 

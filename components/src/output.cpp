@@ -161,6 +161,16 @@ std::unique_ptr<Float32MultiArray> tensor_message(const Output& output, const He
   return tensor;
 }
 
+/// A plan that was stored with no calibration gives an uncalibrated camera.
+Calibration camera_of(const Port& port) {
+  if (port.camera) return *port.camera;
+  Calibration uncalibrated;
+  uncalibrated.width = port.image.width;
+  uncalibrated.height = port.image.height;
+  uncalibrated.model = "";
+  return uncalibrated;
+}
+
 std::unique_ptr<CameraInfo> info_message(const Calibration& camera, const Header& header) {
   auto info = std::make_unique<CameraInfo>();
   info->header = header;
@@ -237,7 +247,7 @@ Delivery Target::delivery(const Port& port) const {
 }
 
 void Target::publish(Output output, const Header& header, Frame& input, bool input_is_free) const {
-  if (infos_ && output.port->camera) infos_->publish(info_message(*output.port->camera, header));
+  if (infos_) infos_->publish(info_message(camera_of(*output.port), header));
   if (output.delivery == Delivery::nowhere && !output.port->is_input) return;
   if (send_) {
     send_(std::move(output), header);

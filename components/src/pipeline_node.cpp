@@ -34,7 +34,7 @@ class PipelineNode : public components::ImageNode {
                       [this](const Changes& changes) { apply(changes); });
   }
 
-  ~PipelineNode() override { flow_->close(); }  // a deferred task uses this class's members
+  ~PipelineNode() override { flow_->close(); }
 
  private:
   static inline const std::string kPrefix = "stages.";
@@ -68,12 +68,14 @@ class PipelineNode : public components::ImageNode {
     descriptor.description = "An option of a stage";
     descriptor.dynamic_typing = true;
     for (const auto& [name, option] : pipeline_.description().options) {
-      auto initial = std::visit([](const auto& value) { return rclcpp::ParameterValue(value); }, option);
+      const rclcpp::ParameterValue initial = components::value_of(option);
       const rclcpp::ParameterValue value =
           declare_parameter(kPrefix + name, initial, descriptor, ignore_overrides);
       if (value != initial) pipeline_.set_option(name, components::option_of({kPrefix + name, value}));
     }
   }
+
+  void show_options_in_force() override { show_options(pipeline_, pipeline_.description().options, kPrefix); }
 
   /// An option's value is judged by the planner, whose refusal shows in the diagnostics.
   void check(const Changes& changes) {
@@ -95,7 +97,7 @@ class PipelineNode : public components::ImageNode {
   }
 
   void apply(const Changes& changes) {
-    std::map<std::string, Option> options = pipeline_.options();
+    Options options = pipeline_.options();
     for (const rclcpp::Parameter& change : changes) {
       if (is_option(change.get_name()))
         options[change.get_name().substr(kPrefix.size())] = components::option_of(change);

@@ -12,6 +12,11 @@ constexpr double kMaxSide = 32'768;
 constexpr const char* kInterpolations = "0 (nearest), 1 (linear), 2 (cubic), 3 (area), 4 (lanczos)";
 
 class StandIn : public ImageNode {
+ public:
+  ~StandIn() override {
+    if (flow_) flow_->close();
+  }
+
  protected:
   using ImageNode::ImageNode;
   using Values = std::map<std::string, rclcpp::ParameterValue>;
@@ -28,6 +33,8 @@ class StandIn : public ImageNode {
     for (const Declaration& declaration : declarations) {
       declarations_.emplace(declaration.name, declaration);
       values_[declaration.name] = declaration.declare(*this);
+      if (declaration.name != kFrameId)
+        defaults_[declaration.name] = option_of({declaration.name, declaration.initial});
     }
     check(values_);
     set_options();
@@ -56,12 +63,16 @@ class StandIn : public ImageNode {
 
   /// A request has only the options that differ from their defaults.
   void set_options() const {
-    std::map<std::string, Option> options;
+    Options options;
     for (const auto& [name, value] : values_) {
       if (name != kFrameId && value != declarations_.at(name).initial)
         options[name] = option_of({name, value});
     }
     for (const Pipeline& pipeline : pipelines_) pipeline.set_options(options);
+  }
+
+  void show_options_in_force() override {
+    for (const Pipeline& pipeline : pipelines_) show_options(pipeline, defaults_, "");
   }
 
   void set_frame_id() const {
@@ -70,6 +81,7 @@ class StandIn : public ImageNode {
 
   std::vector<Pipeline> pipelines_;
   std::map<std::string, Declaration> declarations_;
+  Options defaults_;
   Values values_;
 };
 

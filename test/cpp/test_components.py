@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -20,6 +21,7 @@ from rclpy.parameter import Parameter, parameter_value_to_python
 from ros_rig import BEST_EFFORT, LATCHED, image_array, image_message, seconds, stamped
 from sensor_msgs.msg import CameraInfo, Image, LaserScan, PointCloud2
 from std_msgs.msg import Float32MultiArray
+from workspaces import write
 
 from accel_ros import Pipeline
 from accel_ros.backends.driver import unregistered
@@ -88,6 +90,11 @@ def container(rig, sourced):
 def write_pipeline(rig, stages, name="pipeline.yaml", **fields):
     (rig.folder / name).write_text(json.dumps({"format": 1, "stages": stages, **fields}))
     return str(rig.folder / name)
+
+
+def parameter(rig, node, name):
+    (value,) = rig.call(GetParameters, f"/{node}/get_parameters", GetParameters.Request(names=[name])).values
+    return parameter_value_to_python(value)
 
 
 def assert_near(message, expected, tolerance=1):
@@ -167,6 +174,9 @@ def test_debayer_and_crop_decimate(rig, container):
     assert np.array_equal(image_array(result), bgr[::2, 8:40:2]) and result.header.frame_id == "small"
     info = rig.until(lambda: infos, "a CameraInfo")[-1]
     assert (info.binning_x, info.roi.x_offset, info.roi.width, info.roi.do_rectify) == (2, 8, 32, True)
+    assert rig.set("crop_decimate", offset_x=64).successful
+    camera.until_logged(container.process, "outside the image", bayer, "bayer_rggb8", info_of())
+    rig.until(lambda: parameter(rig, "crop_decimate", "offset_x") == 8, "the value before")
     for results in (mono, colour):
         assert np.array_equal(image_array(camera.ask(results, bayer, "mono8")), bayer)
 
@@ -211,6 +221,9 @@ def test_a_pipelines_options_and_file_can_be_set(rig, container):
     assert gives(cv2.blur(RGB, (5, 5)))
     assert rig.set("pipeline", {"stages.box.size": -1}).successful
     rig.until(lambda: gives(cv2.blur(RGB, (5, 5))) and "keeping the options before" in container.process.log)
+    rig.until(lambda: parameter(rig, "pipeline", "stages.box.size") == 5, "the value before")
+    smaller = image_array(camera.ask(results, RGB[:40], "rgb8"))
+    assert abs(smaller - cv2.blur(RGB[:40], (5, 5)).astype(int)).max() <= 1
     assert rig.set("pipeline", {"stages.box.size": 3}).successful
     rig.until(lambda: gives(cv2.blur(RGB, (3, 3))))
     assert (
@@ -369,6 +382,49 @@ def test_under_strict_it_runs_a_stored_plan_and_no_python(rig, sourced):
         and abs(result - rectified(RGB, info).astype(int)).mean() < 12
     )
     camera.until_logged(container.process, "has no stored plan for 64x48:bgr8", RGB, "bgr8", info)
+
+
+def test_under_strict_a_plan_with_no_calibration_serves_an_uncalibrated_camera(rig, sourced):
+    file = write_pipeline(rig, [{"op": "flip", "vertical": True}])
+    plan = rig.folder / "robot/share/accel_ros/plans/flip.plan"
+    assert main(["plan", file, "--input", "64x48:rgb8", "--device", DEVICE, "-o", str(plan)]) == 0
+    container = Container(
+        rig, sourced | {"AMENT_PREFIX_PATH": f"{rig.folder}/robot:{sourced['AMENT_PREFIX_PATH']}"}
+    )
+    container.load("PipelineNode", pipeline=file, strict=True, use_camera_info=True)
+    infos = rig.collect(CameraInfo, "/output/camera_info")
+    result = Camera(rig, "/image", "/camera_info").ask(
+        rig.collect(Image, "/output"), RGB, "rgb8", CameraInfo()
+    )
+    assert np.array_equal(image_array(result), RGB[::-1])
+    info = rig.until(lambda: infos, "a CameraInfo")[-1]
+    assert (info.width, info.height, any(info.k)) == (64, 48, False)
+
+
+def test_planning_holds_up_no_other_node_and_no_unload(rig, sourced):
+    """In place of `accel-ros` is one that describes a pipeline, but never finishes a plan."""
+    started = rig.folder / "started"
+    stuck = f'case "$3" in *inputs*) echo $$ >{started}; exec sleep 600;; esac'
+    command = f'#!/bin/sh\n{stuck}\nexec {sys.executable} -m accel_ros.cli "$@"\n'
+    folder = write(rig.folder / "bin", {"accel-ros": command})
+    container = Container(rig, sourced | {"PATH": f"{folder}:{os.environ['PATH']}"})
+    container.load("bench::Camera", width=64, height=48)
+    container.load("bench::Sink", {"image": "/image_raw"})
+    first = write_pipeline(rig, [{"op": "box"}])
+    number = container.load("PipelineNode", {"image": "/image_raw"}, pipeline=first)
+    rig.collect(Image, "/output")
+    planner = Path(
+        "/proc", rig.until(lambda: started.exists() and started.read_text().strip(), "the planner")
+    )
+    reports = rig.collect(Float32MultiArray, "/latency_ms")
+    rig.until(lambda: len(reports) > 1 and reports[-1].data, "frames at the sink")
+
+    assert rig.set("pipeline", pipeline=write_pipeline(rig, [{"op": "gaussian"}], "second.yaml")).successful
+    names = partial(rig.call, ListParameters, "/pipeline/list_parameters", ListParameters.Request())
+    rig.until(lambda: "stages.gaussian.size" in names().result.names, "the second pipeline")
+    assert planner.exists()
+    container.unload(number)
+    assert not planner.exists() and container.process.stop() == 0
 
 
 def test_memory_is_flat_over_frames_and_over_loads_and_unloads(rig, sourced):
