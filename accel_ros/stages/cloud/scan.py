@@ -13,6 +13,7 @@ from accel_ros.pipeline.language.ports import Cloud, Tensor, Variable, Work, mad
 from accel_ros.stages.cloud.selection import LARGEST, bounded, each_point, launch
 from accel_ros.stages.depth.metric import require_depth
 from accel_ros.stages.options import between, whole
+from accel_ros.stages.units import in_millimetres
 
 _KERNELS = "accel_ros/cloud_scan"
 MAX_BINS = 1 << 20
@@ -79,7 +80,7 @@ def depth_to_scan(
     increment = (angles[0] - angles[-1]) / (format.width - 1)
     bins = np.clip((angles - angles[-1]) / increment + 1e-6, 0, format.width - 1).astype(np.int32)
     is_float = format.encoding == "32FC1"
-    factors = np.hypot(slopes, 1) * (1.0 if is_float else 0.001)
+    factors = np.hypot(slopes, 1) * (0.001 if in_millimetres(depth) else 1.0)
     rows = (int(camera.cy - scan_height / 2), scan_height)
 
     def offer(work: Work, nearest: Variable) -> None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from pipelines import generic
 from scipy.spatial import cKDTree
 
 from accel_ros import Pipeline
@@ -117,6 +118,10 @@ def test_a_depth_image_gives_a_scan_from_right_to_left(runtime):
     assert np.isnan(ranges[39]) and ranges[38] == np.inf
     millimetres = np.nan_to_num(depth * 1000, posinf=0).astype(np.uint16)
     np.testing.assert_allclose(compiled(millimetres)[:38], ranges[:38], rtol=1e-6)
+    converted = Pipeline.of([{"op": "convert", "to": "32FC1"}, {"op": "depth_to_scan", "scan_height": 4}])
+    with generic():
+        still_millimetres = converted.compile(runtime, camera)(millimetres)
+    np.testing.assert_allclose(still_millimetres[:38], ranges[:38], rtol=1e-6)
 
 
 def test_a_disparity_is_not_taken_for_depth(cpu):
