@@ -66,5 +66,5 @@ def _step(plane: Plane, arrays: dict[Plane, np.ndarray]) -> np.ndarray:
 
 
 def _read(tap: Tap, source: np.ndarray, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-    row, column = tap.inside_row(row), tap.inside_column(column)
+    row, column = tap.inside(row, tap.source.rows), tap.inside_column(column)
     return np.where((row | column) < 0, 0, source.reshape(tap.source.rows, -1)[row, column])

@@ -65,15 +65,12 @@ class Tap:
     pixel: int
     border: Border | None
 
-    def inside_row(self, row: np.ndarray) -> np.ndarray:
-        """The rows that stand in for these, with -1 for a border of zeros."""
-        return self._inside(row, self.source.rows)
-
     def inside_column(self, column: np.ndarray) -> np.ndarray:
         pixel, channel = np.divmod(column, self.pixel)
-        return np.maximum(self._inside(pixel, self.source.pitch // self.pixel) * self.pixel + channel, -1)
+        return np.maximum(self.inside(pixel, self.source.pitch // self.pixel) * self.pixel + channel, -1)
 
-    def _inside(self, index: np.ndarray, size: int) -> np.ndarray:
+    def inside(self, index: np.ndarray, size: int) -> np.ndarray:
+        """The indices below `size` that stand in for these, with -1 for a border of zeros."""
         if self.border == "constant":
             return np.where((index >= 0) & (index < size), index, -1)
         if self.border == "reflect101" and size > 1:
@@ -225,10 +222,7 @@ class Plane(Variable):
         if encoding in SEMIPLANAR:
             raise InputError(f"cannot filter {encoding}; put `{{op: convert, to: rgb8}}` first")
         _require_border(border)
-        # Packed YUV has luma in every pixel, but U and V only in every other one.
-        spacings = (
-            (4, 2, 4, 2) if encoding in UYVY else (2, 4, 2, 4) if encoding in YUYV else (self.channels,)
-        )
+        spacings = _spacings(self.format)
 
         def neighbours(element: int, spacing: int) -> Neighbours:
             return lambda dx, dy: self.tap(
@@ -284,6 +278,16 @@ def letters(encoding: str) -> str:
 def require_whole_pixels(image: Plane, verb: str) -> None:
     if image.format.encoding in UYVY + YUYV + SEMIPLANAR:
         raise InputError(f"cannot {verb} {image.format.encoding}; put `{{op: convert, to: rgb8}}` first")
+
+
+def _spacings(format: Format) -> tuple[int, ...]:
+    """For each element of a unit, how far it is to the next element of the same channel."""
+    # Packed YUV has luma in every pixel, but U and V only in every other one.
+    if format.encoding in UYVY:
+        return (4, 2, 4, 2)
+    if format.encoding in YUYV:
+        return (2, 4, 2, 4)
+    return (format.channels,)
 
 
 def _out_of_step(plane: Plane) -> Plane | None:

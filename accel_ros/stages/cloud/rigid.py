@@ -26,6 +26,7 @@ def _matrix(value: Value) -> Any:
 
 
 Three = Annotated[tuple[float, ...], _three]
+Matrix = Annotated[Any, _matrix]
 
 
 @stage(makes=("cloud",))
@@ -35,7 +36,7 @@ def transform(
     *,
     translation: Three | None = None,
     rotation: Three | None = None,
-    matrix: Annotated[Any, _matrix] = None,
+    matrix: Matrix = None,
     frame: str | None = None,
 ) -> Cloud:
     """Applies a rigid transform to positions and normals. A point that means "no return" stays.

@@ -6,7 +6,7 @@ A generated kernel finds where each pixel lands, and those in registration.cl dr
 import math
 from collections.abc import Sequence
 from functools import lru_cache, reduce
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from accel_ros.pipeline.language.expr import Expr, argument, saturated, with_bit
 from accel_ros.pipeline.language.plane import X, Y, step
 from accel_ros.pipeline.language.ports import Work, made_by
 from accel_ros.pipeline.language.stage import path
-from accel_ros.stages.cloud.rigid import Three
+from accel_ros.stages.cloud.rigid import Matrix, Three
 from accel_ros.stages.depth.metric import convert_metric, metres
 
 KERNEL = "accel_ros/registration"
@@ -42,10 +42,6 @@ def _camera(value: Value) -> Calibration:
     return Calibration(fields["width"].integer(), fields["height"].integer(), p[0:3] + p[4:7] + p[8:11], p=p)
 
 
-def _matrix(value: Value) -> Any:
-    return pose.rigid([value.plain()], "matrix")[0]
-
-
 @stage(needs_camera=2)
 def register(
     depth: Plane,
@@ -54,7 +50,7 @@ def register(
     camera: Annotated[Calibration | None, _camera] = None,
     translation: Three | None = None,
     rotation: Three | None = None,
-    matrix: Annotated[Any, _matrix] = None,
+    matrix: Matrix = None,
     frame: str | None = None,
     fill_upsampling_holes: bool = False,
 ) -> Plane:
