@@ -5,6 +5,7 @@ kernels:
     entry: transform
     check:
       - {call: "accel_ros.stages.cloud.checks:every_filter", tolerance: 1e-5}
+      - {call: "accel_ros.stages.cloud.checks:filters_on_a_cpu", tolerance: 1e-5}
   - name: deskew
     file: deskew.cl
     check:

@@ -1,11 +1,18 @@
 """The cases that `accel-ros check` runs."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from accel_ros.geometry.encoding import Format
+from accel_ros.geometry.points import POINTS
+from accel_ros.pipeline.language.ports import Cloud, Work
+from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
-from accel_ros.stages.cloud import DeviceCloud, Limits, crop_box, transform, voxel_grid
+from accel_ros.stages.cloud import DeviceCloud, Limits, crop, crop_box, transform, voxel, voxel_grid
 from accel_ros.stages.cloud.deskew import deskewed
 from accel_ros.stages.cloud.functions import apply
+from accel_ros.stages.cloud.radius import radius_outliers
 
 
 def every_filter(runtime: Runtime) -> list[np.ndarray]:
@@ -23,6 +30,27 @@ def every_filter(runtime: Runtime) -> list[np.ndarray]:
         apply("concatenate", cloud, _yard(runtime)),
     ]
     return [np.nan_to_num(result.positions().download()) for result in results]
+
+
+def filters_on_a_cpu(runtime: Runtime) -> list[np.ndarray]:
+    """A simulator takes the GPU's schedule, so this asks for the other."""
+    cloud = Cloud(Format((3, 101), POINTS["xyz"]))
+    values = np.random.default_rng(0).uniform(0, 4, (cloud.capacity, 4)).astype(np.float32)
+    values[:200] = np.sort(values[:200], axis=0)  # so that neighbours share a voxel, and stay together
+
+    def filtered(result: Cloud) -> np.ndarray:
+        def record(work: Work) -> None:
+            assert result.opaque is not None
+            work.limits = replace(work.limits, schedule="cpu")
+            result.opaque.record(work)
+
+        return run_recorded(runtime, record, {cloud.view(np.float32): values}, result)["x"]
+
+    return [
+        filtered(crop.crop_box(cloud, min=(1, 1, 1), max=(3, 3, 3))),
+        filtered(voxel.voxel_grid(cloud, leaf_size=(1.0,))),
+        filtered(radius_outliers(cloud, radius=0.5)),
+    ]
 
 
 def absolute_times(runtime: Runtime) -> np.ndarray:

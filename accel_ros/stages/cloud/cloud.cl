@@ -3,6 +3,7 @@
 #pragma OPENCL FP_CONTRACT OFF
 
 #include "point.h"
+#include "batch.h"
 
 #define BLOCK 64       // points that one work-item numbers; as in selection.py
 #define SCAN_ITEMS 256 // at most, in the one work-group of `accumulate`; as in selection.py
@@ -49,16 +50,34 @@ kernel void append(global const uchar *cloud, int4 layout, global const int *cou
 }
 
 // Selection. A filter marks each point in `kept`. Then `rank` numbers the kept points within blocks,
-// `accumulate` finds where each block starts, and `gather` packs them, in their order.
+// `accumulate` finds where each block starts, and `scatter` packs them, in their order.
+// On a CPU, `gather` does the work of all three.
+
+static inline bool passes_box(float3 p, float3 low, float3 high, int negative) {
+    float margin = lesser(lesser(p.x - low.x, high.x - p.x), lesser(p.y - low.y, high.y - p.y));
+    bool inside = lesser(margin, lesser(p.z - low.z, high.z - p.z)) >= 0;
+    return is_measured(p) & (inside != negative);
+}
 
 kernel void mark_box(global const uchar *cloud, int4 layout, global const int *count,
                      global const float *corners, int negative, global uchar *kept) {
     float3 low = vload3(0, corners), high = vload3(1, corners);
     EACH(i, *count) {
-        float3 p = position_of(POINT(cloud, i), layout);
-        float margin = lesser(lesser(p.x - low.x, high.x - p.x), lesser(p.y - low.y, high.y - p.y));
-        bool inside = lesser(margin, lesser(p.z - low.z, high.z - p.z)) >= 0;
-        kept[i] = is_measured(p) & (inside != negative);
+        kept[i] = passes_box(position_of(POINT(cloud, i), layout), low, high, negative);
+    }
+}
+
+// The same for CPUs.
+kernel void mark_box_in_batches(global const uchar *cloud, int4 layout, global const int *count,
+                                global const float *corners, int negative, global uchar *restrict kept) {
+    float3 low = vload3(0, corners), high = vload3(1, corners);
+    EACH(number, BLOCKS(*count, BATCH)) {
+        int first = number * BATCH, size = min(*count - first, BATCH);
+        Batch batch;
+        read_batch(POINT(cloud, first), layout, size, &batch);
+#pragma clang loop vectorize(assume_safety)
+        for (int n = 0; n < size; n++)
+            kept[first + n] = passes_box(position_in(&batch, n), low, high, negative);
     }
 }
 
@@ -107,12 +126,41 @@ kernel void accumulate(global int *totals, global const int *count, int block_si
         *sum = start;
 }
 
-kernel void gather(global const uchar *cloud, int4 layout, global const int *count, global const uchar *kept,
-                   global const int *starts, global uchar *out) {
+kernel void scatter(global const uchar *cloud, int4 layout, global const int *count, global const uchar *kept,
+                    global const int *starts, global uchar *out) {
     EACH(i, *count) {
         if (kept[i])
             copy_point(POINT(cloud, i), POINT(out, starts[(uint)i / BLOCK] + kept[i] - 1), layout.w);
     }
+}
+
+// Counting the marks before its own share costs a work-item less than two more launches would.
+// Neighbours mostly stay or go together, so it looks at eight marks at once.
+kernel void gather(global const uchar *cloud, int4 layout, global const int *count, global const uchar *kept,
+                   global int *total, global uchar *out) {
+    const ulong all_kept = 0x0101010101010101ul;
+    global const ulong *eights = (global const ulong *)kept;
+    int points = *count, item = get_global_id(0), items = get_global_size(0);
+    int start = (long)points * item / items & -8, end = (long)points * (item + 1) / items;
+    if (item < items - 1)
+        end &= -8;
+    int packed = 0;
+    for (int n = 0; n < start / 8; n++)
+        packed += eights[n] * all_kept >> 56;
+    for (int first = start; first < end; first += 8) {
+        if (first + 8 <= end && eights[first / 8] == all_kept) {
+            prefetch_ahead(POINT(cloud, first));
+            prefetch_ahead(POINT(out, packed));
+            copy_point(POINT(cloud, first), POINT(out, packed), 8 * layout.w);
+            packed += 8;
+            continue;
+        }
+        for (int i = first; i < first + 8 && i < end; i++)
+            if (kept[i])
+                copy_point(POINT(cloud, i), POINT(out, packed++), layout.w);
+    }
+    if (item == items - 1)
+        *total = packed;
 }
 
 // In place of packing: the points that go stay where they are, with NaN for their position.

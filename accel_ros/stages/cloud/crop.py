@@ -44,7 +44,8 @@ def crop_box(
         raise InputError(f"a second input replaces `min` and `max`, and is 2x3 float32, not {corners.format}")
 
     def mark(work: Work, kept: Variable) -> None:
-        each_point(work, "mark_box", cloud, corners or work.table(fixed), int(negative), kept)
+        entry = "mark_box_in_batches" if work.limits.schedule == "cpu" else "mark_box"
+        each_point(work, entry, cloud, corners or work.table(fixed), int(negative), kept)
 
     return filtered(cloud, mark, keep_organized, corners)
 

@@ -12,12 +12,23 @@ enum { INT8 = 1, UINT8, INT16, UINT16, INT32, UINT32, FLOAT32, FLOAT64, INT64, U
 #define BLOCKS(points, size) (((points) + (size) - 1) / (size))
 
 // A loop over this work-item's share of 0 to n. The shares are even and unbroken, however many items there are.
+#ifdef ON_A_CPU // A thread takes neighbouring items, so those with no share must not all come last.
+#define SHARE_START(item, n) (int)((long)(n) * (item) / get_global_size(0))
+#define EACH(i, n)                                                                                           \
+    for (int i = SHARE_START(get_global_id(0), n), i##_end = SHARE_START(get_global_id(0) + 1, n); i < i##_end; i++)
+#else
 #define EACH(i, n)                                                                                           \
     for (int i##_share = ((n) + (int)get_global_size(0) - 1) / (int)get_global_size(0),                      \
              i = (int)get_global_id(0) * i##_share, i##_end = min(i + i##_share, (int)(n));                  \
          i < i##_end; i++)
+#endif
 
+#ifdef ON_A_CPU // the compiler does not always see one load in the four
+typedef uint Word __attribute__((aligned(1), may_alias));
+static inline uint word_at(global const uchar *p) { return *(global const Word *)p; }
+#else
 static inline uint word_at(global const uchar *p) { return p[0] | p[1] << 8 | p[2] << 16 | (uint)p[3] << 24; }
+#endif
 
 static inline float float_at(global const uchar *p) { return as_float(word_at(p)); }
 

@@ -21,6 +21,13 @@ typedef struct {
     int next;
 } Entry;
 
+// For CPUs, in place of a fill, which would not know how few slots are used.
+kernel void clear_slots(global const int *count, global int *restrict heads) {
+    EACH(slot, *count) {
+        heads[slot] = 0;
+    }
+}
+
 kernel void file_points(global const uchar *cloud, int4 layout, global const int *count, float per_metre,
                         global int *heads, global Entry *entries) {
     uint slots = *count;

@@ -6,7 +6,7 @@ import numpy as np
 
 from accel_ros.pipeline import stage
 from accel_ros.pipeline.language.ports import Cloud, Variable, Work
-from accel_ros.stages.cloud.selection import each_point, filtered
+from accel_ros.stages.cloud.selection import each_point, filtered, launch
 from accel_ros.stages.options import between, whole
 
 _KERNELS = "accel_ros/cloud_radius"
@@ -29,7 +29,10 @@ def radius_outliers(
     def mark(work: Work, kept: Variable) -> None:
         heads = work.scratch(cloud.capacity, np.int32)
         entries = work.scratch(cloud.capacity, _ENTRY)
-        work.zero(heads)
+        if work.limits.schedule == "cpu":
+            launch(work, "clear_slots", cloud.capacity, work.count(cloud), heads, kernels=_KERNELS)
+        else:
+            work.zero(heads)
         each_point(work, "file_points", cloud, per_metre, heads, entries, kernels=_KERNELS)
         rule = (per_metre, radius, min_neighbours, int(negative))
         each_point(work, "mark_neighbours", cloud, *rule, heads, entries, kept, kernels=_KERNELS)

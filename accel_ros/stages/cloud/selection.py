@@ -16,6 +16,7 @@ BLOCK = 64  # cloud.cl's
 SCAN_ITEMS = 256  # cloud.cl's
 LARGEST = 3e38  # of a float32
 SHARES_PER_CORE = 32  # enough to balance a cloud whose points are not all alike
+GATHERERS_PER_CORE = 2  # few, since each counts the marks before its share
 
 
 def launch(work: Work, entry: str, items: int, *arguments: Any, kernels: str = KERNELS) -> None:
@@ -52,14 +53,25 @@ def filtered(
         mark(work, kept)
         if keep_organized:
             each_point(work, "blank", cloud, kept, result)
-            return
-        blocks = -(-cloud.capacity // BLOCK)
-        starts = work.scratch(blocks, np.int32)
-        launch(work, "rank", blocks, kept, work.count(cloud), starts)
-        accumulate(work, cloud, BLOCK, starts, result)
-        each_point(work, "gather", cloud, kept, starts, result)
+        elif work.limits.schedule == "cpu":
+            _gather(work, cloud, kept, result)
+        else:
+            _scatter(work, cloud, kept, result)
 
     return made_by(record, filter(None, (cloud, also)), result)
+
+
+def _gather(work: Work, cloud: Cloud, kept: Variable, result: Cloud) -> None:
+    items = GATHERERS_PER_CORE * work.device.compute_units
+    launch(work, "gather", items, *described(work, cloud), kept, result.count, result)
+
+
+def _scatter(work: Work, cloud: Cloud, kept: Variable, result: Cloud) -> None:
+    blocks = -(-cloud.capacity // BLOCK)
+    starts = work.scratch(blocks, np.int32)
+    launch(work, "rank", blocks, kept, work.count(cloud), starts)
+    accumulate(work, cloud, BLOCK, starts, result)
+    each_point(work, "scatter", cloud, kept, starts, result)
 
 
 def accumulate(work: Work, cloud: Cloud, block_size: int, totals: Variable, result: Cloud) -> None:

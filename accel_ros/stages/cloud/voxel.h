@@ -5,6 +5,7 @@
 // voxel takes the place of its first part, and parts are added as integers. Lists hold 1 + a part's index, and
 // end with 0.
 
+#define INLINE static inline __attribute__((always_inline))
 #define RECENT 1024    // voxels that a block remembers, at most: one for every four of its points
 #define SHRINK 8192.0f // keeps the differences of a whole block within a float's range
 #define WHOLE 0x1.8p23f // adding this to a smaller number leaves no bits for a fraction
@@ -71,16 +72,50 @@ static inline void add_points(global const uchar *point, int size, int points, g
     *sum = total;
 }
 
+static inline bool in_same_voxel(global const Part *part, float x, float y, float z) {
+    return (part->x == x) & (part->y == y) & (part->z == z);
+}
+
+// The parts that a block has so far.
+typedef struct {
+    int start, length;
+    int remembered;
+    ushort *recent; // 1 + the number of a part, by a hash of its voxel
+} Block;
+
+static inline Block empty_block(int number, int shift, ushort *recent) {
+    Block block = {number << shift, 0, min(1 << shift >> 2, RECENT), recent};
+    for (int place = 0; place < block.remembered; place++)
+        recent[place] = 0;
+    return block;
+}
+
+// Adds the `run` points from `first` on, which share the voxel (x, y, z), to that voxel's part or to a new one.
+INLINE void add_run(Block *block, float x, float y, float z, global const uchar *cloud, int4 layout, int first,
+                    int run, global Part *parts, global const int *channels, int rows, global Sum *sums) {
+    int place = (as_uint(x + WHOLE) + 166 * as_uint(y + WHOLE) + 436 * as_uint(z + WHOLE)) & (block->remembered - 1);
+    int index = block->start + block->recent[place] - 1;
+    bool starts = index < block->start || !in_same_voxel(parts + index, x, y, z);
+    if (starts) {
+        index = block->start + block->length;
+        block->recent[place] = ++block->length;
+        Part part = {x, y, z, first, 0, 0, 0, 0};
+        parts[index] = part;
+    }
+    parts[index].points += run;
+    for (int row = 0; row < rows; row++)
+        add_points(POINT(cloud, first), layout.w, run, channels + 5 * row, starts, sums + (size_t)index * rows + row);
+}
+
+// For GPUs.
 kernel void find_parts(global const uchar *cloud, int4 layout, global const int *count, int shift,
                        global Part *parts, global int *lengths, float3 per_metre, int2 field, float2 limits,
                        int negative, global const int *channels, int rows, global Sum *sums) {
-    int points = *count, remembered = min(1 << shift >> 2, RECENT);
-    EACH(block, BLOCKS(points, 1 << shift)) {
-        int start = block << shift, end = min(points, start + (1 << shift)), length = 0;
-        ushort recent[RECENT]; // 1 + the number of a part, by a hash of its voxel
-        for (int place = 0; place < remembered; place++)
-            recent[place] = 0;
-        for (int i = start, run = 1; i < end; i += run) {
+    int points = *count;
+    EACH(number, BLOCKS(points, 1 << shift)) {
+        ushort recent[RECENT];
+        Block block = empty_block(number, shift, recent);
+        for (int i = block.start, end = min(points, i + (1 << shift)), run = 1; i < end; i += run) {
             run = 1;
             global const uchar *point = POINT(cloud, i);
             float3 p = position_of(point, layout);
@@ -96,27 +131,83 @@ kernel void find_parts(global const uchar *cloud, int4 layout, global const int 
                 if (!(same && is_measured(q) && is_admitted(next, field, limits, negative)))
                     break;
             }
-            int place = (as_uint(x + WHOLE) + 166 * as_uint(y + WHOLE) + 436 * as_uint(z + WHOLE)) & (remembered - 1);
-            int index = start + recent[place] - 1;
-            bool starts = index < start || (parts[index].x != x) | (parts[index].y != y) | (parts[index].z != z);
-            if (starts) {
-                index = start + length;
-                recent[place] = ++length;
-                Part part = {x, y, z, i, 0, 0, 0, 0};
-                parts[index] = part;
-            }
-            parts[index].points += run;
-            for (int row = 0; row < rows; row++)
-                add_points(point, layout.w, run, channels + 5 * row, starts, sums + (size_t)index * rows + row);
+            add_run(&block, x, y, z, cloud, layout, i, run, parts, channels, rows, sums);
         }
-        lengths[block] = length;
+        lengths[number] = block.length;
+    }
+}
+
+// As `rounded_down`, but with no branch to keep it out of vectors.
+static inline float floored(float value) {
+    bool is_small = (as_uint(value) & 0x7fffffff) < as_uint(0x1p23f);
+    int whole = (int)(is_small ? value : 0);
+    return is_small ? whole - (whole > value) : value;
+}
+
+// Finds the voxels of a batch, with a NaN for x where a point takes no part, and where each run of them ends.
+INLINE void find_runs(global const uchar *points, int4 layout, int size, float3 per_metre, int2 field,
+                      float2 limits, int negative, Batch *restrict voxels, int *restrict ends) {
+    read_batch(points, layout, size, voxels);
+    for (int n = 0; n < size; n++) {
+        float3 p = position_in(voxels, n);
+        voxels->x[n] = is_measured(p) ? floored(p.x * per_metre.x) : NAN;
+        voxels->y[n] = floored(p.y * per_metre.y);
+        voxels->z[n] = floored(p.z * per_metre.z);
+    }
+    for (int n = 0; field.x >= 0 && n < size; n++)
+        if (!is_admitted(POINT(points, n), field, limits, negative))
+            voxels->x[n] = NAN;
+
+    voxels->x[size] = voxels->y[size] = voxels->z[size] = NAN;
+    int is_last[BATCH];
+    for (int n = 0; n < size; n++)
+        is_last[n] = (voxels->x[n] != voxels->x[n + 1]) | (voxels->y[n] != voxels->y[n + 1]) |
+                     (voxels->z[n] != voxels->z[n + 1]);
+#pragma unroll 8
+    for (int n = 0; n < size; n++) {
+        *ends = n + 1;
+        ends += is_last[n];
+    }
+}
+
+// For CPUs, with the same result. It finds the runs in vectors, because a CPU cannot predict where one ends.
+kernel void find_parts_in_batches(global const uchar *cloud, int4 layout, global const int *count, int shift,
+                                  global Part *parts, global int *lengths, float3 per_metre, int2 field,
+                                  float2 limits, int negative, global const int *channels, int rows,
+                                  global Sum *sums) {
+    EACH(number, BLOCKS(*count, 1 << shift)) {
+        ushort recent[RECENT];
+        Block block = empty_block(number, shift, recent);
+        for (int first = block.start, end = min(*count, first + (1 << shift)); first < end; first += BATCH) {
+            int size = min(end - first, BATCH), ends[BATCH];
+            Batch voxels;
+            find_runs(POINT(cloud, first), layout, size, per_metre, field, limits, negative, &voxels, ends);
+            for (int n = 0, run = 0; n < size; n = ends[run++])
+                if (voxels.x[n] == voxels.x[n]) // not NaN
+                    add_run(&block, voxels.x[n], voxels.y[n], voxels.z[n], cloud, layout, first + n, ends[run] - n,
+                            parts, channels, rows, sums);
+        }
+        lengths[number] = block.length;
+    }
+}
+
+// For CPUs. Parts are usually far fewer than points, and a hash table that fits them stays in the cache.
+kernel void fit_table(global const int *count, int shift, global const int *lengths, global int *most_parts,
+                      global int *restrict heads) {
+    int total = 0;
+    for (int block = 0; block < BLOCKS(*count, 1 << shift); block++)
+        total += lengths[block];
+    if (get_global_id(0) == 0)
+        *most_parts = total;
+    EACH(slot, 2 * total) {
+        heads[slot] = 0;
     }
 }
 
 // `heads` is a hash table that starts empty. A slot, once taken, always holds some part of the same voxel.
 kernel void link_parts(global const int *count, int shift, global Part *parts, global const int *lengths,
-                       global int *heads) {
-    uint slots = 2 * *count;
+                       global const int *most_parts, global int *heads) {
+    uint slots = 2 * *most_parts;
     EACH_PART(index) {
         global Part *part = parts + index;
         uint slot = slot_of(as_uint(part->x), as_uint(part->y), as_uint(part->z), slots);
@@ -124,8 +215,7 @@ kernel void link_parts(global const int *count, int shift, global Part *parts, g
             int head = atomic_cmpxchg(heads + slot, 0, index + 1);
             if (!head)
                 break;
-            global const Part *other = parts + head - 1;
-            if ((other->x == part->x) & (other->y == part->y) & (other->z == part->z)) {
+            if (in_same_voxel(parts + head - 1, part->x, part->y, part->z)) {
                 part->next = atomic_xchg(heads + slot, index + 1);
                 break;
             }

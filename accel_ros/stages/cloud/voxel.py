@@ -8,7 +8,7 @@ from accel_ros.declarations.document import Value
 from accel_ros.errors import InputError
 from accel_ros.formats.cloud_message import DATATYPES, fields_of
 from accel_ros.pipeline import stage
-from accel_ros.pipeline.language.ports import Cloud, Work, made_by
+from accel_ros.pipeline.language.ports import Cloud, Work, counter, made_by
 from accel_ros.stages.cloud.selection import (
     LARGEST,
     accumulate,
@@ -68,13 +68,21 @@ def voxel_grid(
         shift = _SHIFTS[work.limits.schedule]
         blocks = -(-capacity >> shift)
         count = work.count(cloud)
-        parts = (shift, work.scratch(capacity, _PART), work.scratch(blocks, np.int32))
+        lengths = work.scratch(blocks, np.int32)
+        parts = (shift, work.scratch(capacity, _PART), lengths)
         sums = (work.table(rows), len(rows), work.scratch((capacity, len(rows)), _SUM))
         starts = work.scratch(blocks, np.int32)
         heads = work.scratch(2 * capacity, np.int32)
-        launch(work, "find_parts", blocks, *described(work, cloud), *parts, per_metre, *limits, *sums)
-        work.zero(heads)
-        launch(work, "link_parts", capacity, count, *parts, heads)
+        arguments = (*described(work, cloud), *parts, per_metre, *limits, *sums)
+        if work.limits.schedule == "cpu":
+            launch(work, "find_parts_in_batches", blocks, *arguments)
+            most_parts = counter()
+            launch(work, "fit_table", blocks, count, shift, lengths, most_parts, heads)
+        else:
+            launch(work, "find_parts", blocks, *arguments)
+            most_parts = count
+            work.zero(heads)
+        launch(work, "link_parts", capacity, count, *parts, most_parts, heads)
         launch(work, "mark_voxels", capacity, count, *parts, heads, min_points)
         launch(work, "rank_voxels", blocks, count, *parts, starts)
         accumulate(work, cloud, 1 << shift, starts, result)

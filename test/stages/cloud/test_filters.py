@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from lidar import moved, rigid
+from pipelines import disguised
 from pypcd4 import PointCloud
 
 from accel_ros.errors import InputError
@@ -59,6 +60,23 @@ def test_a_voxel_has_the_mean_of_floats_and_colours_and_its_first_points_labels(
         assert result[name].tolist() == [group[name][0] for group in expected]
     colours = [group["rgb"].copy().view("4u1").mean(axis=0) for group in expected]
     assert np.abs(result["rgb"].copy().view("4u1") - colours).max() <= 0.5
+
+
+@pytest.mark.parametrize("point", [np.dtype([(name, "f4") for name in "xyzi"]), POINT])
+@pytest.mark.parametrize("type", ["cpu", "gpu"])
+def test_both_schedules_filter_a_scan_whose_neighbours_lie_together(cpu, point, type):
+    random = np.random.default_rng(0)
+    scan = np.zeros(9003, point)
+    for axis in "xyz":
+        scan[axis] = random.normal(0, 0.02, len(scan)).cumsum()
+    scan["y"][100:140] = scan["z"][4095::128] = np.nan
+    scan["x"][-20:] = np.repeat([-3e30, 5e6, -5e6 - 0.5, 1e7], 5)
+    cloud = DeviceCloud.upload(disguised(cpu, type=type), scan)
+    expected = [positions(group).mean(axis=0, dtype=float) for group in groups(usable(scan), 0.25)]
+    np.testing.assert_allclose(positions(voxel_grid(cloud, 0.25).download()[0]), expected, 1e-6, 1e-6)
+    inside = (abs(positions(scan)) <= 1).all(axis=1)
+    assert 1000 < inside.sum() < 8000
+    assert crop_box(cloud, (-1, -1, -1), (1, 1, 1)).download().tobytes() == scan[inside].tobytes()
 
 
 def test_a_recorded_scan_gives_pcls_count_and_the_same_bits_each_time(runtime, data):
