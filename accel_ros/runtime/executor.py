@@ -218,8 +218,9 @@ def _fitted(launch: Launch, kernel: Kernel) -> Launch:
 
 
 def read_by_declared_kernels(plan: Plan) -> set[int]:
-    """A borrowed array may be aligned only to its elements, and only generated kernels allow for that."""
-    return {buffer for step in plan.steps if not (step.source or step.generic) for buffer in step.buffers}
+    """A borrowed array may be aligned only to its elements, which few declared kernels allow for."""
+    strict = (step for step in plan.steps if not (step.source or step.generic or step.reads_unaligned))
+    return {buffer for step in strict for buffer in step.buffers}
 
 
 def _compile_if_wanted(reference: weakref.ref[Executor], steps: list[int]) -> None:

@@ -121,6 +121,7 @@ class Step:
     generic: tuple[Launch, ...] = ()
     host: HostCall | None = None
     device: str | None = None  # as for a buffer
+    reads_unaligned: bool = False  # whether its declared kernels take inputs that are aligned to an element
 
     @property
     def name(self) -> str:

@@ -138,7 +138,8 @@ def _recorded_steps(group: Group, work: Work, device: str | None) -> list[Step]:
         commands = tuple(each for each in recorded if not isinstance(each, HostCall))
         steps += [Step(group.stages, notes, host=call, device=device) for call in calls]
         if commands:
-            steps.append(Step(group.stages, notes, commands, device=device))
+            step = Step(group.stages, notes, commands, device=device, reads_unaligned=work.reads_unaligned)
+            steps.append(step)
     return steps
 
 

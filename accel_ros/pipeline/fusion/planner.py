@@ -21,6 +21,7 @@ MAX_OPERATIONS = 8000  # a compiler takes minutes over more; such a step stays o
 
 def plan(traced: Trace, by_device: Mapping[str | None, Limits], fuse: bool = True) -> list[Group]:
     """`by_device` has an entry for each `device` that a stage names, and None for the others."""
+    traced.choose_schedules(by_device)
     grouping = _Grouping(traced, by_device)
     for node, planes in groupby(traced.steps, traced.steps.__getitem__):
         steps: list[Any] = list(planes)

@@ -36,25 +36,29 @@ INLINE int level_at(global const void *image, bool is_wide, size_t index) {
     return is_wide ? ((global const ushort *)image)[index] : ((global const uchar *)image)[index];
 }
 
+// Tables of bytes lie close together: a processor takes addresses that are 4 KiB apart for the same at first.
+#define TABLE_SIZE(is_wide) ((is_wide) ? MAX_LEVELS : 256)
+
 // Neighbours are often equal, and would wait for one another's counter. So `period` of them have a table each.
 INLINE void count_band(Layout layout, global const void *image, bool is_wide, int period, int *tables) {
     const Band band = band_of(layout);
+    const int size = TABLE_SIZE(is_wide);
     for (int y = band.top; y < band.bottom; y++) {
         const size_t row = y * layout.width * layout.channels, end = row + band.right;
         size_t index = row + band.left;
         for (; index + 12 <= end; index += 12)
 #pragma unroll
-            for (int n = 0; n < 12; n++) tables[n % period * MAX_LEVELS + level_at(image, is_wide, index + n)]++;
-        for (int n = 0; index + n < end; n++) tables[n % period * MAX_LEVELS + level_at(image, is_wide, index + n)]++;
+            for (int n = 0; n < 12; n++) tables[n % period * size + level_at(image, is_wide, index + n)]++;
+        for (int n = 0; index + n < end; n++) tables[n % period * size + level_at(image, is_wide, index + n)]++;
     }
 }
 
 kernel void count_alone(global const Layout *given, global const void *image, global int *restrict counts) {
     const Layout layout = *given;
-    const int period = layout.channels == 3 ? 3 : 4;
+    const int period = layout.channels == 3 ? 3 : 4, size = TABLE_SIZE(layout.is_wide);
     int tables[4 * MAX_LEVELS];
     for (int table = 0; table < period; table++)
-        for (int level = 0; level < layout.levels; level++) tables[table * MAX_LEVELS + level] = 0;
+        for (int level = 0; level < layout.levels; level++) tables[table * size + level] = 0;
 
     // Each call has constants, so that it becomes a loop of its own.
     if (period == 3)
@@ -66,7 +70,7 @@ kernel void count_alone(global const Layout *given, global const void *image, gl
     for (int table = 0; table < period; table++) {
         global int *const row = counts + table % layout.channels * layout.levels;
         for (int level = 0; level < layout.levels; level++)
-            row[level] = (table < layout.channels ? 0 : row[level]) + tables[table * MAX_LEVELS + level];
+            row[level] = (table < layout.channels ? 0 : row[level]) + tables[table * size + level];
     }
 }
 
@@ -164,44 +168,57 @@ INLINE void add_bytes(ByteSums *sums, ushort16 values) {
     sums->greatest = values > sums->greatest ? values : sums->greatest;
 }
 
+INLINE void interleave(ushort16 even, ushort16 odd, ushort16 *both) {
+    both[0] = (ushort16)(even.lo, odd.lo).s08192a3b4c5d6e7f;
+    both[1] = (ushort16)(even.hi, odd.hi).s08192a3b4c5d6e7f;
+}
+
 // The same as `take` for the first `rows` bytes of every lane, but several times as fast on a CPU. Both are exact.
-INLINE void take_bytes(Lanes *lanes, global const uchar *bytes, size_t rows) {
-    union {
-        ByteSums vectors[2];  // of 32 lanes: the even ones, and the odd ones
-        ushort fields[2][5][16];
-    } blocks[LANES / 32];
+INLINE void take_bytes(Lanes *lanes, global const uchar *bytes, int rows) {
     const ushort16 zero = 0;
     const ByteSums empty = {zero, zero, zero, ~zero, zero};
-    for (int block = 0; block < LANES / 32; block++) blocks[block].vectors[0] = blocks[block].vectors[1] = empty;
+    ByteSums evens[LANES / 32], odds[LANES / 32];  // of each block of 32 lanes
+    for (int block = 0; block < LANES / 32; block++) evens[block] = odds[block] = empty;
 
     // Only a few rows are taken at a time, so that memory is read nearly in order.
     for (size_t top = 0; top < rows; top += BATCH)
         for (int block = 0; block < LANES / 32; block++) {
-            ByteSums even = blocks[block].vectors[0], odd = blocks[block].vectors[1];
+            ByteSums even = evens[block], odd = odds[block];
 #pragma unroll
             for (int n = 0; n < BATCH; n++) {
                 const ushort16 pairs = *(global const BytePairs *)(bytes + (top + n) * LANES + 32 * block);
                 add_bytes(&even, pairs & (ushort)255);
                 add_bytes(&odd, pairs >> (ushort)8);
             }
-            blocks[block].vectors[0] = even;
-            blocks[block].vectors[1] = odd;
+            evens[block] = even;
+            odds[block] = odd;
         }
 
+    union {
+        ushort16 vectors[LANES / 16];
+        ushort of[LANES];
+    } sum, lower, upper, least, greatest;
+    for (int block = 0; block < LANES / 32; block++) {
+        interleave(evens[block].sum, odds[block].sum, sum.vectors + 2 * block);
+        interleave(evens[block].lower, odds[block].lower, lower.vectors + 2 * block);
+        interleave(evens[block].upper, odds[block].upper, upper.vectors + 2 * block);
+        interleave(evens[block].least, odds[block].least, least.vectors + 2 * block);
+        interleave(evens[block].greatest, odds[block].greatest, greatest.vectors + 2 * block);
+    }
+#pragma clang loop vectorize(assume_safety)
     for (int lane = 0; lane < LANES; lane++) {
-        ushort (*const field)[16] = blocks[lane / 32].fields[lane % 2];
-        const int n = lane % 32 / 2, origin = bytes[lane], sum = field[0][n], upper = 256 * field[2][n];
-        const int squares = upper + (ushort)(field[1][n] - upper), distances = sum - (int)rows * origin;
-        lanes->count[lane] = (int)rows;
+        const int origin = bytes[lane], distances = sum.of[lane] - rows * origin;
+        const int squares = 256 * upper.of[lane] + (ushort)(lower.of[lane] - 256 * upper.of[lane]);
+        lanes->count[lane] = rows;
         lanes->origin[lane] = origin;
         lanes->sum[lane] = distances;
-        lanes->squares[lane] = squares - origin * (sum + distances);
-        lanes->least[lane] = field[3][n];
-        lanes->greatest[lane] = field[4][n];
+        lanes->squares[lane] = squares - origin * (sum.of[lane] + distances);
+        lanes->least[lane] = least.of[lane];
+        lanes->greatest[lane] = greatest.of[lane];
     }
 }
 
-// A work-item summarises `width` neighbouring lanes.
+// A work-item summarises `width` neighbouring lanes. It writes one field of all of them, and then the next.
 INLINE void summarise(global const void *image, int type, int size, global float *summaries, int width) {
     const int first = get_global_id(0) * width, start = first / LANES * CHUNK, offset = first % LANES;
     const int end = size - start < CHUNK ? size : start + CHUNK;
@@ -226,14 +243,15 @@ INLINE void summarise(global const void *image, int type, int size, global float
             if (row + offset + lane < end)
                 take(&lanes, lane, image, type, row + offset + lane, 1);
 
+    summaries += first * FIELDS;
+#pragma clang loop vectorize(assume_safety)
     for (int lane = 0; lane < width; lane++) {
-        global float *const summary = summaries + (first + lane) * FIELDS;
         const float shift = lanes.sum[lane] / lanes.count[lane];
-        summary[COUNT] = lanes.count[lane];
-        summary[MEAN] = lanes.origin[lane] + shift;
-        summary[SCATTER] = lanes.squares[lane] - lanes.sum[lane] * shift;
-        summary[LEAST] = lanes.least[lane];
-        summary[GREATEST] = lanes.greatest[lane];
+        summaries[COUNT * width + lane] = lanes.count[lane];
+        summaries[MEAN * width + lane] = lanes.origin[lane] + shift;
+        summaries[SCATTER * width + lane] = lanes.squares[lane] - lanes.sum[lane] * shift;
+        summaries[LEAST * width + lane] = lanes.least[lane];
+        summaries[GREATEST * width + lane] = lanes.greatest[lane];
     }
 }
 
@@ -252,35 +270,26 @@ kernel void summarise_lane(global const void *image, int type, int size, global 
     summarise(image, type, size, summaries, 1);
 }
 
-// Merges `count` summaries that lie `stride` summaries apart.
-INLINE void merge(global const float *summaries, int count, int stride, float *all) {
-    all[COUNT] = all[MEAN] = all[SCATTER] = 0;
-    all[LEAST] = INFINITY;
-    all[GREATEST] = -INFINITY;
-    for (int n = 0; n < count; n++) {
-        global const float *const part = summaries + n * stride * FIELDS;
-        if (part[COUNT] == 0)
-            continue;
-        const float share = part[COUNT] / (all[COUNT] + part[COUNT]), gap = part[MEAN] - all[MEAN];
-        all[SCATTER] += part[SCATTER] + all[COUNT] * share * gap * gap;
-        all[MEAN] += gap * share;
-        all[COUNT] += part[COUNT];
-        all[LEAST] = part[LEAST] < all[LEAST] ? part[LEAST] : all[LEAST];
-        all[GREATEST] = part[GREATEST] > all[GREATEST] ? part[GREATEST] : all[GREATEST];
-    }
+#define NOTHING {0, 0, 0, INFINITY, -INFINITY}  // the summary of no values
+
+// The fields of `part` lie `width` apart.
+INLINE void add_summary(float *all, global const float *part, int width) {
+    const float count = part[COUNT * width], mean = part[MEAN * width], scatter = part[SCATTER * width];
+    const float least = part[LEAST * width], greatest = part[GREATEST * width];
+    if (count == 0)
+        return;
+    const float share = count / (all[COUNT] + count), gap = mean - all[MEAN];
+    all[SCATTER] += scatter + all[COUNT] * share * gap * gap;
+    all[MEAN] += gap * share;
+    all[COUNT] += count;
+    all[LEAST] = least < all[LEAST] ? least : all[LEAST];
+    all[GREATEST] = greatest > all[GREATEST] ? greatest : all[GREATEST];
 }
 
-kernel void merge_chunks(global const float *by_chunk, int chunks, global float *by_lane) {
-    float all[FIELDS];
-    merge(by_chunk + get_global_id(0) * FIELDS, chunks, LANES, all);
-    for (int field = 0; field < FIELDS; field++) by_lane[get_global_id(0) * FIELDS + field] = all[field];
-}
-
-// A work-item writes one channel's row, in the order of `Statistic` in reductions.py.
-kernel void merge_lanes(global const float *by_lane, global float *table) {
-    const int channel = get_global_id(0), channels = get_global_size(0);
-    float all[FIELDS];
-    merge(by_lane + channel * FIELDS, LANES / channels, channels, all);
+// Merges a channel's lanes into its row, in the order of `Statistic` in reductions.py.
+INLINE void write_row(global const float *by_lane, int channel, int channels, global float *table) {
+    float all[FIELDS] = NOTHING;
+    for (int n = 0; n < LANES / channels; n++) add_summary(all, by_lane + (n * channels + channel) * FIELDS, 1);
     const bool is_empty = all[COUNT] == 0;
     global float *const row = table + 6 * channel;
     row[0] = is_empty ? NAN : all[LEAST];
@@ -289,4 +298,38 @@ kernel void merge_lanes(global const float *by_lane, global float *table) {
     row[3] = is_empty ? NAN : sqrt(fmax(all[SCATTER], 0.0f) / all[COUNT]);
     row[4] = all[MEAN] * all[COUNT];
     row[5] = all[COUNT];
+}
+
+// For GPUs, these two have a work-item for each lane and for each channel.
+kernel void merge_chunks(global const float *by_chunk, int chunks, global float *by_lane) {
+    const int lane = get_global_id(0);
+    float all[FIELDS] = NOTHING;
+    for (int chunk = 0; chunk < chunks; chunk++) add_summary(all, by_chunk + (chunk * LANES + lane) * FIELDS, 1);
+    for (int field = 0; field < FIELDS; field++) by_lane[lane * FIELDS + field] = all[field];
+}
+
+kernel void merge_lanes(global const float *by_lane, global float *table) {
+    write_row(by_lane, get_global_id(0), get_global_size(0), table);
+}
+
+// For CPUs, one work-item does the work of both, with the lanes in vectors.
+kernel void merge_alone(global const float *by_chunk, int chunks, int channels, global float *by_lane,
+                        global float *table) {
+    const float nothing[FIELDS] = NOTHING;
+    float merged[FIELDS][LANES];
+    for (int field = 0; field < FIELDS; field++)
+        for (int lane = 0; lane < LANES; lane++) merged[field][lane] = nothing[field];
+    for (int chunk = 0; chunk < chunks; chunk++, by_chunk += LANES * FIELDS)
+#pragma clang loop vectorize(assume_safety)
+        for (int lane = 0; lane < LANES; lane++) {
+            float all[FIELDS];
+#pragma unroll
+            for (int field = 0; field < FIELDS; field++) all[field] = merged[field][lane];
+            add_summary(all, by_chunk + lane, LANES);
+#pragma unroll
+            for (int field = 0; field < FIELDS; field++) merged[field][lane] = all[field];
+        }
+    for (int lane = 0; lane < LANES; lane++)
+        for (int field = 0; field < FIELDS; field++) by_lane[lane * FIELDS + field] = merged[field][lane];
+    for (int channel = 0; channel < channels; channel++) write_row(by_lane, channel, channels, table);
 }

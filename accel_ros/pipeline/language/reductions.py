@@ -46,11 +46,14 @@ def statistics(image: Plane) -> Tensor:
         by_lane = work.scratch((LANES, 5), np.float32)
         arguments = (image, _TYPES.index(image.dtype.name), size, by_chunk)
         if work.limits.schedule == "cpu":
+            work.reads_unaligned = True
             work.launch(KERNELS, "summarise_chunk", *arguments, global_size=chunks, local_size=1)
+            summaries = (by_chunk, chunks, image.channels, by_lane)
+            work.launch(KERNELS, "merge_alone", *summaries, result, global_size=1)
         else:
             work.launch(KERNELS, "summarise_lane", *arguments, global_size=chunks * LANES)
-        work.launch(KERNELS, "merge_chunks", by_chunk, chunks, by_lane, global_size=LANES)
-        work.launch(KERNELS, "merge_lanes", by_lane, result, global_size=image.channels)
+            work.launch(KERNELS, "merge_chunks", by_chunk, chunks, by_lane, global_size=LANES)
+            work.launch(KERNELS, "merge_lanes", by_lane, result, global_size=image.channels)
 
     return made_by(record, [image], result)
 
@@ -112,9 +115,10 @@ def _count(work: Work, levels: Plane, starts: np.ndarray, tiles: tuple[int, int]
     is_wide = levels.dtype != np.uint8
     level_count = len(starts) if is_wide else 256
     if work.limits.schedule == "cpu":
+        work.reads_unaligned = True
         entry = "count_alone"
         threads = 1
-        groups = 2 * work.device.compute_units
+        groups = 4 * work.device.compute_units
     else:
         entry = "count_together"
         threads = work.group_size(KERNELS, entry, 256)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from accel_ros.declarations.firmware import Limits
 from accel_ros.errors import InputError, suggest
 from accel_ros.geometry.camera import Calibration
 from accel_ros.geometry.encoding import Format
@@ -25,6 +26,12 @@ class Trace:
     outputs: dict[str, Variable]
     kinds: dict[str, str]  # of the outputs
     edges: tuple[tuple[str, str, str], ...]  # a stage or input, a stage that reads it, and its format
+
+    def choose_schedules(self, by_device: Mapping[str | None, Limits]) -> None:
+        """Makes opaque the steps that run on a CPU and have hand-written kernels for one."""
+        for step, node in self.steps.items():
+            if step.on_cpu:
+                step.opaque = step.on_cpu if by_device[node.device].schedule == "cpu" else None
 
 
 def trace(graph: Graph, formats: Sequence[Format], cameras: Cameras | Calibration | None) -> Trace:

@@ -32,6 +32,7 @@ class Variable:
     _: KW_ONLY
     table: np.ndarray | None = field(default=None, repr=False)
     opaque: Opaque | None = field(default=None, repr=False)
+    on_cpu: Opaque | None = field(default=None, repr=False)  # what a CPU runs in place of its expressions
     base: Variable | None = field(default=None, repr=False)  # the variable whose memory this one views
     count: Variable | None = field(default=None, repr=False)  # an int32: how much of the last axis is filled
     camera: Calibration | None = field(default=None, repr=False)

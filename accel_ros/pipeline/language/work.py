@@ -50,6 +50,8 @@ class Work:
         self.limits = runtime.device.limits
         self.recorded: list[Command | HostCall] = []
         self.details: list[str] = []  # lines for `explain`
+        # Set if the kernels need inputs aligned only to an element. A borrowed array then needs no copy.
+        self.reads_unaligned = False
         self._buffers = buffers
         self.stage = stage
         self._selector = selector

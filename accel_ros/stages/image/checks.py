@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
 from accel_ros.stages.image import canny
 from accel_ros.stages.image.contrast import KERNELS, LEVELS
-from accel_ros.stages.image.warp import turn_bytes
+from accel_ros.stages.image.warp import turn
 
 
 def contrast(runtime: Runtime) -> list[np.ndarray]:
@@ -34,16 +33,19 @@ def contrast(runtime: Runtime) -> list[np.ndarray]:
 
 
 def turns(runtime: Runtime) -> list[np.ndarray]:
-    image = Plane(Format.image(35, 19, "mono8"))
-    values = np.random.default_rng(0).integers(0, 256, image.format.shape, np.uint8)
-    result = Plane(Format.image(19, 35, "mono8"))
+    def turned(schedule: str, encoding: str, clockwise: bool) -> np.ndarray:
+        image = Plane(Format.image(35, 19, encoding))
+        values = np.random.default_rng(0).integers(0, 256, image.format.shape, np.uint8)
+        result = Plane(Format.image(19, 35, encoding))
 
-    def record(schedule: str, clockwise: bool, work: Work) -> None:
-        work.limits = replace(work.limits, schedule=schedule)
-        turn_bytes(image, clockwise, result, work)
+        def record(work: Work) -> None:
+            work.limits = replace(work.limits, schedule=schedule)
+            turn(image, clockwise, result, work)
 
-    ways = product(("cpu", "gpu"), (False, True))
-    return [run_recorded(runtime, partial(record, *way), {image: values}, result) for way in ways]
+        return run_recorded(runtime, record, {image: values}, result)
+
+    kernels = (("cpu", "mono8"), ("cpu", "rgb8"), ("gpu", "mono8"))
+    return [turned(*kernel, clockwise) for kernel in kernels for clockwise in (False, True)]
 
 
 def _hysteresis(record: Callable[[Plane, Plane, Work], None], runtime: Runtime) -> np.ndarray:

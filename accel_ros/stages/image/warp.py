@@ -14,12 +14,15 @@ from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.placement import projective
 from accel_ros.pipeline import Plane, X, Y, argument, fma, gather, interpolate, stage, where
 from accel_ros.pipeline.language.ports import Work, made_by
+from accel_ros.pipeline.language.variable import Opaque
 from accel_ros.stages.image.geometry import flip
 from accel_ros.stages.options import Real, Side, doubt_mixing, finite, require_whole_pixels
 from accel_ros.stages.units import keeps_units
 
 TURN = "accel_ros/turn"
-BLOCK = 16  # as in turn.cl
+# These are as in turn.cl.
+BLOCK = 16  # pixels
+WORD = 4  # bytes
 Interpolation = Literal["linear", "nearest"]
 
 
@@ -100,12 +103,15 @@ def _quarter_turns(image: Plane, turns: int) -> Plane:
         return flip(image, horizontal=True, vertical=True)
     _require_colours(image, "rotate")
     source = image.format
-    if source.nbytes == source.width * source.height and min(source.shape) >= BLOCK:
+    has_blocks = min(source.width, source.height) >= BLOCK
+    if has_blocks and _pixel_bytes(image) == 1:
         result = Plane(Format.image(source.height, source.width, source.encoding))
-        made_by(partial(turn_bytes, image, turns == 3, result), [image], result)
+        made_by(partial(turn, image, turns == 3, result), [image], result)
     else:
         place = (argument(source.width - 1) - Y, X) if turns == 1 else (Y, argument(source.height - 1) - X)
         result = image.with_pixels(gather(image, *place), width=source.height, height=source.width)
+        if has_blocks and _pixel_bytes(image) <= WORD:
+            result.on_cpu = Opaque(partial(turn, image, turns == 3, result), (image,), (result,))
     anticlockwise = [[0, -1, source.width - 1], [1, 0, 0], [0, 0, 1]]
     clockwise = [[0, 1, 0], [-1, 0, source.height - 1], [0, 0, 1]]
     result.move = projective(np.array(anticlockwise if turns == 1 else clockwise))
@@ -114,15 +120,23 @@ def _quarter_turns(image: Plane, turns: int) -> Plane:
     return result
 
 
-def turn_bytes(image: Plane, clockwise: bool, result: Plane, work: Work) -> None:
-    """A quarter turn of an image with a byte for each pixel, by the kernel in turn.cl."""
-    height, width = image.format.shape
-    arguments = (image.view(np.uint8), width, height, int(clockwise), result.view(np.uint8))
+def turn(image: Plane, clockwise: bool, result: Plane, work: Work) -> None:
+    """A quarter turn by the kernels in turn.cl."""
+    width = image.format.width
+    height = image.format.height
+    source = (image.view(np.uint8), width, height)
+    turned = (int(clockwise), result.view(np.uint8))
     if work.limits.schedule == "cpu":
+        work.reads_unaligned = True
         bands = min(2 * work.device.compute_units, width // BLOCK)
-        work.launch(TURN, "turn_band", *arguments, global_size=bands, local_size=1)
+        work.launch(TURN, "turn_band", *source, _pixel_bytes(image), *turned, global_size=bands, local_size=1)
     else:
-        work.launch(TURN, "turn_pixel", *arguments, global_size=(height + -height % 32, width + -width % 8))
+        items = (height + -height % 32, width + -width % 8)
+        work.launch(TURN, "turn_pixel", *source, *turned, global_size=items)
+
+
+def _pixel_bytes(image: Plane) -> int:
+    return image.channels * image.dtype.itemsize
 
 
 def _require_colours(image: Plane, verb: str) -> None:

@@ -1,5 +1,7 @@
 """The stages that are built on the public language, beside OpenCV. Most cases run on the generic kernel."""
 
+from itertools import product
+
 import cv2
 import numpy as np
 import pytest
@@ -119,6 +121,31 @@ def test_quarter_turns_are_exact_and_keep_the_calibration(cpu, angle):
     np.testing.assert_array_equal(corner, raw[0, 0])
     expected = np.rot90(np.dstack(CAMERA.rectify_map()), angle // 90)
     np.testing.assert_allclose(found[4:-4, 4:-4], expected[4:-4, 4:-4], atol=0.04)
+
+
+@pytest.mark.parametrize("encoding", ["mono8", "mono16", "rgb8", "bgra8", "32FC1", "rgb16"])
+def test_a_quarter_turn_moves_pixels_of_any_size(cpu, as_gpu, encoding):
+    for width, height in ((16, 17), (17, 16), (271, 50)):
+        image = noise(width, height, encoding)
+        for runtime, turns in product((cpu, as_gpu), (1, 3)):
+            turned = interpreted(runtime, {"op": "rotate", "angle": 90 * turns}, image)
+            np.testing.assert_array_equal(turned, np.rot90(image, turns))
+
+
+def test_a_quarter_turn_of_colours_has_its_own_kernel_only_on_a_cpu(cpu, as_gpu):
+    pipeline = Pipeline.of([{"op": "rotate", "angle": 90}, {"op": "gamma", "gamma": 2}])
+    for runtime, schedules in ((cpu, ["opaque", "cpu"]), (as_gpu, ["gpu"])):
+        plan = pipeline.compile(runtime).plan(Format.image(64, 48, "rgb8"))
+        assert [step.notes.schedule for step in plan.steps] == schedules
+
+
+@pytest.mark.parametrize("stage", [{"op": "rotate", "angle": 90}, {"op": "histogram"}, {"op": "statistics"}])
+def test_a_cpu_reads_an_unaligned_array_in_place(cpu, monkeypatch, stage):
+    image = noise(67, 48, "mono8")
+    expected = interpreted(cpu, stage, image)
+    unaligned = np.append(np.uint8(0), image)[1:].reshape(image.shape)
+    monkeypatch.setattr(cpu, "aligned", lambda array: pytest.fail("the input was copied"))
+    np.testing.assert_array_equal(interpreted(cpu, stage, unaligned), expected)
 
 
 def test_other_angles_turn_about_the_centre(cpu, photo):
