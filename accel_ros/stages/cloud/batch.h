@@ -4,6 +4,8 @@
 #pragma clang diagnostic ignored "-Wpass-failed" // a GPU's compiler makes no such vectors
 
 #define BATCH 128 // points
+// One plain loop of vectors. Checks of overlap and further copies would only cost the compiler time.
+#define IN_VECTORS _Pragma("clang loop vectorize(assume_safety) interleave_count(1)")
 
 typedef struct __attribute__((aligned(32))) {
     float x[BATCH + 8], y[BATCH + 8], z[BATCH + 8]; // with room to mark the end

@@ -75,8 +75,7 @@ kernel void mark_box_in_batches(global const uchar *cloud, int4 layout, global c
         int first = number * BATCH, size = min(*count - first, BATCH);
         Batch batch;
         read_batch(POINT(cloud, first), layout, size, &batch);
-#pragma clang loop vectorize(assume_safety)
-        for (int n = 0; n < size; n++)
+        IN_VECTORS for (int n = 0; n < size; n++)
             kept[first + n] = passes_box(position_in(&batch, n), low, high, negative);
     }
 }

@@ -148,7 +148,7 @@ static inline float floored(float value) {
 INLINE void find_runs(global const uchar *points, int4 layout, int size, float3 per_metre, int2 field,
                       float2 limits, int negative, Batch *restrict voxels, int *restrict ends) {
     read_batch(points, layout, size, voxels);
-    for (int n = 0; n < size; n++) {
+    IN_VECTORS for (int n = 0; n < size; n++) {
         float3 p = position_in(voxels, n);
         voxels->x[n] = is_measured(p) ? floored(p.x * per_metre.x) : NAN;
         voxels->y[n] = floored(p.y * per_metre.y);
@@ -160,7 +160,7 @@ INLINE void find_runs(global const uchar *points, int4 layout, int size, float3 
 
     voxels->x[size] = voxels->y[size] = voxels->z[size] = NAN;
     int is_last[BATCH];
-    for (int n = 0; n < size; n++)
+    IN_VECTORS for (int n = 0; n < size; n++)
         is_last[n] = (voxels->x[n] != voxels->x[n + 1]) | (voxels->y[n] != voxels->y[n + 1]) |
                      (voxels->z[n] != voxels->z[n + 1]);
 #pragma unroll 8
