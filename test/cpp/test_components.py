@@ -6,6 +6,7 @@ They build the packages first, which takes minutes. ACCEL_ROS_TEST_WORKSPACE nam
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -32,6 +33,7 @@ from accel_ros.workspace import index
 
 CHECKOUT = Path(__file__).parents[2]
 CONTAINERS = [path for prefix in index.prefixes() for path in prefix.glob("lib/rclcpp_components")]
+LOAD = "/ComponentManager/_container/load_node"
 HALF = {"scale_width": 0.5, "scale_height": 0.5}
 pytestmark = [pytest.mark.skipif(not CONTAINERS, reason="rclcpp is not sourced"), pytest.mark.timeout(1800)]
 
@@ -54,11 +56,11 @@ class Container:
         self.rig = rig
         self.process = rig.run([CONTAINERS[0] / program], env)
 
-    def try_to_load(self, plugin, remap=None, package="accel_ros_components", name="", **parameters):
+    def request(self, plugin, remap=None, package="accel_ros_components", name="", **parameters):
         from composition_interfaces.srv import LoadNode
 
         values = {"device": DEVICE, **parameters}
-        request = LoadNode.Request(
+        return LoadNode.Request(
             package_name=package,
             plugin_name=plugin if "::" in plugin.removeprefix("bench::") else f"accel_ros::{plugin}",
             node_name=name,
@@ -66,7 +68,11 @@ class Container:
             parameters=[Parameter(key, value=value).to_parameter_msg() for key, value in values.items()],
             extra_arguments=[Parameter("use_intra_process_comms", value=True).to_parameter_msg()],
         )
-        return self.rig.call(LoadNode, "/ComponentManager/_container/load_node", request)
+
+    def try_to_load(self, *words, **settings):
+        from composition_interfaces.srv import LoadNode
+
+        return self.rig.call(LoadNode, LOAD, self.request(*words, **settings))
 
     def load(self, *words, **settings):
         reply = self.try_to_load(*words, **settings)
@@ -401,23 +407,46 @@ def test_under_strict_a_plan_with_no_calibration_serves_an_uncalibrated_camera(r
     assert (info.width, info.height, any(info.k)) == (64, 48, False)
 
 
-def test_planning_holds_up_no_other_node_and_no_unload(rig, sourced):
-    """In place of `accel-ros` is one that describes a pipeline, but never finishes a plan."""
-    started = rig.folder / "started"
-    stuck = f'case "$3" in *inputs*) echo $$ >{started}; exec sleep 600;; esac'
-    command = f'#!/bin/sh\n{stuck}\nexec {sys.executable} -m accel_ros.cli "$@"\n'
+def streaming_container(rig, sourced, program, stuck_on):
+    """Its `accel-ros` never answers a request with the word `stuck_on`, and writes its id to `stuck`."""
+    stick = f'case "$3" in *{stuck_on}*) echo $$ >{rig.folder}/stuck; exec sleep 600;; esac'
+    command = f'#!/bin/sh\n{stick}\nexec {sys.executable} -m accel_ros.cli "$@"\n'
     folder = write(rig.folder / "bin", {"accel-ros": command})
-    container = Container(rig, sourced | {"PATH": f"{folder}:{os.environ['PATH']}"})
+    env = {"PATH": f"{folder}:{os.environ['PATH']}", "ACCEL_ROS_CACHE": str(rig.folder / "cache")}
+    container = Container(rig, sourced | env, program)
     container.load("bench::Camera", width=64, height=48)
     container.load("bench::Sink", {"image": "/image_raw"})
+    return container
+
+
+def stuck_planner_while_frames_flow(rig):
+    stuck = rig.folder / "stuck"
+    planner = int(rig.until(lambda: stuck.exists() and stuck.read_text(), "the planner"))
+    reports = rig.collect(Float32MultiArray, "/latency_ms")
+    rig.until(lambda: len(reports) > 1 and reports[-1].data, "frames at the sink")
+    return planner
+
+
+def test_with_several_threads_reading_a_pipelines_file_holds_up_no_other_node(rig, sourced):
+    from composition_interfaces.srv import LoadNode
+
+    container = streaming_container(rig, sourced, "component_container_mt", stuck_on="pipeline")
+    client = rig.node.create_client(LoadNode, LOAD)
+    rig.until(client.service_is_ready, "the container")
+    reply = client.call_async(
+        container.request("PipelineNode", pipeline=write_pipeline(rig, [{"op": "box"}]))
+    )
+    os.kill(stuck_planner_while_frames_flow(rig), signal.SIGTERM)
+    rig.until(reply.done, "the reply")
+    assert "`accel-ros plan` crashed" in reply.result().error_message and container.process.stop() == 0
+
+
+def test_planning_holds_up_no_other_node_and_no_unload(rig, sourced):
+    container = streaming_container(rig, sourced, "component_container", stuck_on="inputs")
     first = write_pipeline(rig, [{"op": "box"}])
     number = container.load("PipelineNode", {"image": "/image_raw"}, pipeline=first)
     rig.collect(Image, "/output")
-    planner = Path(
-        "/proc", rig.until(lambda: started.exists() and started.read_text().strip(), "the planner")
-    )
-    reports = rig.collect(Float32MultiArray, "/latency_ms")
-    rig.until(lambda: len(reports) > 1 and reports[-1].data, "frames at the sink")
+    planner = Path(f"/proc/{stuck_planner_while_frames_flow(rig)}")
 
     assert rig.set("pipeline", pipeline=write_pipeline(rig, [{"op": "gaussian"}], "second.yaml")).successful
     names = partial(rig.call, ListParameters, "/pipeline/list_parameters", ListParameters.Request())
