@@ -9,6 +9,7 @@ from pipelines import numpy_reference
 from accel_ros import Pipeline
 from accel_ros.bench.scenes import general_kernel, noise
 from accel_ros.geometry.encoding import Format
+from accel_ros.pipeline import Plane, stage
 from accel_ros.pipeline.tools.prebuild import nominal_camera
 
 FILTER = {"op": "convolve", "kernel": general_kernel(5)}
@@ -32,6 +33,20 @@ def assert_is_reference(cpu, stages, image, encoding, camera=None):
 def test_bands_of_rows_fit_any_height(cpu, stages):
     for height in (*range(1, 14), 37, 66):
         assert_is_reference(cpu, stages, noise(45, height, "rgb8"), "rgb8")
+
+
+@stage
+def less_neighbours(image: Plane, other: Plane) -> Plane:
+    return image.with_pixels(3 * image.channel(0) + 5 - other.pixel(0, 1)[0] - other.pixel(0, -1)[0])
+
+
+def test_a_band_keeps_its_inputs_apart_when_the_second_is_read_higher_up(cpu):
+    image = noise(45, 21, "mono8")
+    other = image[::-1].copy()
+    pipeline = Pipeline.of([{"op": "less_neighbours", "from": ["a", "b"]}], inputs=["a", "b"])
+    padded = np.pad(other, ((1, 1), (0, 0)), "reflect")
+    expected = 3 * image.astype(int) + 5 - padded[2:] - padded[:-2]
+    np.testing.assert_array_equal(pipeline.compile(cpu)(image, other), expected.clip(0, 255))
 
 
 def test_no_band_computes_rows_that_a_later_stage_skips(cpu):

@@ -39,6 +39,11 @@ class Band(Plane):
                 last_read[value] = max((last_read[arg] for arg in value.args), default=())
         return sorted(last_read, key=last_read.__getitem__)
 
+    @cached_property
+    def sources(self) -> tuple[Plane, ...]:  # type: ignore[override]
+        """In the plain step's order, which is the order of the buffers that the kernel is given."""
+        return Plane(self.format, self.results[:1]).sources
+
 
 def height_of(plane: Plane) -> int:
     """How many rows one pass computes."""
