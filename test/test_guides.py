@@ -58,11 +58,16 @@ def assert_publishes_the_scan(rig, frames):
 
 
 def assert_sets_a_parameter(reader):
+    """`ros2 param` gives up on a node that its daemon has not yet discovered, so this waits for that."""
+    command = next(block for _, block in reader.blocks if block.startswith("ros2 param set"))
+    node = command.split()[3]
     try:
+        reader.run("ros2 daemon start\n")
+        reader.run(f"timeout 60 bash -c 'until ros2 node list | grep -qx {node}; do sleep 0.5; done'\n")
         reader.follow()
         assert "Set parameter successful" in reader.printed[-1]
     finally:
-        reader.run("ros2 daemon stop\n")  # `ros2 param` started it, for this test's domain
+        reader.run("ros2 daemon stop\n")
 
 
 def test_both_obstacle_pipelines_find_the_obstacles_and_no_floor(runtime):
