@@ -269,6 +269,16 @@ def partial_step(format: Format, results: Sequence[Operand], camera: Calibration
     return Plane(replace(format, dtype=dtype), values, camera=camera, partial=True)
 
 
+def with_taps(results: Sequence[Expr], change: Callable[[Tap], Tap]) -> tuple[Expr, ...]:
+    """The same arithmetic, reading through `change(tap)` in the place of each tap."""
+    new: dict[Expr, Expr] = {}
+    for value in in_order(results):
+        detail = change(value.detail) if value.op == "tap" else value.detail
+        arguments = tuple(new[argument] for argument in value.args)
+        new[value] = make(value.op, arguments, value.bounds, detail, value.varying) if arguments else value
+    return tuple(new[result] for result in results)
+
+
 def letters(encoding: str) -> str:
     """A letter for each channel, or nothing if the encoding does not say what its channels are."""
     named = re.fullmatch(r"(mono|rgba?|bgra?)(8|16)", encoding)

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from accel_ros.geometry.placement import affine
 from accel_ros.pipeline import Plane, stage
-from accel_ros.pipeline.language.expr import Expr, make
-from accel_ros.pipeline.language.plane import X, Y, is_static, is_warp, table
+from accel_ros.pipeline.language.expr import Expr
+from accel_ros.pipeline.language.plane import X, Y, is_static, is_warp, table, with_taps
 from accel_ros.stages.image.geometry import pad
 from accel_ros.stages.image.resize import Interpolation, resize
 from accel_ros.stages.options import Real, Side
@@ -27,7 +27,7 @@ def letterbox(
     stride = source.width // columns
     is_odd_fraction = stride % 2 == 1 and (columns * stride, rows * stride) == (source.width, source.height)
     if interpolation == "linear" and stride > 1 and is_odd_fraction and _is_tabled_warp(image):
-        resized = type(image)(resized.format, tuple(_middle_pixels(image, stride)), camera=resized.camera)
+        resized = type(image)(resized.format, _middle_pixels(image, stride), camera=resized.camera)
     if (columns, rows) == (width, height):
         return resized
     left = (width - columns) // 2
@@ -56,7 +56,7 @@ def _is_tabled_warp(image: Plane) -> bool:
     return all(is_warp(value) or reads_own_entry(value) for value in image.taps)
 
 
-def _middle_pixels(warp: Plane, stride: int) -> list[Expr]:
+def _middle_pixels(warp: Plane, stride: int) -> tuple[Expr, ...]:
     """A linear resize to an odd fraction keeps only the middle pixel of each cell.
 
     With its tables thinned alike, the warp computes only those: a ninth, from 1920 columns to 640.
@@ -64,13 +64,4 @@ def _middle_pixels(warp: Plane, stride: int) -> list[Expr]:
     middles = slice(stride // 2, None, stride)
     maps = {value.detail.source for value in warp.taps if not is_warp(value)}
     thinned = {entries: table(entries.table[middles, middles]) for entries in maps}
-    rebuilt: dict[Expr, Expr] = {}
-    for value in warp.order:
-        arguments = tuple(rebuilt[argument] for argument in value.args)
-        detail = value.detail
-        if value.op == "tap" and not is_warp(value):
-            detail = replace(detail, source=thinned[detail.source])
-        rebuilt[value] = (
-            make(value.op, arguments, value.bounds, detail, value.varying) if arguments else value
-        )
-    return [rebuilt[value] for value in warp.results]
+    return with_taps(warp.results, lambda tap: replace(tap, source=thinned.get(tap.source, tap.source)))

@@ -12,8 +12,8 @@ from functools import cached_property
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.pipeline.codegen.group import Group
-from accel_ros.pipeline.language.expr import Expr, in_order, make
-from accel_ros.pipeline.language.plane import Plane, Y, is_static
+from accel_ros.pipeline.language.expr import Expr, in_order
+from accel_ros.pipeline.language.plane import Plane, Tap, Y, is_static, with_taps
 
 # Operations and taps for one element. A dense 7x7 filter is small, and an 11x11 large.
 SMALL = 120  # four rows keep their sums in registers
@@ -59,10 +59,10 @@ def banded(group: Group, limits: Limits) -> Group:
     for plane in group.steps:
         height = _best_height(plane, limits)
         if height > 1:
-            results = tuple(_rebuilt(plane.results[0], new, down) for down in range(height))
+            results = tuple(_rebuilt(plane, new, down)[0] for down in range(height))
             new[plane] = Band(plane.format, results, partial=plane.partial)
         elif new.keys() & plane.sources:
-            new[plane] = replace(plane, results=tuple(_rebuilt(result, new, 0) for result in plane.results))
+            new[plane] = replace(plane, results=_rebuilt(plane, new, 0))
     steps = {new.get(plane, plane): node for plane, node in group.steps.items()}
     return replace(group, steps=steps, writes=tuple(new.get(plane, plane) for plane in group.writes))
 
@@ -86,13 +86,10 @@ def _best_height(plane: Plane, limits: Limits) -> int:
     return 2 if operations <= LARGE and not limits.avx512 else 1
 
 
-def _rebuilt(result: Expr, sources: dict[Plane, Plane], down: int) -> Expr:
-    """The same value for the element that lies `down` rows lower, read from these other `sources`."""
-    new: dict[Expr, Expr] = {}
-    for value in in_order([result]):
-        detail = value.detail
-        if value.op == "tap":
-            detail = replace(detail, source=sources.get(detail.source, detail.source), dy=detail.dy + down)
-        arguments = tuple(new[argument] for argument in value.args)
-        new[value] = make(value.op, arguments, value.bounds, detail, value.varying) if arguments else value
-    return new[result]
+def _rebuilt(plane: Plane, sources: dict[Plane, Plane], down: int) -> tuple[Expr, ...]:
+    """The step's results for the unit that lies `down` rows lower, read from these other `sources`."""
+
+    def moved(tap: Tap) -> Tap:
+        return replace(tap, source=sources.get(tap.source, tap.source), dy=tap.dy + down)
+
+    return with_taps(plane.results, moved)
