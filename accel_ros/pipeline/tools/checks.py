@@ -1,6 +1,7 @@
 """What `accel-ros check` runs the generic kernel on."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,17 @@ def _run(runtime: Runtime, wide: bool) -> np.ndarray:
 
 
 def run_recorded(
-    runtime: Runtime, record: Callable[[Work], None], inputs: Mapping[Variable, np.ndarray], result: Variable
+    runtime: Runtime,
+    record: Callable[[Work], None],
+    inputs: Mapping[Variable, np.ndarray],
+    result: Variable,
+    schedule: str | None = None,
 ) -> np.ndarray:
     """Runs commands with no pipeline, so that a check can try a schedule that the device would not pick."""
     buffers = Buffers()
     work = Work(runtime, buffers, "check")
+    if schedule:
+        work.limits = replace(work.limits, schedule=schedule)
     record(work)
     commands = tuple(command for command in work.recorded if not isinstance(command, HostCall))
     step = Step(("check",), Notes("opaque", str(runtime.device)), commands)

@@ -1,12 +1,10 @@
 """The cases that `accel-ros check` runs."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from accel_ros.geometry.encoding import Format
 from accel_ros.geometry.points import POINTS
-from accel_ros.pipeline.language.ports import Cloud, Work
+from accel_ros.pipeline.language.ports import Cloud
 from accel_ros.pipeline.tools.checks import run_recorded
 from accel_ros.runtime import Runtime
 from accel_ros.stages.cloud import DeviceCloud, Limits, crop, crop_box, transform, voxel, voxel_grid
@@ -39,12 +37,9 @@ def filters_on_a_cpu(runtime: Runtime) -> list[np.ndarray]:
     values[:200] = np.sort(values[:200], axis=0)  # so that neighbours share a voxel, and stay together
 
     def filtered(result: Cloud) -> np.ndarray:
-        def record(work: Work) -> None:
-            assert result.opaque is not None
-            work.limits = replace(work.limits, schedule="cpu")
-            result.opaque.record(work)
-
-        return run_recorded(runtime, record, {cloud.view(np.float32): values}, result)["x"]
+        assert result.opaque is not None
+        inputs = {cloud.view(np.float32): values}
+        return run_recorded(runtime, result.opaque.record, inputs, result, schedule="cpu")["x"]
 
     return [
         filtered(crop.crop_box(cloud, min=(1, 1, 1), max=(3, 3, 3))),

@@ -1,7 +1,6 @@
 """What `accel-ros check` runs the kernels of `equalise`, `clahe`, `rotate` and `canny` on."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -37,12 +36,8 @@ def turns(runtime: Runtime) -> list[np.ndarray]:
         image = Plane(Format.image(35, 19, encoding))
         values = np.random.default_rng(0).integers(0, 256, image.format.shape, np.uint8)
         result = Plane(Format.image(19, 35, encoding))
-
-        def record(work: Work) -> None:
-            work.limits = replace(work.limits, schedule=schedule)
-            turn(image, clockwise, result, work)
-
-        return run_recorded(runtime, record, {image: values}, result)
+        record = partial(turn, image, clockwise, result)
+        return run_recorded(runtime, record, {image: values}, result, schedule)
 
     kernels = (("cpu", "mono8"), ("cpu", "rgb8"), ("gpu", "mono8"))
     return [turned(*kernel, clockwise) for kernel in kernels for clockwise in (False, True)]
