@@ -21,6 +21,11 @@ _NEWEST_PROCESSOR = 80  # that PTX 7.0 and every clang know. Later GPUs run its 
 _FUNCTION = re.compile(r"^(?:\.\w+ +)?\.func +(?:\(.*?\) +)?([\w$]+)[^;{]*([;{])", re.MULTILINE)
 
 
+def lacking(generation: int) -> list[str]:
+    """The options that tell our own kernels what such a GPU, like 52 for sm_52, cannot do."""
+    return ["-DACCEL_ROS_NO_DP4A"] if generation < 61 else []
+
+
 def version() -> str:
     """Changes when the output could. Raises `UnavailableError` without clang or libclc."""
     clang = Clang.installed()
@@ -59,7 +64,15 @@ def _machine_flags(processor: str) -> tuple[str, ...]:
     architecture = f"-march=sm_{min(int(found[1]), _NEWEST_PROCESSOR)}"
     isa = ("-Xclang", "-target-feature", "-Xclang", "+ptx70")
     no_toolkit = "--cuda-path=/nonexistent"  # clang would raise the version of PTX to a toolkit's
-    return ("-target", "nvptx64-nvidia-nvcl", architecture, *isa, no_toolkit, "-fno-crash-diagnostics")
+    return (
+        "-target",
+        "nvptx64-nvidia-nvcl",
+        architecture,
+        *isa,
+        *lacking(int(found[1])),
+        no_toolkit,
+        "-fno-crash-diagnostics",
+    )
 
 
 def _precision_flags(options: Sequence[str]) -> tuple[str, ...]:

@@ -141,8 +141,10 @@ class Scope:
             return self._sizes.argument(value)
         if value.op in ("x", "y"):
             return value.op
-        if value.op == "tap":
+        if value.op in ("tap", "gathered"):
             text = self._load(self, value)
+        elif value.op == "call":
+            text = f"{value.detail}({', '.join(self.names[arg] for arg in value.args)})"
         else:
             text = FORMS[value.op].format(*(self.names[arg] for arg in value.args), type="float")
         return self.let("int" if value.bounds else "float", "v", text)

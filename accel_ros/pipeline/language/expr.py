@@ -250,6 +250,18 @@ def nearest(value: Expr, low: int, high: int) -> Expr:
     return bits - _ROUNDER_BITS
 
 
+def rounded_to_byte(value: Expr) -> Expr | None:
+    """The float that `saturated` turns into `value` for uint8, if there is one."""
+    if value.op != "sub" or value.bounds != (0, 255):
+        return None
+    source = value
+    for op in ("sub", "bits", "add", "min", "max"):
+        if source.op != op:
+            return None
+        source = source.args[0]
+    return source if rounded(source, 0, 255) is value else None
+
+
 def in_order(results: Iterable[Expr], known: Any = ()) -> list[Expr]:
     """What `results` depend on and `known` lacks, deepest first, so that few values are held at once."""
     order: dict[Expr, None] = {}

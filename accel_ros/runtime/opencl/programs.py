@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from accel_ros.compilers import probe
+from accel_ros.compilers import probe, ptx
 from accel_ros.declarations.signature import Argument, Entry
 from accel_ros.errors import CompileError
 from accel_ros.runtime.device import Device
@@ -36,7 +36,7 @@ def compile(device: Device, request: Request) -> Binary:
 
     def built(text: str) -> Any:
         program = cl._cl._Program(context, text)
-        _build(program, device, name, [*options, "-cl-kernel-arg-info"])
+        _build(program, device, name, [*options, *_own_options(device), "-cl-kernel-arg-info"])
         return program
 
     def run_probe(text: str, count: int) -> list[int]:
@@ -83,6 +83,14 @@ def load(context: cl.Context, device: Device, name: str, binary: Binary) -> tupl
         return program, binary.entries or _entries(program, device)
     except cl.Error as error:
         raise CompileError(f"{name}: {device} does not tell the binary's signatures: {error}") from None
+
+
+def _own_options(device: Device) -> list[str]:
+    if "cl_nv_device_attribute_query" not in device.handle.extensions:
+        return []
+    return ptx.lacking(
+        10 * device.handle.compute_capability_major_nv + device.handle.compute_capability_minor_nv
+    )
 
 
 def _build(program: Any, device: Device, name: str, options: Sequence[str]) -> None:

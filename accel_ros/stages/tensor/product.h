@@ -12,7 +12,8 @@ INLINE floats accumulate(bool native, floats sum, float value, floats weights) {
 
 #else
 
-#if (defined(__NVPTX__) || defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)) && LANES == 4
+#if (defined(__NVPTX__) || defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)) && LANES == 4 && \
+    !defined(ACCEL_ROS_NO_DP4A)
 
 #define NATIVE convolve_dp4a
 INLINE ints natively(ints sum, int value, ints weights) {

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from accel_ros.declarations.firmware import Limits
 from accel_ros.errors import InputError
+from accel_ros.pipeline.codegen.gpu import instructions
 from accel_ros.pipeline.codegen.gpu.loads_stores import Reads, aligned, stores
 from accel_ros.pipeline.codegen.gpu.tiling import PORTABLE_LOCAL_MEMORY, Layout, Part, lay_out
 from accel_ros.pipeline.codegen.group import Generated, Group, Tile
 from accel_ros.pipeline.codegen.source import BORDERS, Scope, Sizes, block, c_type, kernel_head, linear
+from accel_ros.pipeline.language.expr import in_order
 from accel_ros.pipeline.language.plane import Tap, is_gather, is_static
 
 MAX_REDUNDANCY = 1.8
@@ -58,7 +60,8 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
         body.append(loop)
     # Passed by value, the sizes cost neither a read from memory nor registers.
     kernel = block(kernel_head(group, "Sizes sizes"), sizes.declared(body, "sizes.at"))
-    source = f"{BORDERS}\ntypedef struct {{ int at[{len(sizes.words())}]; }} Sizes;\n\n{kernel}\n"
+    sizes_type = f"typedef struct {{ int at[{len(sizes.words())}]; }} Sizes;"
+    source = f"{BORDERS}\n{instructions.HEADER}\n{sizes_type}\n\n{kernel}\n"
 
     sink = layout.parts[group.sinks[0]]
     (across, down), plane = sink.advance, sink.plane
@@ -85,9 +88,12 @@ def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
         f"if (x < 0 || y < 0 || x * {size.width} >= {units} || y * {size.height} >= {rows}) continue;",
     ]
     reads.fetch(scope)
-    for value in filter(is_gather, size.taps):  # they wait longest, so all are issued before one is used
-        scope.value(value)
-    values = [[scope.value(value) for value in row] for row in size.rows]
+    results = instructions.select(size)
+    for value in in_order(value for row in results for value in row):
+        # Gathers wait longest, so all are issued before one is used.
+        if value.op == "gathered" or (value.op == "tap" and is_gather(value)):
+            scope.value(value)
+    values = [[scope.value(value) for value in row] for row in results]
     scope.lines += _store(group.names[part.plane], part, values, sizes)
     count = blocks.width * blocks.height
     return block(f"for (uint n = get_local_id(0); n < {count}; n += get_local_size(0))", scope.lines)

@@ -34,8 +34,13 @@ class Reads:
             inside = block(f"if ({' && '.join(conditions)})", self._aligned(scope.inner()))
             edge = block("else", (self._bordered(scope, words) for words in patches.values()))
             scope.lines += [f"uint {', '.join(self.words.values())};", f"{inside} {edge}"]
+            scope.names.update(self.words)
 
     def tap(self, scope: Scope, value: Expr) -> str:
+        if value.op == "gathered":
+            first, count, n = value.detail
+            start = linear(1, self._row(scope, first)[1], scope.names[value.args[1]], first.detail.dx)
+            return f"gathered({self.names[first.detail.source]}, {start}, {count}, {n})"
         if value not in self.part.block.words:
             return self._element(scope, value, value.detail.dx)
         (word, shift), source = self.part.block.words[value], value.detail.source
@@ -152,15 +157,19 @@ def stores(space: str, out: str, values: list[str], plane: Plane) -> list[str]:
     kind, each, width = c_type(plane), 4 // plane.dtype.itemsize, alignment(len(values), plane) // 4
     if not width:
         return [f"{out}[{n}] = {value};" for n, value in enumerate(values)]
-    vector, wide = f"{kind}{each}" if each > 1 else kind, _VECTORS[width]
-    words = [
-        f"as_uint(({vector})({', '.join(f'({kind}){value}' for value in values[n : n + each])}))"
-        for n in range(0, len(values), each)
-    ]
+    wide = _VECTORS[width]
+    words = [_word(values[n : n + each], kind) for n in range(0, len(values), each)]
     return [
         f"(({space} {wide} *){out})[{n // width}] = ({wide})({', '.join(words[n : n + width])});"
         for n in range(0, len(words), width)
     ]
+
+
+def _word(elements: list[str], kind: str) -> str:
+    if len(elements) == 4:
+        return f"(uint)packed({', '.join(elements)})"
+    vector = f"{kind}2" if len(elements) == 2 else kind
+    return f"as_uint(({vector})({', '.join(f'({kind}){element}' for element in elements)}))"
 
 
 def _span(words: list[Expr]) -> Box:

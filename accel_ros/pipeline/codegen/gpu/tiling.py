@@ -13,7 +13,7 @@ from fractions import Fraction
 
 from accel_ros.pipeline.codegen.group import Group, Tile
 from accel_ros.pipeline.language.expr import Expr, in_order, make
-from accel_ros.pipeline.language.plane import ZERO, Border, Plane, Tap, X, Y, is_gather, is_static
+from accel_ros.pipeline.language.plane import ZERO, Border, Plane, Tap, X, Y, is_gather, is_static, is_warp
 
 PORTABLE_LOCAL_MEMORY = (
     32768  # OpenCL's minimum: default tiles keep to it, so that one build serves every GPU
@@ -22,6 +22,9 @@ MAX_WORDS = 80  # of input that a work-item holds in registers
 MAX_OPERATIONS = 3000  # in a block; past it the instruction cache misses
 # A stencil's block by the size of its elements: bytes across and rows down, best first.
 BLOCKS = {1: ((8, 4), (4, 4), (4, 2)), 2: ((16, 4), (8, 4), (8, 2)), 4: ((16, 4), (16, 2), (16, 1))}
+# Units across and rows down. Neighbouring work-items must gather from neighbouring memory.
+WARP_BLOCK = (1, 4)
+GATHER_BLOCK = (2, 4)
 TILES = ((128, 32), (64, 32), (64, 16), (32, 16), (32, 8), (16, 8))  # pixels
 
 
@@ -142,8 +145,10 @@ def _can_inline(plane: Plane, group: Group) -> bool:
 
 
 def _best_block(plane: Plane, inlined: Collection[Plane], wanted: tuple[int, int] | None) -> Block:
-    if any(map(is_gather, plane.taps)):  # neighbouring work-items must read neighbouring memory
-        return _blocked(plane, inlined, 2, 4)
+    if any(map(is_warp, plane.taps)):
+        return _blocked(plane, inlined, *WARP_BLOCK)
+    if any(map(is_gather, plane.taps)):
+        return _blocked(plane, inlined, *GATHER_BLOCK)
     unit, taps = len(plane.results) * plane.dtype.itemsize, _blocked(plane, inlined, 1, 1).taps
     if len(taps) > 4 * MAX_WORDS:  # too large to hold, so it is read as it is needed
         return replace(_blocked(plane, inlined, 1, 2), words={})
