@@ -106,7 +106,7 @@ class CompiledPipeline:
         self._background = background
         self._types = tuple(pipeline.input_types.values())
         self._executors: dict[tuple[Format, ...], Executor] = {}
-        self._latest: Executor | None = None
+        self._latest: tuple[tuple[Format, ...], Executor] | None = None
         self._recent: set[Executor] = set()
         self._calls = 0
         self._planning = threading.Lock()
@@ -158,7 +158,7 @@ class CompiledPipeline:
     @property
     def tuned(self) -> bool:
         """False while the latest input format runs, even in part, on the generic kernel."""
-        return self._latest is not None and self._latest.compiled
+        return self._latest is not None and self._latest[1].compiled
 
     def _in_order(
         self, first: tuple[np.ndarray, ...], named: Mapping[str, np.ndarray]
@@ -185,8 +185,10 @@ class CompiledPipeline:
         return self.runtime.borrow(array)
 
     def _executor(self, formats: tuple[Format, ...]) -> Executor:
-        executor = self._executors.get(formats) or self._bind(formats)
-        self._latest = executor
+        latest = self._latest
+        if latest is None or latest[0] != formats:  # comparing them is quicker than hashing them
+            latest = self._latest = (formats, self._executors.get(formats) or self._bind(formats))
+        executor = latest[1]
         self._recent.add(executor)
         self._calls += 1
         if self._calls % PATIENCE == 0:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from accel_ros.runtime.driver import Buffer, Queue
@@ -14,7 +13,6 @@ from accel_ros.runtime.plan import Command, Fill, Local
 
 # Queues work, given the buffers that the batch uses, in the order of their numbers.
 Bound = Callable[[Sequence[Buffer]], None]
-_buffer_of = attrgetter("block.buffer")
 
 
 class Batch:
@@ -35,8 +33,12 @@ class Batch:
 
     def submit(self, leases: Sequence[Any]) -> None:
         """`leases` has a lease for each buffer that the commands name, at that buffer's number."""
-        held = [*map(leases.__getitem__, self._used)]
-        buffers = [*map(_buffer_of, held)]
+        held = []
+        buffers = []
+        for number in self._used:  # between a camera's frames, each further builtin is cold code to fetch
+            lease = leases[number]
+            held.append(lease)
+            buffers.append(lease.block.buffer)
         if self._each and self._queues.observer is None:
             self._queues.submit(self._name, self._queue, held, self._all, buffers)
             return

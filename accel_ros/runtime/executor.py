@@ -54,7 +54,10 @@ class Executor:
         self._tables: dict[int, Lease] = {}
         self._check_memory()
         strict_about_alignment = read_by_declared_kernels(plan)
-        self._inputs = [(port, port.buffer in strict_about_alignment) for port in plan.inputs.values()]
+        self._inputs = [
+            (position, port, port.buffer in strict_about_alignment)
+            for position, port in enumerate(plan.inputs.values())
+        ]
         later = [number for number in range(len(plan.steps)) if self._load(number, background)]
         self._binding = self._bind()
         if later:
@@ -64,7 +67,8 @@ class Executor:
         """Queues one frame. Scratch returns to the pool at once, since its next user waits for this one."""
         binding = self._binding
         leases = binding.tables.copy()
-        for array, (port, align) in zip(inputs, self._inputs, strict=True):
+        for position, port, align in self._inputs:
+            array = inputs[position]
             if array.runtime is not self._home:
                 array = self._fetched(array, port)
             leases[port.buffer] = self._home.aligned(array).lease if align else array.lease

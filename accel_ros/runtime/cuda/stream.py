@@ -6,7 +6,6 @@ import ctypes
 import time
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_size_t, c_uint, c_ulonglong, c_void_p
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ KEPT_GRAPHS = 16  # for one batch: the pool hands a steady stream only a few set
 _NON_BLOCKING = 1
 _NO_TIMING = 2
 _LAUNCH_REFUSED = (1, 701)  # an invalid value; too many registers for the block
-_serial_of = attrgetter("serial")
 Command = Callable[[Sequence[Buffer]], None]
 
 
@@ -140,7 +138,7 @@ class Stream:
         graphs: dict[tuple[int, ...], Owned | None] = {}
 
         def replay(buffers: Sequence[Buffer]) -> None:
-            key = (*map(_serial_of, buffers),)
+            key = tuple([buffer.serial for buffer in buffers])
             graph = graphs.get(key)
             if graph is None:
                 if key not in graphs:
