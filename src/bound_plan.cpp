@@ -148,7 +148,7 @@ BoundPlan::BoundPlan(std::shared_ptr<Context> owner, const std::string& name, co
       slot.nbytes = buffer.at("nbytes");
       if (buffer.at("table").is_null()) continue;
       std::string table = from_base64(buffer.at("table"));
-      slot.table = context->allocate(slot.nbytes);
+      slot.table = context->allocate(slot.nbytes, slot.residence);
       slot.table.write(table.data(), table.size());
     }
     for (const Json& slot : executable.at("aligned")) slots.at(slot).needs_alignment = true;
@@ -158,6 +158,7 @@ BoundPlan::BoundPlan(std::shared_ptr<Context> owner, const std::string& name, co
     for (const Json& data : plan.at("outputs")) {
       Port& port = outputs.emplace_back(port_from(data));
       output_places.push_back(place_from(data, port, slots));
+      slots[output_places.back().slot].residence = context->for_arrays;
       port.is_input = output_places.back().slot == input_places.at(0).slot && port.image == inputs[0].image;
       const Json& cameras = executable.at("camera_info");
       if (cameras.contains(port.name)) port.camera = calibration_from(cameras.at(port.name));

@@ -4,6 +4,7 @@
 #include "accel_ros/plan.hpp"
 #include "context.hpp"
 #include "document.hpp"
+#include "recordings.hpp"
 
 namespace accel_ros::detail {
 
@@ -12,6 +13,7 @@ struct BoundPlan {
     std::size_t nbytes = 0;
     Buffer table;                  // if it is constant
     bool needs_alignment = false;  // a hand-written kernel may read it through vector pointers
+    Residence residence = Residence::device;
   };
 
   struct Operand {
@@ -46,6 +48,7 @@ struct BoundPlan {
   std::vector<Place> input_places;
   std::vector<Place> output_places;
   bool tuned = true;
+  mutable Recordings recordings;
 };
 
 }  // namespace accel_ros::detail

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "accel_ros/runtime.hpp"
+#include "copier.hpp"
 #include "driver.hpp"
 #include "pool.hpp"
 
@@ -34,15 +35,24 @@ struct Function {
 struct Context : std::enable_shared_from_this<Context> {
   Context(const Device& chosen, const RuntimeOptions& options);
 
-  Buffer allocate(std::size_t nbytes);
-  DeviceImage upload(const ImageView& image, bool wait);
+  /// An integrated GPU does not cache shared memory, so what only kernels use is better in its own.
+  Buffer allocate(std::size_t nbytes, Residence residence);
+  /// Without `in_use`, these wait. With it, the caller keeps that and the source until the device is done.
+  DeviceImage upload(const ImageView& image, std::vector<Buffer>* in_use = nullptr);
+  void write(void* target, const Rows& source, std::vector<Buffer>* in_use = nullptr);
+  void read(void* target, void* source, std::size_t nbytes);
+  /// Locked pages for a transfer to go through, or none where the driver's own way is as quick.
+  Buffer staging(std::size_t nbytes);
   /// Throws an InputError if the buffer is another runtime's.
   void* memory_of(const Buffer& buffer) const;
 
   const Device device;
   const bool strict;
+  const Residence for_arrays;  // which the host may come to read or write
   const std::unique_ptr<Driver> driver;
   Pool pool;
+  const int copying_threads;
+  Copier copier;
 
   std::mutex loading;
   std::map<std::string, std::pair<Program, std::string>> programs;  // with the declared entry point
@@ -51,13 +61,13 @@ struct Context : std::enable_shared_from_this<Context> {
 
 /// Memory that is lent by the pool.
 struct Block {
-  Block(std::shared_ptr<Context> owner, std::size_t size);
+  Block(std::shared_ptr<Context> owner, std::size_t size, Residence residence);
   Block(const Block&) = delete;
   ~Block();
 
   const std::shared_ptr<Context> context;
   const std::size_t nbytes;
-  Handle memory;
+  Memory memory;
 };
 
 }  // namespace accel_ros::detail

@@ -5,6 +5,7 @@
 // Any thread may call it. It throws our errors, and none of its API's.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,6 +19,14 @@ namespace accel_ros::detail {
 
 /// Memory, loaded code or an entry point: the API's own object, which the last owner frees.
 using Handle = std::shared_ptr<void>;
+
+/// Where memory lies. A GPU with memory of its own uses shared memory only to copy from.
+enum class Residence { device, shared };
+
+struct Memory {
+  Handle handle;
+  void* host = nullptr;  // the same bytes, if they are shared
+};
 
 /// An argument as a driver takes it: packed bytes, so much local memory, or else a buffer, which may be null.
 struct Value {
@@ -34,11 +43,22 @@ struct Rows {
   std::size_t step = row_bytes;
 };
 
-class Driver {
+/// What takes a plan's commands: a driver's queue, or a recording.
+class Queue {
  public:
-  virtual ~Driver() = default;
+  virtual ~Queue() = default;
 
-  virtual Handle allocate(std::size_t nbytes) = 0;
+  /// With zeros.
+  virtual void fill(void* target, std::size_t nbytes) = 0;
+  virtual void launch(void* function, const Entry& entry, const std::vector<Value>& values,
+                      const Range& range) = 0;
+};
+
+using Commands = std::function<void(Queue&)>;
+
+class Driver : public Queue {
+ public:
+  virtual Memory allocate(std::size_t nbytes, Residence residence) = 0;
   /// The caller's memory as a buffer. Only a device that works in the host's memory is asked.
   virtual Handle wrap(void* host, std::size_t nbytes, bool writable) = 0;
 
@@ -46,14 +66,14 @@ class Driver {
   virtual void write(void* target, const Rows& source, bool wait) = 0;
   /// Waits for the bytes. It copies nothing if `source` wraps `target`.
   virtual void read(void* target, void* source, std::size_t nbytes) = 0;
-  /// With zeros.
-  virtual void fill(void* target, std::size_t nbytes) = 0;
 
   /// The caller has verified the code: drivers crash on damage.
   virtual Handle load(const std::string& name, const Binary& binary) = 0;
   virtual Handle function(const Handle& code, const Entry& entry) = 0;
-  virtual void launch(void* function, const Entry& entry, const std::vector<Value>& values,
-                      const Range& range) = 0;
+
+  /// Null if the API has no recordings.
+  virtual Handle record(const Commands&) { return nullptr; }
+  virtual void replay(void* /* recording */) {}
 
   /// Starts what is queued.
   virtual void flush() = 0;

@@ -46,7 +46,7 @@ class Frame {
     }
     bool is_tidy = view->step == format.row_bytes() && !(view->big_endian && port.element_size > 1);
     if (!is_tidy || !wrap(place, const_cast<void*>(view->data), format.element_size(), false)) {
-      buffers_[place.slot] = context_.upload(*view, false).pixels;
+      buffers_[place.slot] = context_.upload(*view, &staged_).pixels;
       uses_host_memory_ = true;
     }
   }
@@ -60,20 +60,13 @@ class Frame {
   }
 
   void submit() {
-    std::vector<Value> values;
-    for (const BoundPlan::Command& command : plan_.commands) {
-      values.clear();
-      for (const BoundPlan::Operand& operand : command.operands) {
-        values.push_back({operand.slot ? memory(*operand.slot) : nullptr, operand.bytes, operand.local});
-      }
-      if (command.function) {
-        context_.driver->launch(command.function->handle.get(), command.function->entry, values,
-                                command.range);
-      } else {
-        context_.driver->fill(values[0].buffer, command.nbytes);
-      }
+    Driver& driver = *context_.driver;
+    if (plan_.commands.size() > 1) {  // one launch is no quicker from a recording
+      plan_.recordings.submit(driver, buffers_of_commands(), [&](Queue& queue) { add_commands(queue); });
+    } else {
+      add_commands(driver);
     }
-    context_.driver->flush();
+    driver.flush();
   }
 
   void download(std::size_t number, Output& output) {
@@ -88,7 +81,7 @@ class Frame {
     }
     output.data.resize(nbytes);
     if (nbytes == 0) return;
-    context_.driver->read(output.data.data(), memory(place.slot), nbytes);
+    context_.read(output.data.data(), memory(place.slot), nbytes);
     uses_host_memory_ = false;  // the read waited for every command
   }
 
@@ -101,6 +94,34 @@ class Frame {
   }
 
  private:
+  void add_commands(Queue& queue) {
+    std::vector<Value> values;
+    for (const BoundPlan::Command& command : plan_.commands) {
+      values.clear();
+      for (const BoundPlan::Operand& operand : command.operands) {
+        values.push_back({operand.slot ? memory(*operand.slot) : nullptr, operand.bytes, operand.local});
+      }
+      if (command.function) {
+        queue.launch(command.function->handle.get(), command.function->entry, values, command.range);
+      } else {
+        queue.fill(values[0].buffer, command.nbytes);
+      }
+    }
+  }
+
+  Recordings::Buffers buffers_of_commands() {
+    for (const BoundPlan::Command& command : plan_.commands) {
+      for (const BoundPlan::Operand& operand : command.operands) {
+        if (operand.slot) memory(*operand.slot);
+      }
+    }
+    Recordings::Buffers buffers(wrapped_.begin(), wrapped_.end());
+    for (std::size_t slot = 0; slot < buffers.size(); ++slot) {
+      if (buffers_[slot]) buffers[slot] = buffers_[slot].block().memory.handle;
+    }
+    return buffers;
+  }
+
   bool may_wrap(const BoundPlan::Place& place) const {
     const BoundPlan::Slot& slot = plan_.slots[place.slot];
     bool is_taken = buffers_[place.slot] || wrapped_[place.slot] || slot.table;
@@ -119,7 +140,7 @@ class Frame {
     if (wrapped_[number]) return wrapped_[number].get();
     const BoundPlan::Slot& slot = plan_.slots[number];
     Buffer& buffer = buffers_[number];
-    if (!buffer) buffer = slot.table ? slot.table : context_.allocate(slot.nbytes);
+    if (!buffer) buffer = slot.table ? slot.table : context_.allocate(slot.nbytes, slot.residence);
     return context_.memory_of(buffer);
   }
 
@@ -127,6 +148,7 @@ class Frame {
   Context& context_;
   std::vector<Buffer> buffers_;
   std::vector<Handle> wrapped_;
+  std::vector<Buffer> staged_;
   bool uses_host_memory_ = false;
 };
 

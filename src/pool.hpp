@@ -14,12 +14,12 @@ class Pool {
  public:
   Pool(Driver& driver, std::size_t cap) : driver_(driver), cap_(cap) {}
 
-  Handle take(std::size_t nbytes);
-  void give(Handle memory, std::size_t nbytes);
+  Memory take(std::size_t nbytes, Residence residence);
+  void give(Memory memory, std::size_t nbytes);
 
  private:
   struct Idle {
-    Handle memory;
+    Memory memory;
     std::size_t nbytes;
     std::size_t since;  // the count of requests when it came back
   };

@@ -5,6 +5,7 @@
 #include "accel_ros/error.hpp"
 #include "context.hpp"
 #include "loader.hpp"
+#include "machine.hpp"
 #include "text.hpp"
 
 namespace accel_ros {
@@ -13,10 +14,28 @@ using namespace detail;
 
 namespace {
 
+constexpr int kMostCopyingThreads = 8;
+constexpr std::size_t kLeastStaged = 1 << 20;  // bytes; less is copied before a thread wakes
+constexpr std::size_t kMostStaged = 64 << 20;  // since the pool keeps the pages locked
+
 /// A driver refuses an empty buffer, and fills whole words several times quicker than bytes.
 /// Python's pool has the same least step.
 std::size_t block_size(std::size_t nbytes) {
   return std::max<std::size_t>(256, (nbytes + 255) / 256 * 256);
+}
+
+/// Under OpenCL, a GPU with unified memory would need each array mapped and unmapped.
+Residence residence_of_arrays(const Device& device) {
+  const bool is_coherent = device.shares_host_memory && (device.type == "cpu" || device.api == "cuda");
+  return is_coherent ? Residence::shared : Residence::device;
+}
+
+std::size_t bytes_in(std::size_t count, std::size_t element_size) {
+  std::size_t nbytes = 0;
+  if (__builtin_mul_overflow(count, element_size, &nbytes)) {
+    throw InputError(text("cannot allocate ", count, " elements of ", element_size, " bytes"));
+  }
+  return nbytes;
 }
 
 std::vector<std::uint8_t> with_bytes_swapped(const ImageView& image, std::size_t element_size) {
@@ -48,36 +67,59 @@ std::vector<std::uint8_t> unpadded_nv24(const ImageView& image) {
 Context::Context(const Device& chosen, const RuntimeOptions& options)
     : device(chosen),
       strict(options.strict),
+      for_arrays(residence_of_arrays(device)),
       driver(device.api == "cuda" ? open_cuda(device) : open_opencl(device)),
-      pool(*driver, options.pool_cap.value_or(std::min(device.memory / 4, std::size_t{2} << 30))) {}
+      pool(*driver, options.pool_cap.value_or(std::min(device.memory / 4, std::size_t{2} << 30))),
+      copying_threads(device.shares_host_memory ? 1 : std::min(cpu_threads(), kMostCopyingThreads)),
+      copier(copying_threads) {}
 
-Buffer Context::allocate(std::size_t nbytes) {
+Buffer Context::allocate(std::size_t nbytes, Residence residence) {
   if (nbytes > device.max_allocation) {
     throw InputError(text("cannot allocate ", nbytes, " bytes: ", device.str(), " allows ",
                           device.max_allocation, " in one piece"));
   }
-  return {std::make_shared<Block>(shared_from_this(), block_size(nbytes)), nbytes};
+  return {std::make_shared<Block>(shared_from_this(), block_size(nbytes), residence), nbytes};
 }
 
-DeviceImage Context::upload(const ImageView& image, bool wait) {
+DeviceImage Context::upload(const ImageView& image, std::vector<Buffer>* in_use) {
   ImageFormat format = image.checked_format();
   Rows rows{image.data, format.row_bytes(), format.rows(), image.step};
   std::vector<std::uint8_t> tidy;
   if (image.big_endian && format.element_size() > 1) tidy = with_bytes_swapped(image, format.element_size());
   if (image.encoding == "nv24" && image.step > image.width) tidy = unpadded_nv24(image);
   if (!tidy.empty()) rows = {tidy.data(), tidy.size()};
-  Buffer pixels = allocate(rows.row_bytes * rows.count);
-  driver->write(memory_of(pixels), rows, wait || !tidy.empty());
+  Buffer pixels = allocate(rows.row_bytes * rows.count, for_arrays);
+  write(memory_of(pixels), rows, tidy.empty() ? in_use : nullptr);
   return {pixels, format};
+}
+
+void Context::write(void* target, const Rows& source, std::vector<Buffer>* in_use) {
+  const Buffer staged = staging(source.row_bytes * source.count);
+  if (!staged) return driver->write(target, source, !in_use);
+  if (in_use) in_use->push_back(staged);
+  copier.copy(staged.block().memory.host, source);
+  driver->write(target, {staged.block().memory.host, staged.nbytes()}, !in_use);
+}
+
+void Context::read(void* target, void* source, std::size_t nbytes) {
+  const Buffer staged = staging(nbytes);
+  if (!staged) return driver->read(target, source, nbytes);
+  driver->read(staged.block().memory.host, source, nbytes);
+  copier.copy(target, {staged.block().memory.host, nbytes});
+}
+
+Buffer Context::staging(std::size_t nbytes) {
+  if (copying_threads == 1 || nbytes < kLeastStaged || nbytes > kMostStaged) return {};
+  return allocate(nbytes, Residence::shared);
 }
 
 void* Context::memory_of(const Buffer& buffer) const {
   if (buffer.block().context.get() != this) throw InputError("the array belongs to another runtime");
-  return buffer.block().memory.get();
+  return buffer.block().memory.handle.get();
 }
 
-Block::Block(std::shared_ptr<Context> owner, std::size_t size)
-    : context(std::move(owner)), nbytes(size), memory(context->pool.take(size)) {}
+Block::Block(std::shared_ptr<Context> owner, std::size_t size, Residence residence)
+    : context(std::move(owner)), nbytes(size), memory(context->pool.take(size, residence)) {}
 
 Block::~Block() {
   context->pool.give(std::move(memory), nbytes);
@@ -88,14 +130,19 @@ const Block& Buffer::block() const {
   return *block_;
 }
 
+void* Buffer::host() const {
+  if (block().memory.host) block().context->driver->finish();
+  return block().memory.host;
+}
+
 void Buffer::read(void* target, std::size_t nbytes) const {
   if (nbytes > nbytes_) throw InputError(text("cannot read ", nbytes, " bytes of an array of ", nbytes_));
-  if (nbytes) block().context->driver->read(target, block().memory.get(), nbytes);
+  if (nbytes) block().context->read(target, block().memory.handle.get(), nbytes);
 }
 
 void Buffer::write(const void* source, std::size_t nbytes) const {
   if (nbytes > nbytes_) throw InputError(text("cannot write ", nbytes, " bytes to an array of ", nbytes_));
-  if (nbytes) block().context->driver->write(block().memory.get(), {source, nbytes}, true);
+  if (nbytes) block().context->write(block().memory.handle.get(), {source, nbytes});
 }
 
 Runtime::Runtime(const std::string& selector, const RuntimeOptions& options)
@@ -126,15 +173,18 @@ Pipeline Runtime::pipeline(const std::string& name, std::optional<Calibration> c
 }
 
 Buffer Runtime::allocate(std::size_t count, std::size_t element_size) const {
-  std::size_t nbytes = 0;
-  if (__builtin_mul_overflow(count, element_size, &nbytes)) {
-    throw InputError(text("cannot allocate ", count, " elements of ", element_size, " bytes"));
-  }
-  return context_->allocate(nbytes);
+  return context_->allocate(bytes_in(count, element_size), context_->for_arrays);
+}
+
+Buffer Runtime::uploaded(const void* values, std::size_t count, std::size_t element_size) const {
+  const Residence residence = device().type == "cpu" ? context_->for_arrays : Residence::device;
+  Buffer buffer = context_->allocate(bytes_in(count, element_size), residence);
+  buffer.write(values, buffer.nbytes());
+  return buffer;
 }
 
 DeviceImage Runtime::upload(const ImageView& image) const {
-  return context_->upload(image, true);
+  return context_->upload(image);
 }
 
 void Runtime::finish() const {

@@ -23,6 +23,10 @@ class Buffer {
   std::size_t nbytes() const { return nbytes_; }
   explicit operator bool() const { return block_ != nullptr; }
 
+  /// The bytes themselves, to read or write with no copy, once all queued work is done. It waits for that.
+  /// Null unless the device shares them with the host, as a CPU does, and a Jetson's GPU.
+  void* host() const;
+
   /// Copies the first `nbytes` to the host, after the kernels that were queued before.
   void read(void* target, std::size_t nbytes) const;
   /// Overwrites the first `nbytes`. The source is free again on return.
@@ -46,6 +50,7 @@ class Array : public Buffer {
   explicit Array(Buffer buffer) : Buffer(std::move(buffer)) {}
 
   std::size_t size() const { return nbytes() / sizeof(T); }
+  T* host() const { return static_cast<T*>(Buffer::host()); }
 
   std::vector<T> download() const {
     std::vector<T> values(size());

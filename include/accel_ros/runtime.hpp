@@ -51,11 +51,10 @@ class Runtime {
     return array;
   }
 
+  /// Into memory that a GPU caches, which suits maps and weights.
   template <typename T>
   Array<T> upload(const T* values, std::size_t count) const {
-    Array<T> array = empty<T>(count);
-    array.write(values, array.nbytes());
-    return array;
+    return Array<T>(uploaded(values, count, sizeof(T)));
   }
 
   template <typename T>
@@ -71,6 +70,7 @@ class Runtime {
   const detail::Context& context() const { return *context_; }
 
  private:
+  Buffer uploaded(const void* values, std::size_t count, std::size_t element_size) const;
   void fill_with_zeros(const Buffer& buffer) const;
 
   std::shared_ptr<detail::Context> context_;

@@ -1,10 +1,8 @@
-// The device interface, on the CUDA driver. accel_ros/compilers/cuda_abi.py explains what a launch passes.
+// The device interface, on the CUDA driver.
 #include "../driver.hpp"
 
-#include <algorithm>
-#include <cstring>
-
 #include "../text.hpp"
+#include "launch.hpp"
 #include "library.hpp"
 
 namespace accel_ros::detail {
@@ -14,28 +12,9 @@ namespace {
 using cuda::call;
 using cuda::Current;
 using cuda::result_of;
-using Axes = std::array<std::uint32_t, 3>;
 
-constexpr Axes kMaxGrid{0x7FFFFFFF, 65535, 65535};
-constexpr Axes kMaxBlock{1024, 1024, 64};
-constexpr std::uint32_t kDefaultGroup = 256;  // work-items, where the caller leaves the size to us
-constexpr std::size_t kLocalAlignment = 128;
 constexpr int kNoBinaryForGpu = 209;
 constexpr int kPtxTooNew = 222;
-
-/// The last parameter of a kernel in OpenCL C. A range that one grid cannot hold takes several.
-struct GridInRange {
-  Axes first_group;
-  Axes first_item;
-  Axes groups;  // in the whole range
-  std::uint32_t dimensions;
-};
-
-struct CudaFunction {
-  Handle module;
-  void* handle;
-  std::uint32_t max_group_size;
-};
 
 /// CUDA_MEMCPY2D
 struct Copy2d {
@@ -54,27 +33,6 @@ struct Copy2d {
   std::size_t rows;
 };
 
-Axes axes_of(const Range::Sizes& sizes, std::uint32_t otherwise) {
-  Axes axes{otherwise, otherwise, otherwise};
-  for (std::size_t axis = 0; axis < sizes.size(); ++axis) {
-    if (sizes[axis] > UINT32_MAX)
-      throw InputError("on a CUDA device, a range must end within 2^32 work-items");
-    axes[axis] = sizes[axis];
-  }
-  return axes;
-}
-
-/// A work-group of up to `room` items that divides the range, as wide as can be.
-Axes dividing(const Axes& size, std::uint32_t room) {
-  Axes block{};
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    block[axis] = std::min(room, kMaxBlock[axis]);
-    while (size[axis] % block[axis]) --block[axis];
-    room /= block[axis];
-  }
-  return block;
-}
-
 /// The word after a directive at the head of PTX.
 std::string directive(const std::string& ptx, const std::string& name) {
   std::size_t start = ("\n" + ptx.substr(0, 4096)).find("\n" + name + " ");
@@ -82,6 +40,52 @@ std::string directive(const std::string& ptx, const std::string& name) {
   start += name.size() + 1;
   return ptx.substr(start, ptx.find_first_of(",\n", start) - start);
 }
+
+/// CUDA_MEMSET_NODE_PARAMS
+struct Fill {
+  void* target;
+  std::size_t pitch = 0;
+  unsigned value = 0;
+  unsigned element_size = 1;
+  std::size_t width = 0;
+  std::size_t height = 1;
+};
+
+/// A chain of nodes. The context must be current while it lives.
+class Graph : public Queue {
+ public:
+  Graph(const Device& device, void* context) : device_(device), context_(context) {}
+  Graph(const Graph&) = delete;
+  ~Graph() override { cuda::unchecked("cuGraphDestroy", handle); }
+
+  void fill(void* target, std::size_t nbytes) override {
+    Fill node{target};
+    node.width = nbytes;
+    if (int status = add("cuGraphAddMemsetNode", &node, context_)) {
+      throw cuda::Failure("cuGraphAddMemsetNode failed", status);
+    }
+  }
+
+  void launch(void* function, const Entry& entry, const std::vector<Value>& values,
+              const Range& range) override {
+    cuda::launch(device_, function, entry, values, range,
+                 [&](const cuda::Launch& node) { return add("cuGraphAddKernelNode", &node); });
+  }
+
+  void* const handle = result_of("cuGraphCreate", 0u);
+
+ private:
+  template <typename... Arguments>
+  int add(const char* function, Arguments... arguments) {
+    void* before = last_;
+    const std::size_t count = before ? 1 : 0;
+    return cuda::unchecked(function, &last_, handle, before ? &before : nullptr, count, arguments...);
+  }
+
+  const Device& device_;
+  void* const context_;
+  void* last_ = nullptr;
+};
 
 class Cuda : public Driver {
  public:
@@ -95,9 +99,12 @@ class Cuda : public Driver {
     stream_ = owned(result_of("cuStreamCreate", non_blocking), "cuStreamDestroy_v2");
   }
 
-  Handle allocate(std::size_t nbytes) override {
+  Memory allocate(std::size_t nbytes, Residence residence) override {
     Current current(context_);
-    return owned(result_of("cuMemAlloc_v2", nbytes), "cuMemFree_v2");
+    if (residence == Residence::device) return {owned(result_of("cuMemAlloc_v2", nbytes), "cuMemFree_v2")};
+    const unsigned portable_and_mapped = 3;
+    void* pages = result_of("cuMemHostAlloc", nbytes, portable_and_mapped);  // one address serves both sides
+    return {owned(pages, "cuMemFreeHost"), pages};
   }
 
   Handle wrap(void*, std::size_t, bool) override {
@@ -110,9 +117,9 @@ class Cuda : public Driver {
       call("cuMemcpyAsync", target, source.start, source.row_bytes * source.count, stream_.get());
     } else {
       const int on_host = 1;
-      const int on_device = 2;
+      const int wherever_it_is = 4;
       Copy2d copy{{0, 0, on_host, source.start, nullptr, nullptr, source.step},
-                  {0, 0, on_device, nullptr, target, nullptr, source.row_bytes},
+                  {0, 0, wherever_it_is, nullptr, target, nullptr, source.row_bytes},
                   source.row_bytes,
                   source.count};
       call("cuMemcpy2DAsync_v2", &copy, stream_.get());
@@ -154,52 +161,31 @@ class Cuda : public Driver {
     Current current(context_);
     void* handle = result_of("cuModuleGetFunction", code.get(),
                              (entry.symbol.empty() ? entry.name : entry.symbol).c_str());
-    return std::make_shared<CudaFunction>(
-        CudaFunction{code, handle, result_of<std::uint32_t>("cuFuncGetAttribute", 0, handle)});
+    return std::make_shared<cuda::Function>(
+        cuda::Function{code, handle, result_of<std::uint32_t>("cuFuncGetAttribute", 0, handle)});
   }
 
   void launch(void* function, const Entry& entry, const std::vector<Value>& values,
               const Range& range) override {
-    const auto& kernel = *static_cast<CudaFunction*>(function);
-    std::vector<std::size_t> local_offsets(values.size());
-    std::size_t shared = 0;
-    std::vector<const void*> parameters;
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (values[i].local) {
-        local_offsets[i] = (shared + kLocalAlignment - 1) / kLocalAlignment * kLocalAlignment;
-        shared = local_offsets[i] + values[i].local;
-        parameters.push_back(&local_offsets[i]);
-      } else if (!values[i].bytes.empty()) {
-        parameters.push_back(values[i].bytes.data());
-      } else {
-        parameters.push_back(&values[i].buffer);
-      }
-    }
-    const Axes size = axes_of(range.global_size, 1);
-    Axes block = axes_of(range.local_size, 1);
-    if (range.local_size.empty()) block = dividing(size, std::min(kernel.max_group_size, kDefaultGroup));
-    const std::vector<GridInRange> grids = grids_of(range, block);
-    if (!entry.symbol.empty() && (grids.size() > 1 || axes_of(range.global_offset, 0) != Axes{})) {
-      throw InputError(entry.name +
-                       " is CUDA C++, so it takes no global_offset, and one grid of work-groups");
-    }
-    parameters.push_back(nullptr);
     Current current(context_);
-    for (const GridInRange& grid : grids) {
-      parameters.back() = &grid;
-      auto groups = [&](int axis) {
-        return std::min(kMaxGrid[axis], grid.groups[axis] - grid.first_group[axis]);
-      };
-      int status = cuda::unchecked("cuLaunchKernel", kernel.handle, groups(0), groups(1), groups(2), block[0],
-                                   block[1], block[2], static_cast<unsigned>(shared), stream_.get(),
-                                   parameters.data(), nullptr);
-      if (status == 1 || status == 701) {  // an invalid value; too many registers for the block
-        throw InputError(text(device_.str(), " refused a work-group of ", block[0], "x", block[1], "x",
-                              block[2], " with ", shared, " bytes of local arguments. ", entry.name,
-                              " takes up to ", kernel.max_group_size, " work-items."));
-      }
-      if (status) throw cuda::Failure(text(entry.name, " failed on ", device_.str()), status);
-    }
+    cuda::launch(device_, function, entry, values, range, [&](const cuda::Launch& one) {
+      return cuda::unchecked("cuLaunchKernel", one.function, one.grid[0], one.grid[1], one.grid[2],
+                             one.block[0], one.block[1], one.block[2], one.shared, stream_.get(),
+                             one.parameters, one.extra);
+    });
+  }
+
+  /// Node by node, because capturing a stream fails if another thread waits for the device meanwhile.
+  Handle record(const Commands& commands) override {
+    Current current(context_);
+    Graph graph(device_, context_);
+    commands(graph);
+    return owned(result_of("cuGraphInstantiateWithFlags", graph.handle, 0ull), "cuGraphExecDestroy");
+  }
+
+  void replay(void* recording) override {
+    Current current(context_);
+    call("cuGraphLaunch", recording, stream_.get());
   }
 
   void flush() override {}
@@ -219,26 +205,6 @@ class Cuda : public Driver {
       cuda::unchecked("cuCtxSynchronize");
       cuda::unchecked(destroy, object);
     });
-  }
-
-  static std::vector<GridInRange> grids_of(const Range& range, const Axes& block) {
-    const Axes size = axes_of(range.global_size, 1);
-    std::vector<GridInRange> grids{
-        {{}, axes_of(range.global_offset, 0), {}, static_cast<std::uint32_t>(range.global_size.size())}};
-    for (std::size_t axis = 0; axis < 3; ++axis) {
-      std::vector<GridInRange> cut;
-      for (GridInRange grid : grids) {
-        const std::uint32_t offset = grid.first_item[axis];
-        grid.groups[axis] = size[axis] / block[axis];
-        for (std::size_t first = 0; first < grid.groups[axis]; first += kMaxGrid[axis]) {
-          grid.first_group[axis] = first;
-          grid.first_item[axis] = offset + first * block[axis];
-          cut.push_back(grid);
-        }
-      }
-      grids = std::move(cut);
-    }
-    return grids;
   }
 
   const Device device_;

@@ -1,4 +1,5 @@
 // The device interface, on OpenCL.
+#include <cstdlib>
 #include <mutex>
 
 #include "../context.hpp"
@@ -60,10 +61,13 @@ class OpenCl : public Driver {
 
   ~OpenCl() override { clFinish(queue()); }
 
-  Handle allocate(std::size_t nbytes) override {
+  Memory allocate(std::size_t nbytes, Residence residence) override {
+    if (residence == Residence::shared) {
+      return device_.shares_host_memory ? shared_pages(nbytes) : locked_pages(nbytes);
+    }
     cl_mem_flags where = device_.shares_host_memory ? CL_MEM_ALLOC_HOST_PTR : 0;
-    return reporting("allocating",
-                     [&] { return handle_of(cl::Buffer(context, CL_MEM_READ_WRITE | where, nbytes)); });
+    return {reporting("allocating",
+                      [&] { return handle_of(cl::Buffer(context, CL_MEM_READ_WRITE | where, nbytes)); })};
   }
 
   Handle wrap(void* host, std::size_t nbytes, bool writable) override {
@@ -151,6 +155,32 @@ class OpenCl : public Driver {
  private:
   static cl::Buffer buffer(void* memory) { return cl::Buffer(static_cast<cl_mem>(memory), true); }
 
+  /// Queued commands may outlast the buffer's last owner, so the driver says when to free the pages.
+  Memory shared_pages(std::size_t nbytes) {
+    void* start = nullptr;
+    if (posix_memalign(&start, 4096, nbytes)) {
+      throw DeviceError(text("allocating failed on ", device_.str(), ": the host is out of memory"));
+    }
+    std::unique_ptr<void, decltype(&std::free)> pages(start, std::free);
+    Handle memory = wrap(start, nbytes, true);
+    reporting("allocating", [&] {
+      buffer(memory.get()).setDestructorCallback([](cl_mem, void* host) { std::free(host); }, start);
+    });
+    return {memory, pages.release()};
+  }
+
+  /// A GPU's driver locks the pages of such a buffer, and copies from them at the bus's full speed.
+  Memory locked_pages(std::size_t nbytes) {
+    return reporting("allocating", [&] {
+      const cl::Buffer pages(context, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR, nbytes);
+      void* host = queue.enqueueMapBuffer(pages, true, CL_MAP_READ | CL_MAP_WRITE, 0, nbytes);
+      auto unmap = [pages, host, mapped_on = queue](void*) {
+        clEnqueueUnmapMemObject(mapped_on(), pages(), host, 0, nullptr, nullptr);
+      };
+      return Memory{Handle(pages(), unmap), host};
+    });
+  }
+
   /// The codes from CL_INVALID_VALUE down blame the call, and those above it the device.
   template <typename Call>
   auto reporting(const std::string& what, const Call& call) -> decltype(call()) {
@@ -198,7 +228,7 @@ cl_command_queue opencl::queue(const Runtime& runtime) {
 
 cl_mem opencl::memory(const Buffer& buffer) {
   opencl_of(*buffer.block().context);
-  return static_cast<cl_mem>(buffer.block().memory.get());
+  return static_cast<cl_mem>(buffer.block().memory.handle.get());
 }
 
 cl_kernel opencl::kernel(const Kernel& kernel) {

@@ -24,7 +24,7 @@ from accel_ros.declarations.sealed import seal
 from accel_ros.errors import DeviceError
 from accel_ros.geometry.encoding import Format
 from accel_ros.pipeline.tools.prebuild import nominal_camera
-from accel_ros.runtime.devices import select
+from accel_ros.runtime.devices import matching, select
 
 FLAGS = "-fsanitize=address,undefined -fno-sanitize-recover=all -Wall -Wextra -Wpedantic -Wshadow -Werror"
 GREY = noise(64, 48, "mono8")
@@ -35,13 +35,19 @@ SOFTENED = np.where(BOXED > 100, BOXED, 0)
 class Probe:
     """The program in probe/. A stand-in for `accel-ros` on its PATH counts its starts of Python."""
 
-    def __init__(self, root):
+    def __init__(self, root, on_gpus=False):
         self.workspace = Workspace(root)
+        firmware = "gpus" if on_gpus else "cpu"
+        if on_gpus:
+            description = "{format: 1, name: gpus, backend: driver, devices: [gpu, cuda]}"
+            self.workspace.add(
+                "gpus", {"gpus/firmware.yaml": description}, exports='firmware="gpus/firmware.yaml"'
+            )
         self.root = root
         self.share = root / "install/probe/share/probe"
         shutil.copytree(Path(__file__).with_name("probe"), root / "src/probe")
         settings = ["-DCMAKE_BUILD_TYPE=None", f"-DCMAKE_CXX_FLAGS={FLAGS}"]
-        self.workspace.colcon("build", "--accel-firmware", "cpu", "--cmake-args", *settings)
+        self.workspace.colcon("build", "--accel-firmware", firmware, "--cmake-args", *settings)
         counter = root / "counting/bin/accel-ros"
         counter.parent.mkdir(parents=True)
         counter.write_text(
@@ -172,7 +178,7 @@ def a_damaged_or_stale_artefact_is_never_loaded(probe, cpu):
         assert (result, probe.starts) == (f"source {values}", 1)
 
 
-def random_pipelines_give_pythons_bits(probe, cpu):
+def random_pipelines_give_pythons_bits(probe, cpu, opening="open cpu"):
     for seed in (1, 2, 3):
         stages, outputs, formats = random_stages(seed, cpu)
         format = formats[seed % 2]
@@ -183,32 +189,39 @@ def random_pipelines_give_pythons_bits(probe, cpu):
             "padded": probe.frame("padded", image, format.encoding, padding=5),
             "swapped": probe.frame("swapped", image.astype(image.dtype.newbyteorder()), format.encoding),
         }
-        probe(
-            "open cpu", probe.pipeline("random.yaml", stages, outputs), camera_step(camera), *frames.values()
+        lines = probe(
+            opening, probe.pipeline("random.yaml", stages, outputs), camera_step(camera), *frames.values()
         )
+        assert not any("Error" in line for line in lines), lines
         compiled = Pipeline.of(stages, outputs).compile(cpu, camera)
         for name, result in compiled.on_device(cpu.upload(image).as_image(format.encoding)).items():
             for frame in frames:
                 assert probe.result(f"{frame}.{name}") == result.download().tobytes(), (seed, frame, name)
 
 
-def a_counted_cloud_has_pythons_points(probe, cpu):
+def a_counted_cloud_has_pythons_points(probe, cpu, opening="open cpu"):
+    """It takes several launches and a fill, so CUDA replays the later frames as graphs."""
     stages = [
         {"op": "depth_to_cloud"},
         {"op": "crop_box", "min": [-9, -9, 0], "max": [9, 9, 30], "name": "near"},
     ]
-    depth = noise(64, 48, "16UC1")
+    depths = {f"depth{seed}": noise(64, 48, "16UC1", seed) for seed in range(6)}
     camera = nominal_camera(Format.image(64, 48, "16UC1"))
-    lines = probe(
-        "open cpu",
-        probe.pipeline("cloud.yaml", stages),
-        camera_step(camera),
-        probe.frame("depth", depth, "16UC1"),
-    )
-    expected = Pipeline.of(stages).compile(cpu, camera)(depth)
-    points = np.frombuffer(probe.result("depth.near"), expected.dtype)
-    assert 50 < len(expected) < depth.size and lines == [f"near 1 {len(expected)}"]
-    assert np.array_equal(points, expected)
+    frames = [probe.frame(name, depth, "16UC1") for name, depth in depths.items()]
+    lines = probe(opening, probe.pipeline("cloud.yaml", stages), camera_step(camera), *frames)
+    compiled = Pipeline.of(stages).compile(cpu, camera)
+    for line, (name, depth) in zip(lines, depths.items(), strict=True):
+        expected = compiled(depth)
+        assert 50 < len(expected) < depth.size and line == f"near 1 {len(expected)}"
+        assert np.array_equal(np.frombuffer(probe.result(f"{name}.near"), expected.dtype), expected)
+
+
+def shared_memory_is_used_in_place(probe, cpu, opening="open cpu"):
+    assert probe(opening, "in_place", "pipeline probe/soften", "frames_in_place") == ["11 12 13", "150 0 200"]
+
+
+def large_frames_go_and_return_whole(probe, cpu, opening="discrete cpu"):
+    assert probe(opening, "round_trips") == ["4 4"]
 
 
 def plans_are_cached_until_something_changes(probe, cpu):
@@ -355,9 +368,9 @@ def cuda_is_called_by_its_rules(probe, cpu):
         (probe.root / "install/probe/add.ptx").write_bytes(ptx)
         row["files"] = [["add.ptx", hashlib.sha256(ptx).hexdigest()]]
         path.write_bytes(seal({key: listing[key] for key in ("package", "firmware", "artefacts")}))
-        results += probe("strict cuda", "add probe/kinds", **env)
-    assert results[0] == "artefact 11 12 13"
-    assert "PTX is of version 9.0, which is too new for this driver (CUDA 12.6)" in results[1]
+        results += probe("strict cuda", "add probe/kinds", "in_place", **env)
+    assert results[:2] == ["artefact 11 12 13", "11 12 13"]
+    assert "PTX is of version 9.0, which is too new for this driver (CUDA 12.6)" in results[2]
 
 
 @pytest.mark.timeout(900)
@@ -374,6 +387,8 @@ def test_the_library(cpu, need, tmp_path, subtests):
         random_pipelines_give_pythons_bits,
         a_counted_cloud_has_pythons_points,
         plans_are_cached_until_something_changes,
+        shared_memory_is_used_in_place,
+        large_frames_go_and_return_whole,
         a_stream_keeps_its_plan_until_the_new_one_is_ready,
         bad_input_is_named_and_the_next_frame_goes_through,
         a_plans_file_runs_unless_it_is_damaged,
@@ -383,3 +398,27 @@ def test_the_library(cpu, need, tmp_path, subtests):
     ):
         with subtests.test(check.__name__):
             check(probe, cpu)
+
+
+def kernels_run_from_many_threads(probe, cpu, opening):
+    added, values, *_ = probe(opening, "add probe/kinds", "arguments")
+    assert (added, values) == ("artefact 11 12 13", "0 0 128.5 128.5 129.5 129.5")
+    assert probe(opening, "pipeline probe/soften", "threads") == ["50 50 50 50"]
+
+
+@pytest.mark.skipif(not matching("cuda"), reason="no GPU has the CUDA driver")
+@pytest.mark.timeout(900)
+def test_the_library_on_a_gpu(cpu, tmp_path, subtests):
+    probe = Probe(tmp_path, on_gpus=True)
+    probe.workspace.env["ASAN_OPTIONS"] = "protect_shadow_gap=0:detect_leaks=0"  # for NVIDIA's drivers
+    for opening in ("open gpu", "open cuda", "integrated"):
+        for check in (
+            kernels_run_from_many_threads,
+            large_frames_go_and_return_whole,
+            random_pipelines_give_pythons_bits,
+            a_counted_cloud_has_pythons_points,
+        ):
+            with subtests.test(f"{opening}: {check.__name__}"):
+                check(probe, cpu, opening)
+    shared_memory_is_used_in_place(probe, cpu, "integrated")
+    assert probe("open cuda", "in_place") == ["InputError: the array is not shared"]

@@ -5,10 +5,13 @@
 #include <accel_ros/opencl.hpp>
 #include <chrono>
 #include <cstdlib>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <future>
 #include <iostream>
 #include <iterator>
+#include <numeric>
 #include <sstream>
 #include <thread>
 
@@ -123,6 +126,63 @@ void frame(const Pipeline& pipeline, std::istream& words) {
   }
 }
 
+/// Fills an array where it lies, and reads a kernel's result there.
+void in_place(const Runtime& runtime) {
+  const Array<int> values = runtime.empty<int>(3);
+  int* const host = values.host();
+  if (!host) throw InputError("the array is not shared");
+  std::iota(host, host + 3, 1);
+  runtime.kernel("probe/kinds")({values.size()}, values, 10);
+  print(std::vector<int>(values.host(), host + 3));
+}
+
+/// The same for a pipeline, on flat images. Prints each result's last pixel.
+void frames_in_place(const Runtime& runtime, const Pipeline& soften) {
+  const DeviceImage image{runtime.allocate(64 * 48), {64, 48, "mono8"}};
+  std::vector<int> last_pixels;
+  for (int level : {150, 50, 200}) {
+    std::memset(image.pixels.host(), level, image.pixels.nbytes());
+    const Buffer result = soften.plan({image.format}).run({image}, {Delivery::device}).at(0).buffer;
+    last_pixels.push_back(Array<std::uint8_t>(result).host()[64 * 48 - 1]);
+  }
+  print(last_pixels);
+}
+
+/// A GPU that is treated as a Jetson's.
+Device integrated() {
+  Device device = select_device("cuda");
+  device.shares_host_memory = true;
+  return device;
+}
+
+/// The same device, treated as one with memory of its own.
+Device discrete(const std::string& selector) {
+  Device device = select_device(selector);
+  device.shares_host_memory = false;
+  return device;
+}
+
+/// Sends large padded frames to the device and back, on two threads. Prints how many each got back whole.
+void round_trips(const Runtime& runtime) {
+  auto run = [&](int seed) {
+    int whole = 0;
+    for (int round = 0; round < 4; ++round) {
+      std::vector<std::uint32_t> padded(703 * 500);
+      std::iota(padded.begin(), padded.end(), (seed + round) << 20);
+      const DeviceImage image = runtime.upload(ImageView{padded.data(), 701, 500, 703 * 4, "rgba8"});
+      const auto back = Array<std::uint32_t>(image.pixels).download();
+      bool is_whole = true;
+      for (int row = 0; row < 500; ++row) {
+        is_whole &= std::equal(&back[701 * row], &back[701 * row] + 701, &padded[703 * row]);
+      }
+      whole += is_whole;
+    }
+    return whole;
+  };
+  auto other = std::async(std::launch::async, run, 10);
+  print(std::vector<int>{run(20), other.get()});
+}
+
 Calibration camera(std::istream& words) {
   Calibration camera;
   words >> camera.width >> camera.height;
@@ -173,6 +233,11 @@ int main(int count, char** steps) {
       if (verb == "select") std::cout << select_device(word()).fingerprint + "\n";
       if (verb == "open") runtime.emplace(word());
       if (verb == "strict") runtime.emplace(word(), RuntimeOptions{true});
+      if (verb == "integrated") runtime.emplace(integrated());
+      if (verb == "discrete") runtime.emplace(discrete(word()));
+      if (verb == "round_trips") round_trips(runtime.value());
+      if (verb == "in_place") in_place(runtime.value());
+      if (verb == "frames_in_place") frames_in_place(runtime.value(), pipeline.value());
       if (verb == "add") add(runtime.value(), word());
       if (verb == "arguments") arguments(runtime.value());
       if (verb == "raw") raw(runtime.value());
