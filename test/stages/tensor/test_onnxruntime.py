@@ -11,6 +11,7 @@ from accel_ros import Pipeline, Runtime
 from accel_ros.bench import graphs
 from accel_ros.errors import InputError, StrictError
 from accel_ros.geometry.encoding import Format
+from accel_ros.runtime.devices import matching
 
 RANDOM = np.random.default_rng(0)
 IMAGE = RANDOM.integers(0, 256, (6, 9, 3), np.uint8)
@@ -138,6 +139,30 @@ def test_memory_is_bound_through_dlpack_or_else_by_address(cpu, tmp_path, monkey
         monkeypatch.delattr(onnxruntime.IOBinding, method)
     found = Pipeline.of([NORMALISE, network(tmp_path)]).compile(cpu)(IMAGE)
     np.testing.assert_allclose(found, abs(PLANES), atol=1e-6)
+
+
+@pytest.mark.skipif(
+    not (matching("cuda") and "CUDAExecutionProvider" in onnxruntime.get_available_providers()),
+    reason="it needs a GPU and onnxruntime-gpu",
+)
+@pytest.mark.parametrize("way", [pytest.param("dlpack", marks=NEEDS_DLPACK), "address"])
+def test_the_cuda_provider_works_in_our_memory_and_in_order(cpu, tmp_path, monkeypatch, way):
+    if way == "address":
+        monkeypatch.delattr(onnxruntime.OrtValue, "from_dlpack", raising=False)
+    model = network(tmp_path, shape=(1, 3, 1080, 1920), providers="cuda")
+    before = [{"op": "median", "size": 5}, NORMALISE]  # slow enough that the provider could overtake it
+    cuda = Runtime("cuda")
+    compiled = Pipeline.of([*before, model]).compile(cuda)
+    images = RANDOM.integers(0, 256, (4, 1080, 1920, 3), np.uint8)
+    frames = [cuda.upload(image).as_image("rgb8") for image in images]
+    compiled.on_device(frames[-1])
+    with monkeypatch.context() as patch:
+        for copying in ("write", "read", "download", "copy"):
+            patch.setattr(cuda.memory, copying, None)
+        results = [compiled.on_device(frame)["network"] for frame in frames]
+    reference = Pipeline.of(before).compile(cpu)
+    for image, result in zip(images, results, strict=True):
+        np.testing.assert_array_equal(result.download()[0], abs(reference(image)).transpose(2, 0, 1))
 
 
 def test_a_read_only_input_and_a_boolean_output_are_bound_too(cpu, tmp_path):
