@@ -1,6 +1,7 @@
 // What the copies of a runtime share with its arrays, kernels and pipelines.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -51,7 +52,7 @@ struct Context : std::enable_shared_from_this<Context> {
   const Residence for_arrays;  // which the host may come to read or write
   const std::unique_ptr<Driver> driver;
   Pool pool;
-  const int copying_threads;
+  std::atomic<bool> stages;  // whether large transfers go through locked pages of ours
   Copier copier;
 
   std::mutex loading;

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <system_error>
 
 namespace accel_ros::detail {
+
+constexpr std::chrono::microseconds kLongestSpin{100};
 
 /// Each thread takes the next piece until none is left, so nobody waits for one that wakes late.
 struct Copier::Job {
@@ -59,7 +62,11 @@ void Copier::copy(void* target, const Rows& source) {
   }
   changed_.notify_all();
   job->copy_pieces();
-  while (job->copied < job->nbytes) std::this_thread::yield();
+  // The last pieces take less time than waking from a sleep. But their thread may need this core.
+  const auto patient_until = std::chrono::steady_clock::now() + kLongestSpin;
+  while (job->copied < job->nbytes) {
+    if (std::chrono::steady_clock::now() > patient_until) std::this_thread::sleep_for(kLongestSpin);
+  }
 }
 
 void Copier::help() {

@@ -30,6 +30,10 @@ Residence residence_of_arrays(const Device& device) {
   return is_coherent ? Residence::shared : Residence::device;
 }
 
+int copying_threads(const Device& device) {
+  return device.shares_host_memory ? 1 : std::min(cpu_threads(), kMostCopyingThreads);
+}
+
 std::size_t bytes_in(std::size_t count, std::size_t element_size) {
   std::size_t nbytes = 0;
   if (__builtin_mul_overflow(count, element_size, &nbytes)) {
@@ -70,8 +74,8 @@ Context::Context(const Device& chosen, const RuntimeOptions& options)
       for_arrays(residence_of_arrays(device)),
       driver(device.api == "cuda" ? open_cuda(device) : open_opencl(device)),
       pool(*driver, options.pool_cap.value_or(std::min(device.memory / 4, std::size_t{2} << 30))),
-      copying_threads(device.shares_host_memory ? 1 : std::min(cpu_threads(), kMostCopyingThreads)),
-      copier(copying_threads) {}
+      stages(copying_threads(device) > 1),
+      copier(copying_threads(device)) {}
 
 Buffer Context::allocate(std::size_t nbytes, Residence residence) {
   if (nbytes > device.max_allocation) {
@@ -94,11 +98,13 @@ DeviceImage Context::upload(const ImageView& image, std::vector<Buffer>* in_use)
 }
 
 void Context::write(void* target, const Rows& source, std::vector<Buffer>* in_use) {
-  const Buffer staged = staging(source.row_bytes * source.count);
-  if (!staged) return driver->write(target, source, !in_use);
+  const bool waits = !in_use;
+  const std::size_t nbytes = source.row_bytes * source.count;
+  const Buffer staged = staging(nbytes);
+  if (!staged) return driver->write(target, source, waits);
   if (in_use) in_use->push_back(staged);
   copier.copy(staged.block().memory.host, source);
-  driver->write(target, {staged.block().memory.host, staged.nbytes()}, !in_use);
+  driver->write(target, {staged.block().memory.host, nbytes}, waits);
 }
 
 void Context::read(void* target, void* source, std::size_t nbytes) {
@@ -109,8 +115,15 @@ void Context::read(void* target, void* source, std::size_t nbytes) {
 }
 
 Buffer Context::staging(std::size_t nbytes) {
-  if (copying_threads == 1 || nbytes < kLeastStaged || nbytes > kMostStaged) return {};
-  return allocate(nbytes, Residence::shared);
+  if (!stages || nbytes < kLeastStaged || nbytes > kMostStaged) return {};
+  std::size_t rounded = kLeastStaged;  // so that clouds, whose size varies from frame to frame, share blocks
+  while (rounded < nbytes) rounded *= 2;
+  try {
+    return allocate(rounded, Residence::shared);
+  } catch (const Error& error) {
+    if (stages.exchange(false)) warn(text("transfers are slower without locked pages: ", error.what()));
+    return {};
+  }
 }
 
 void* Context::memory_of(const Buffer& buffer) const {

@@ -21,9 +21,9 @@ _NEWEST_PROCESSOR = 80  # that PTX 7.0 and every clang know. Later GPUs run its 
 _FUNCTION = re.compile(r"^(?:\.\w+ +)?\.func +(?:\(.*?\) +)?([\w$]+)[^;{]*([;{])", re.MULTILINE)
 
 
-def lacking(generation: int) -> list[str]:
-    """The options that tell our own kernels what such a GPU, like 52 for sm_52, cannot do."""
-    return ["-DACCEL_ROS_NO_DP4A"] if generation < 61 else []
+def options_for_generation(generation: int) -> list[str]:
+    """The options that tell our own kernels that a GPU, such as 52 for sm_52, has no dot product."""
+    return ["-DACCEL_ROS_BEFORE_SM_61"] if generation < 61 else []
 
 
 def version() -> str:
@@ -69,7 +69,7 @@ def _machine_flags(processor: str) -> tuple[str, ...]:
         "nvptx64-nvidia-nvcl",
         architecture,
         *isa,
-        *lacking(int(found[1])),
+        *options_for_generation(int(found[1])),
         no_toolkit,
         "-fno-crash-diagnostics",
     )

@@ -24,7 +24,8 @@ class Buffer {
   explicit operator bool() const { return block_ != nullptr; }
 
   /// The bytes themselves, to read or write with no copy, once all queued work is done. It waits for that.
-  /// Null unless the device shares them with the host, as a CPU does, and a Jetson's GPU.
+  /// Null unless the device shares them with the host, as a CPU does. A Jetson's GPU shares all but
+  /// the arrays from `upload(values)`.
   void* host() const;
 
   /// Copies the first `nbytes` to the host, after the kernels that were queued before.

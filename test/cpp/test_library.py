@@ -3,6 +3,7 @@
 Building it is most of the cost, so the checks share one build by being parts of one test.
 """
 
+import base64
 import hashlib
 import json
 import shutil
@@ -88,6 +89,10 @@ class Probe:
             json.dumps({"format": 1, "stages": wrap(stages).plain(), "outputs": outputs})
         )
         return f"pipeline {name}"
+
+
+def sealed_again(document):
+    return seal({key: value for key, value in document.items() if key not in ("format", "sha256")})
 
 
 def camera_step(camera):
@@ -284,7 +289,7 @@ def a_plans_file_runs_unless_it_is_damaged(probe, cpu):
     def resealed(change):
         document = json.loads(whole)
         change(document)
-        return seal({key: value for key, value in document.items() if key not in ("format", "sha256")})
+        return sealed_again(document)
 
     def first_launch(document):
         return document["executable"]["commands"][0]["launch"]
@@ -348,16 +353,37 @@ def a_stored_plan_serves_an_uncalibrated_camera_and_one_with_zeros_for_r_and_p(p
     assert lines == ["threshold 48 64", "output 48 64"]
 
 
-def cuda_is_called_by_its_rules(probe, cpu):
-    """The stand-in for the driver runs no PTX, but it refuses any call without a current context."""
+def stand_in_for_cuda(probe):
+    """Its environment and fingerprint. It runs no PTX, but it refuses any call without a current context."""
     stand_in = Path(__file__).parents[1] / "runtime/cuda/stand_in.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-w", stand_in, "-o", probe.root / "libcuda.so.1"], check=True)
-    env = {
-        "LD_LIBRARY_PATH": str(probe.root),
-        "ASAN_OPTIONS": "detect_leaks=0",
-    }  # the stand-in frees no handles
+    env = {"LD_LIBRARY_PATH": str(probe.root), "ASAN_OPTIONS": "detect_leaks=0"}  # it frees no handles
     script = "from accel_ros.runtime.devices import select; print(select('cuda').fingerprint)"
-    fingerprint = probe.workspace.run(sys.executable, "-c", script, **env).strip()
+    return env, probe.workspace.run(sys.executable, "-c", script, **env).strip()
+
+
+def cuda_replays_a_plan_when_its_buffers_come_again(probe, cpu):
+    env, fingerprint = stand_in_for_cuda(probe)
+    document = json.loads(probe.result("soften.plan"))
+    plan, executable = document["plan"], document["executable"]
+    plan["device"]["fingerprint"] = fingerprint
+    (program,) = executable["programs"]
+    program |= {"kind": "cuda", "code": base64.b64encode(b".version 8.2\n.target sm_87\n").decode()}
+    (entry,) = program["entries"]
+    entry["arguments"][1:] = [entry["arguments"][0] | {"type": "int", "space": "private"}]
+    result = {"buffer": plan["outputs"][0]["buffer"]}
+    arguments = [result, {"value": base64.b64encode(np.int32(3).tobytes()).decode()}]
+    add = {"entry": entry["name"], "arguments": arguments, "global_size": [GREY.size // 4], "local_size": []}
+    executable["commands"] = [{"fill": result | {"nbytes": GREY.size}}, *[{"program": 0, "launch": add}] * 2]
+    (probe.root / "adds.plan").write_bytes(sealed_again(document))
+    frames = [probe.frame("added", GREY, "mono8")] * 8
+    *_, report = probe("strict cuda", "pipeline adds.plan", *frames, STAND_IN_REPORTS="1", **env)
+    assert report == "2 launches, 7 graphs"
+    assert probe.result("added.threshold") == np.full(GREY.size // 4, 6, np.int32).tobytes()
+
+
+def cuda_is_called_by_its_rules(probe, cpu):
+    env, fingerprint = stand_in_for_cuda(probe)
     path = probe.root / "install/probe/share/ament_index/resource_index/accel_ros_kernels/probe"
     listing = json.loads(path.read_bytes())
     (row,) = listing["artefacts"]
@@ -394,6 +420,7 @@ def test_the_library(cpu, need, tmp_path, subtests):
         a_plans_file_runs_unless_it_is_damaged,
         a_bundle_with_a_plan_needs_no_python,
         a_stored_plan_serves_an_uncalibrated_camera_and_one_with_zeros_for_r_and_p,
+        cuda_replays_a_plan_when_its_buffers_come_again,
         cuda_is_called_by_its_rules,
     ):
         with subtests.test(check.__name__):

@@ -21,9 +21,9 @@ CASES = {
         "dot_signed",
     ),
     "rows": ({"op": "resize", "scale": 0.5}, "rgb8", "dot_unsigned"),
-    "three channels": ({"op": "rectify"}, "rgb8", "gathered"),
-    "four channels": ({"op": "rectify", "interpolation": "cubic"}, "bgra8", "gathered"),
-    "computed places": ({"op": "warp", "matrix": [[0.9, 0.1, -3], [-0.1, 0.9, 2]]}, "rgb8", "gathered"),
+    "three channels": ({"op": "rectify"}, "rgb8", "run_word"),
+    "four channels": ({"op": "rectify", "interpolation": "cubic"}, "bgra8", "run_word"),
+    "computed places": ({"op": "warp", "matrix": [[0.9, 0.1, -3], [-0.1, 0.9, 2]]}, "rgb8", "run_word"),
     "halves and clamps": ({"op": "convolve", "kernel": [[-0.5, 300.5, -299.5]]}, "mono8", "nearest_byte"),
 }
 

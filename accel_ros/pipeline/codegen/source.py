@@ -141,7 +141,7 @@ class Scope:
             return self._sizes.argument(value)
         if value.op in ("x", "y"):
             return value.op
-        if value.op in ("tap", "gathered"):
+        if value.op in ("tap", "run_word"):
             text = self._load(self, value)
         elif value.op == "call":
             text = f"{value.detail}({', '.join(self.names[arg] for arg in value.args)})"

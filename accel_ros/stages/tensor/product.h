@@ -13,7 +13,7 @@ INLINE floats accumulate(bool native, floats sum, float value, floats weights) {
 #else
 
 #if (defined(__NVPTX__) || defined(__NV_CL_C_VERSION) || defined(cl_nv_pragma_unroll)) && LANES == 4 && \
-    !defined(ACCEL_ROS_NO_DP4A)
+    !defined(ACCEL_ROS_BEFORE_SM_61)
 
 #define NATIVE convolve_dp4a
 INLINE ints natively(ints sum, int value, ints weights) {

@@ -107,3 +107,8 @@ int cuGraphLaunch(const Graph *graph) {
     for (int i = 0; i < graph->length; i++) run(graph->nodes[i]);
     return 0;
 }
+
+// For a program that cannot read the counters.
+__attribute__((destructor)) static void report(void) {
+    if (getenv("STAND_IN_REPORTS")) printf("%d launches, %d graphs\n", launches, graph_launches);
+}

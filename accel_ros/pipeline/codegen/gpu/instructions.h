@@ -1,7 +1,7 @@
 // Instructions that do several operations at once. Other vendors' compilers get the same arithmetic in plain C,
 // which folds, because every selector, weight and factor is a constant.
 
-#if (defined(__NV_CL_C_VERSION) || defined(__NVPTX__)) && !defined(ACCEL_ROS_NO_DP4A)
+#if (defined(__NV_CL_C_VERSION) || defined(__NVPTX__)) && !defined(ACCEL_ROS_BEFORE_SM_61)
 
 // Each hexadecimal digit of the selector picks a byte: 0 to 3 from `low`, and 4 to 7 from `high`.
 static inline int permute(int low, int high, int selector) {
@@ -42,7 +42,7 @@ static inline int nearest_byte(float value) {
 
 // Word `n` of the `count` bytes that start at `at`. A load costs the cache as much for a byte as for a word, so
 // this loads aligned words. Each holds one of those bytes, and so lies on a page of the image.
-static inline int gathered(global const uchar *image, int at, int count, int n) {
+static inline int run_word(global const uchar *image, int at, int count, int n) {
     global const int *words = (global const int *)(image + (at & ~3)) + n;
     const int skipped = at & 3;
     const int next = skipped + count - 4 * n > 4 ? words[1] : 0;
@@ -79,10 +79,10 @@ static inline int nearest_byte(float value) {
     return as_int((positive < 255 ? positive : 255) + 0x1.8p23f) - as_int(0x1.8p23f);
 }
 
-#define GATHERED(i) (4 * n + i < count ? (uint)image[at + 4 * n + i] << 8 * i : 0)
+#define RUN_BYTE(i) (4 * n + i < count ? (uint)image[at + 4 * n + i] << 8 * i : 0)
 
-static inline int gathered(global const uchar *image, int at, int count, int n) {
-    return GATHERED(0) | GATHERED(1) | GATHERED(2) | GATHERED(3);
+static inline int run_word(global const uchar *image, int at, int count, int n) {
+    return RUN_BYTE(0) | RUN_BYTE(1) | RUN_BYTE(2) | RUN_BYTE(3);
 }
 
 #endif

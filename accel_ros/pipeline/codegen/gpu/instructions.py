@@ -23,6 +23,12 @@ MIN_RUN = 6  # bytes: two pixels of three channels
 _ANY_BITS = (-(2**31), 2**31 - 1)
 _EVENLY_SPACED = 1 << 24  # the bit patterns of floats, up to here
 
+# Selectors for `permute`, which names the bytes of its two words 0 to 3 and 4 to 7, lowest digit first.
+_LOW_BYTE_ALONE = 0x4440  # if the second word is zero
+_LOW_BYTES = 0x1140  # of both, and then zeros if the first word is a byte
+_INTERLEAVED = (0x5140, 0x7362)  # their low halves, or their high ones
+_HALVES = (0x5410, 0x7632)  # the low half of each, or the high one
+
 Places = dict[Expr, tuple[Expr, int]]  # for a tap on a byte: a word, and the byte's index in it
 Terms = dict[Expr, int]  # a sum of values, each with its weight
 Quads = dict[Expr, list[int]]  # a sum of bytes: words, each with the weights of its four
@@ -31,15 +37,15 @@ Quads = dict[Expr, list[int]]  # a sum of bytes: words, each with the weights of
 def select(block: Block) -> list[list[Expr]]:
     """The block's rows. In them a `word` is one that the block has fetched, and a `call` is to the header."""
     fetched = {tap: (word, shift // 8) for tap, (word, shift) in block.words.items() if _reads_bytes(tap)}
-    gathered = _gathered(block)
+    gathered = _runs(block)
     places = fetched | gathered
     sums = _Sums(block, fetched)
     new: dict[Expr, Expr] = {}
     for value in block.order:
         if value in gathered:
             word, index = gathered[value]
-            new[value] = _call("permute", (0, 255), word, 0, 0x4440 + index)
-        elif value.op == "tap" or not value.args:
+            new[value] = _call("permute", (0, 255), word, 0, _LOW_BYTE_ALONE + index)
+        elif value.op == "tap" or not value.args:  # a tap stays whole, since `Reads` knows it by identity
             new[value] = value
         elif value.op == "float" and value.args[0] in places:
             new[value] = _call("byte_as_float", None, *places[value.args[0]])
@@ -61,7 +67,13 @@ class _Sums:
         results = [value for row in block.rows for value in row]
         uses = Counter([*results, *(arg for value in block.order for arg in value.args)])
         # A sum that only a larger sum uses is part of that one.
-        self._inner = {arg for value in block.order if _is_sum(value) for arg in value.args if uses[arg] == 1}
+        self._inner = {
+            arg
+            for value in block.order
+            if _is_sum(value)
+            for arg in value.args
+            if _is_sum(arg) and uses[arg] == 1
+        }
         self._fetched = fetched
         self._columns: dict[Expr, dict[int, Expr]] = defaultdict(dict)  # words, by their row
         for word, _ in fetched.values():
@@ -78,24 +90,24 @@ class _Sums:
                 start += weight * term.detail
             else:
                 terms[term] += weight
-        if abs(start) >= _EVENLY_SPACED:
+        if abs(start) > _ANY_BITS[1]:
             return None
         if all(term in self._fetched for term in terms):
             return self._dot_products(terms, constant(start))
         if all(term.op == "high_product" and weight == 1 for term, weight in terms.items()):
-            return _high_products([new[term] for term in terms], constant(start), integer_bounds(value))
+            return _high_products(value, terms, constant(start), new)
         return None
 
     def _terms(self, whole: Expr) -> Iterator[tuple[Expr, int]]:
         stack = [(whole, 1)]
         while stack:
             value, weight = stack.pop()
-            if not _is_sum(value) or not (value is whole or value in self._inner or value.op == "mul"):
-                yield value, weight
-            elif value.op == "mul":
+            if value.op == "mul" and _is_sum(value):
                 stack.append((value.args[0], weight * value.args[1].detail))
-            else:
+            elif value is whole or value in self._inner:
                 stack += [(value.args[1], -weight if value.op == "sub" else weight), (value.args[0], weight)]
+            else:
+                yield value, weight
 
     def _dot_products(self, terms: Terms, total: Expr) -> Expr | None:
         choices = [self._quads(terms, self._fetched.__getitem__)]
@@ -131,13 +143,12 @@ class _Sums:
         top = word.detail.dy - row
         present = [column[dy] for dy in range(top, top + 4) if dy in column]
         a, b, c, d = (column.get(dy, present[0]) for dy in range(top, top + 4))  # a gap gets no weight
-        interleave = 0x5140 if index < 2 else 0x7362
-        upper = _call("permute", _ANY_BITS, a, b, interleave)
-        lower = _call("permute", _ANY_BITS, c, d, interleave)
-        return _call("permute", _ANY_BITS, upper, lower, 0x7632 if index % 2 else 0x5410), row
+        upper = _call("permute", _ANY_BITS, a, b, _INTERLEAVED[index // 2])
+        lower = _call("permute", _ANY_BITS, c, d, _INTERLEAVED[index // 2])
+        return _call("permute", _ANY_BITS, upper, lower, _HALVES[index % 2]), row
 
 
-def _gathered(block: Block) -> Places:
+def _runs(block: Block) -> Places:
     """The bytes that a warp reads as part of a long run, in words that count from the run's start."""
     runs: dict[tuple, list[Expr]] = defaultdict(list)
     for tap in block.taps:
@@ -149,7 +160,7 @@ def _gathered(block: Block) -> Places:
         first = run[0]
         if len(run) >= MIN_RUN and run[-1].detail.dx - first.detail.dx == len(run) - 1:
             for n, tap in enumerate(run):
-                places[tap] = make("gathered", first.args, _ANY_BITS, (first, len(run), n // 4)), n % 4
+                places[tap] = make("run_word", first.args, _ANY_BITS, (first, len(run), n // 4)), n % 4
     return places
 
 
@@ -161,8 +172,8 @@ def _blended(value: Expr, gathered: Places, new: dict[Expr, Expr]) -> Expr | Non
     if a not in gathered or b not in gathered or not _is_byte(weight_a) or not _is_byte(weight_b):
         return None
     (word_a, index_a), (word_b, index_b) = gathered[a], gathered[b]
-    pair = _call("permute", _ANY_BITS, word_a, word_b, 0x40 + 0x10 * index_b + index_a)
-    weights = _call("permute", _ANY_BITS, new[weight_a], new[weight_b], 0x1140)
+    pair = _call("permute", _ANY_BITS, word_a, word_b, _LOW_BYTES + 0x10 * index_b + index_a)
+    weights = _call("permute", _ANY_BITS, new[weight_a], new[weight_b], _LOW_BYTES)
     return _call("dot_unsigned", value.bounds, pair, weights, 0)
 
 
@@ -174,11 +185,12 @@ def _is_byte(value: Expr) -> bool:
     return value.bounds is not None and 0 <= value.bounds[0] <= value.bounds[1] < 256
 
 
-def _high_products(products: list[Expr], total: Expr, bounds: Bounds) -> Expr | None:
-    if total.detail < 0 or bounds[1] >= _EVENLY_SPACED:
+def _high_products(whole: Expr, products: Terms, total: Expr, new: dict[Expr, Expr]) -> Expr | None:
+    operands = [whole, total, *(product.args[0] for product in products)]
+    if not all(low >= 0 and high < _EVENLY_SPACED for low, high in map(integer_bounds, operands)):
         return None
     for product in products:
-        total = _call("add_high_product", bounds, *product.args, total)
+        total = _call("add_high_product", whole.bounds, *new[product].args, total)
     return total
 
 

@@ -14,11 +14,13 @@ from accel_ros.pipeline.codegen.group import Generated, Group, Tile
 from accel_ros.pipeline.codegen.source import BORDERS, Scope, Sizes, block, c_type, kernel_head, linear
 from accel_ros.pipeline.language.expr import in_order
 from accel_ros.pipeline.language.plane import Tap, is_gather, is_static
+from accel_ros.pipeline.language.remap import Remap
 
 MAX_REDUNDANCY = 1.8
 MAX_STEPS = 16
 MAX_ARGUMENTS = 100  # with the sizes and buffers, within the 1024 bytes that OpenCL promises
 THREADS = 128
+REMAP_THREADS = 256  # for a tile that a remap fills, whose loads wait long
 
 
 def obstacle(group: Group, limits: Limits) -> str | None:
@@ -65,8 +67,7 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
 
     sink = layout.parts[group.sinks[0]]
     (across, down), plane = sink.advance, sink.plane
-    most = max(part.blocks.width * part.blocks.height for part in layout.parts.values())
-    threads = tile.threads or (2 * THREADS if THREADS < most <= 2 * THREADS else THREADS)
+    threads = tile.threads or _threads(layout)
     summary = (
         f"tiles of {across * plane.format.width // plane.units}x{down} pixels, "
         f"blocks of {sink.block.width * len(plane.results)}x{sink.block.height} values, "
@@ -74,6 +75,14 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
     )
     groups = (-(-plane.units // across), -(-plane.rows // down))
     return Generated(source, sizes.words(), groups, threads, summary, sizes_by_value=True)
+
+
+def _threads(layout: Layout) -> int:
+    parts = layout.parts.values()
+    if any(part.stored and isinstance(part.plane, Remap) for part in parts):
+        return REMAP_THREADS
+    most = max(part.blocks.width * part.blocks.height for part in parts)
+    return 2 * THREADS if THREADS < most <= 2 * THREADS else THREADS
 
 
 def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
@@ -91,7 +100,7 @@ def _loop(group: Group, layout: Layout, part: Part, sizes: Sizes) -> str:
     results = instructions.select(size)
     for value in in_order(value for row in results for value in row):
         # Gathers wait longest, so all are issued before one is used.
-        if value.op == "gathered" or (value.op == "tap" and is_gather(value)):
+        if value.op == "run_word" or (value.op == "tap" and is_gather(value)):
             scope.value(value)
     values = [[scope.value(value) for value in row] for row in results]
     scope.lines += _store(group.names[part.plane], part, values, sizes)

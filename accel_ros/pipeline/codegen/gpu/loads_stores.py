@@ -37,10 +37,10 @@ class Reads:
             scope.names.update(self.words)
 
     def tap(self, scope: Scope, value: Expr) -> str:
-        if value.op == "gathered":
+        if value.op == "run_word":
             first, count, n = value.detail
             start = linear(1, self._row(scope, first)[1], scope.names[value.args[1]], first.detail.dx)
-            return f"gathered({self.names[first.detail.source]}, {start}, {count}, {n})"
+            return f"run_word({self.names[first.detail.source]}, {start}, {count}, {n})"
         if value not in self.part.block.words:
             return self._element(scope, value, value.detail.dx)
         (word, shift), source = self.part.block.words[value], value.detail.source

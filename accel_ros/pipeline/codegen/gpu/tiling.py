@@ -13,7 +13,8 @@ from fractions import Fraction
 
 from accel_ros.pipeline.codegen.group import Group, Tile
 from accel_ros.pipeline.language.expr import Expr, in_order, make
-from accel_ros.pipeline.language.plane import ZERO, Border, Plane, Tap, X, Y, is_gather, is_static, is_warp
+from accel_ros.pipeline.language.plane import ZERO, Border, Plane, Tap, X, Y, is_gather, is_static
+from accel_ros.pipeline.language.remap import Remap
 
 PORTABLE_LOCAL_MEMORY = (
     32768  # OpenCL's minimum: default tiles keep to it, so that one build serves every GPU
@@ -23,7 +24,7 @@ MAX_OPERATIONS = 3000  # in a block; past it the instruction cache misses
 # A stencil's block by the size of its elements: bytes across and rows down, best first.
 BLOCKS = {1: ((8, 4), (4, 4), (4, 2)), 2: ((16, 4), (8, 4), (8, 2)), 4: ((16, 4), (16, 2), (16, 1))}
 # Units across and rows down. Neighbouring work-items must gather from neighbouring memory.
-WARP_BLOCK = (1, 4)
+REMAP_BLOCK = (1, 4)
 GATHER_BLOCK = (2, 4)
 TILES = ((128, 32), (64, 32), (64, 16), (32, 16), (32, 8), (16, 8))  # pixels
 
@@ -145,8 +146,8 @@ def _can_inline(plane: Plane, group: Group) -> bool:
 
 
 def _best_block(plane: Plane, inlined: Collection[Plane], wanted: tuple[int, int] | None) -> Block:
-    if any(map(is_warp, plane.taps)):
-        return _blocked(plane, inlined, *WARP_BLOCK)
+    if isinstance(plane, Remap):
+        return _blocked(plane, inlined, *REMAP_BLOCK)
     if any(map(is_gather, plane.taps)):
         return _blocked(plane, inlined, *GATHER_BLOCK)
     unit, taps = len(plane.results) * plane.dtype.itemsize, _blocked(plane, inlined, 1, 1).taps
