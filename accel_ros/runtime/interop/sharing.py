@@ -7,7 +7,6 @@ A writer waits for its work before it exports, so the two sides need no semaphor
 
 from __future__ import annotations
 
-import fcntl
 import itertools
 import logging
 import mmap
@@ -24,13 +23,13 @@ import numpy as np
 from accel_ros.errors import DeviceError, InputError
 from accel_ros.runtime.array import DeviceArray, Shape, layout
 from accel_ros.runtime.cuda.exportable import ExportableMemory
+from accel_ros.runtime.interop import memfd
 from accel_ros.runtime.interop.foreign import imported
 from accel_ros.runtime.memory import exposed, whole_lease
 from accel_ros.runtime.pool import Block, Lease, Pool
 from accel_ros.runtime.runtime import Runtime
 
 SMALL = 1 << 16  # below this a copy is cheaper than a descriptor and a mapping for every temporary
-_SEALS = fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SEAL
 _ids = itertools.count(1)
 log = logging.getLogger(__name__)
 
@@ -115,7 +114,7 @@ class Sharing:
             if kind == "device":
                 return Opened(self.runtime, _on_device(self.runtime, fd, extent))
             # Unless it is sealed, its owner could shorten it, and a read would kill us with SIGBUS.
-            if not fcntl.fcntl(fd, fcntl.F_GET_SEALS) & fcntl.F_SEAL_SHRINK or os.fstat(fd).st_size < extent:
+            if not memfd.keeps(fd, extent):
                 raise InputError(f"the shared memory is not sealed at {extent} bytes or more")
             return Opened(self.runtime, _mapped(self.runtime, fd, extent))
         except OSError as error:
@@ -169,11 +168,8 @@ class Opened:
 
 
 def _allocate_host(runtime: Runtime, nbytes: int) -> Block:
-    fd = os.memfd_create("accel_ros", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+    fd = memfd.create(nbytes)
     try:
-        os.fchmod(fd, 0o600)
-        os.posix_fallocate(fd, 0, nbytes)  # a lack of memory is an error now, not a signal later
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, _SEALS)
         return SharedBlock(_mapped(runtime, fd, nbytes), nbytes, "host", fd)
     except BaseException:
         os.close(fd)

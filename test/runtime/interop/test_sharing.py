@@ -157,6 +157,25 @@ def test_shared_memory_cannot_be_shortened_under_a_reader(sharing):
     assert os.fstat(export.block.fd).st_mode & 0o077 == 0
 
 
+def test_sharing_works_in_a_python_built_without_memfd_as_conda_forges_is():
+    script = """
+import fcntl, os
+for module in (fcntl, os):
+    for name in dir(module):
+        if "SEAL" in name or "MFD" in name or "memfd" in name:
+            delattr(module, name)
+import numpy as np
+from accel_ros import Runtime
+from accel_ros.runtime.interop.sharing import Sharing
+runtime = Runtime("cpu")
+sharing = Sharing(runtime)
+export = sharing.export(runtime.upload(np.arange(4)))
+opened = sharing.open(os.dup(export.block.fd), "host", export.block.extent)
+print(opened.array(4, np.int64, list).download())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0 1 2 3]\n"
+
+
 def test_bad_handles_are_refused(sharing, tmp_path):
     def memfd(seals):
         fd = os.memfd_create("test", os.MFD_ALLOW_SEALING)
