@@ -65,3 +65,12 @@ def test_a_remap_reads_up_to_the_last_pixel_and_beyond(cpu, encoding, k1):
         camera = replace(nominal_camera(Format.image(width, height, encoding)), d=(k1, 0, 0, 0, 0))
         for image in (noise(width, height, encoding), np.full_like(noise(width, height, encoding), 255)):
             assert_is_reference(cpu, [{"op": "rectify"}], image, encoding, camera)
+
+
+def test_wide_gathers_need_no_inline_assembly_which_crashes_pocl_5(cpu):
+    stages = [{"op": "rectify", "interpolation": "cubic"}]
+    format = Format.image(45, 21, "rgb8")
+    camera = nominal_camera(format)
+    source = Pipeline.of(stages).compile(cpu, camera).plan(format).steps[0].source
+    assert "WHOLE((" in source and "asm" not in source
+    assert_is_reference(cpu, stages, noise(45, 21, "rgb8"), "rgb8", camera)

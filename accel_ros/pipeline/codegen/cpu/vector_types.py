@@ -20,8 +20,9 @@ _CLANG = """\
 #define LOAD(type, pointer) (*(global const unaligned_##type *)(pointer))
 #define STORE(type, pointer, value) (*(global unaligned_##type *)(pointer) = (value))
 // Hides four loaded words from LLVM, which would otherwise load and insert each half of a word by itself.
+// This instruction changes nothing. It stands in for empty assembly, on which PoCL 5's compiler crashes.
 #ifdef __AVX2__
-#define WHOLE(words) ({ ulong4 whole = words; __asm__("" : "+x"(whole)); whole; })
+#define WHOLE(words) as_ulong4(__builtin_ia32_psignd256(as_int8(words), (int8)1))
 #else
 #define WHOLE(words) words
 #endif
