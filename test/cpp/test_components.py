@@ -263,8 +263,10 @@ def test_two_inputs_pair_and_give_a_cloud_and_a_scan(rig, container, cpu):
     assert 0 < points.width < depth.size and np.array_equal(
         points_of(points)["x"][0], expected["points"]["x"]
     )
-    assert np.isfinite(scan.ranges).any() and np.array_equal(scan.ranges, expected["scan"])
-    assert scan.angle_min < 0 < scan.angle_increment
+    np.testing.assert_allclose(
+        scan.ranges, expected["scan"], rtol=1e-6
+    )  # a GPU rounds square roots its own way
+    assert np.isfinite(scan.ranges).any() and scan.angle_min < 0 < scan.angle_increment
 
 
 def test_a_stereo_pair_gives_a_disparity_image(rig, container, cpu):

@@ -14,13 +14,11 @@ from accel_ros.pipeline.codegen.group import Generated, Group, Tile
 from accel_ros.pipeline.codegen.source import BORDERS, Scope, Sizes, block, c_type, kernel_head, linear
 from accel_ros.pipeline.language.expr import in_order
 from accel_ros.pipeline.language.plane import Tap, is_gather, is_static
-from accel_ros.pipeline.language.remap import Remap
 
 MAX_REDUNDANCY = 1.8
 MAX_STEPS = 16
 MAX_ARGUMENTS = 100  # with the sizes and buffers, within the 1024 bytes that OpenCL promises
 THREADS = 128
-REMAP_THREADS = 256  # for a tile that a remap fills, whose loads wait long
 
 
 def obstacle(group: Group, limits: Limits) -> str | None:
@@ -78,10 +76,7 @@ def generate(group: Group, limits: Limits, tile: Tile, cores: int) -> Generated:
 
 
 def _threads(layout: Layout) -> int:
-    parts = layout.parts.values()
-    if any(part.stored and isinstance(part.plane, Remap) for part in parts):
-        return REMAP_THREADS
-    most = max(part.blocks.width * part.blocks.height for part in parts)
+    most = max(part.blocks.width * part.blocks.height for part in layout.parts.values())
     return 2 * THREADS if THREADS < most <= 2 * THREADS else THREADS
 
 

@@ -24,7 +24,7 @@ MAX_OPERATIONS = 3000  # in a block; past it the instruction cache misses
 # A stencil's block by the size of its elements: bytes across and rows down, best first.
 BLOCKS = {1: ((8, 4), (4, 4), (4, 2)), 2: ((16, 4), (8, 4), (8, 2)), 4: ((16, 4), (16, 2), (16, 1))}
 # Units across and rows down. Neighbouring work-items must gather from neighbouring memory.
-REMAP_BLOCK = (1, 4)
+REMAP_BLOCK = (4, 2)
 GATHER_BLOCK = (2, 4)
 TILES = ((128, 32), (64, 32), (64, 16), (32, 16), (32, 8), (16, 8))  # pixels
 
