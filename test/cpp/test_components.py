@@ -459,8 +459,11 @@ def test_planning_holds_up_no_other_node_and_no_unload(rig, sourced):
 
 
 def test_memory_is_flat_over_frames_and_over_loads_and_unloads(rig, sourced):
-    """With several threads, so that unloads meet callbacks that are running."""
-    container = Container(rig, sourced, "component_container_mt")
+    """With several threads, so that unloads meet callbacks that are running.
+
+    They share one heap: on many cores, glibc's heaps for each thread take hundreds of loads to settle.
+    """
+    container = Container(rig, sourced | {"MALLOC_ARENA_MAX": "1"}, "component_container_mt")
     container.load("bench::Camera", width=320, height=240, rate=500.0)
     container.load("bench::Sink", {"image": "/image_rect"})
     reports = rig.collect(Float32MultiArray, "/latency_ms")
