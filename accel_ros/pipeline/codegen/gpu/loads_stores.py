@@ -57,15 +57,21 @@ class Reads:
         place = f"{border_name(tap.border)}, {linear(tap.sx, 'x', dx, column)}, {pitch}, {tap.pixel}"
         return self._read(scope, value, scope.let("int", "x", f"bordered_element({place})"))
 
-    def _read(self, scope: Scope, value: Expr, x: str, cast: str = "") -> str:
+    def _read(self, scope: Scope, value: Expr, x: str, as_word: bool = False) -> str:
         """A block may hang over the edge of its tile. What it reads there is never used."""
         tap: Tap = value.detail
         (y, start), column = self._row(scope, value), x
         if (source := self.parts.get(tap.source)) and (box := source.stored):
             left = linear(source.advance[0] * len(tap.source.results), "tile_x", box.left)
-            last = box.width - (4 // tap.source.dtype.itemsize if cast else 1)
+            last = box.width - (4 // tap.source.dtype.itemsize if as_word else 1)
             column = scope.let("int", "x", f"clamp({x} - ({left}), 0, {last})")
-        read = f"{cast}{self.names[tap.source]}[{start} + {column}]"
+        name, at = self.names[tap.source], f"{start} + {column}"
+        if not as_word:
+            read = f"{name}[{at}]"
+        elif self._starts_anywhere(tap):
+            read = f"run_word({name}, {at}, 4, 0)"
+        else:
+            read = f"*({self._space(tap)} const uint *)&{name}[{at}]"
         return f"({y} | {x}) < 0 ? 0 : {read}" if tap.border == "constant" else read
 
     def _row(self, scope: Scope, value: Expr) -> tuple[str, str]:
@@ -88,19 +94,20 @@ class Reads:
         for word in words:
             self._row(scope, word)
         for dx in sorted({word.detail.dx for word in words}):
-            whole, pieces = scope.inner(), scope.inner()
+            whole, pieces, x = scope.inner(), scope.inner(), linear(tap.sx, "x", dx)
             for word in (word for word in words if word.detail.dx == dx):
-                name, pointer = self.words[word], f"({self._space(tap)} const uint *)"
-                whole.lines.append(
-                    f"{name} = {self._read(whole, word, linear(tap.sx, 'x', dx), f'*{pointer}&')};"
-                )
+                name = self.words[word]
+                whole.lines.append(f"{name} = {self._read(whole, word, x, as_word=True)};")
                 elements = (self._element(pieces, word, dx + n) for n in range(4 // size))
                 bits = (
                     f"(uint)as_{unsigned}(({kind})({element})) << {8 * size * n}"
                     for n, element in enumerate(elements)
                 )
                 pieces.lines.append(f"{name} = {' | '.join(bits)};")
-            inside = f"(uint)({linear(tap.sx, 'x', dx)}) < {pitch} && {aligned(pitch, 4 // size, tap.source)}"
+            if self._starts_anywhere(tap):
+                inside = f"{x} >= 0 && {x} + 4 <= {pitch}"
+            else:
+                inside = f"(uint)({x}) < {pitch} && {aligned(pitch, 4 // size, tap.source)}"
             both = f"{block(f'if ({inside})', whole.lines)} {block('else', pieces.lines)}"
             scope.lines.append(block("", pieces.lines) if size == 4 else both)
         return block("", scope.lines)
@@ -142,6 +149,10 @@ class Reads:
         y = linear(tap.sy, "y", tap.dy, scope.names[word.args[0]])
         start = f"{name} + (({y}) * {self.sizes.of(tap.source, 'pitch')} + {linear(tap.sx, 'x')})"
         return linear(1, scope.let(pointer, "at", start), tap.dx)
+
+    def _starts_anywhere(self, tap: Tap) -> bool:
+        """Whether a word can be read where rows are not aligned, as those of an odd width are not."""
+        return tap.source not in self.parts and c_type(tap.source) == "uchar"
 
     def _space(self, tap: Tap) -> str:
         return "local" if tap.source in self.parts else "global"
