@@ -32,7 +32,8 @@ CASES = {
 def test_an_instruction_changes_no_bit(runtime, stage, encoding, instruction):
     pipeline = Pipeline.of([stage])
     gpu = disguised(runtime, type="gpu")
-    for width in (72, 74):  # rows that start at whole words, and rows that do not
+    # Rows start at whole words, at even bytes, and at any byte. An odd width has no exact half to resize to.
+    for width in (72, 74) if stage["op"] == "resize" else (72, 74, 73):
         format = Format.image(width, 22, encoding)
         camera = nominal_camera(format)
         compiled = pipeline.compile(gpu, camera)
