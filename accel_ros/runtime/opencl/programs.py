@@ -86,7 +86,7 @@ def load(context: cl.Context, device: Device, name: str, binary: Binary) -> tupl
 
 
 def _own_options(device: Device) -> list[str]:
-    if "cl_nv_device_attribute_query" not in device.handle.extensions:
+    if "ptx" not in device.features:
         return []
     return ptx.options_for_generation(
         10 * device.handle.compute_capability_major_nv + device.handle.compute_capability_minor_nv
